@@ -1,0 +1,35 @@
+ACLOCAL_AMFLAGS = -I m4
+
+# Project flags are kept out of CFLAGS and LDFLAGS, which are the packager's to replace.
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/core -I$(top_srcdir)/plugins/vulkan
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_CFLAGS)
+AM_CXXFLAGS = -std=c++11 -pthread $(WARNING_CFLAGS)
+
+plugindir = $(libdir)/qmat
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+plugin_LTLIBRARIES =
+check_LTLIBRARIES =
+include_HEADERS =
+pkgconfig_DATA =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md docs quickstart
+
+include core/local.mk
+include shaders/local.mk
+include plugins/cpu/local.mk
+include plugins/vulkan/local.mk
+include plugins/vulkan-kernels/local.mk
+include plugins/vulkan-generic-simt/local.mk
+include plugins/vulkan-nvidia-coopmat2/local.mk
+include tools/local.mk
+include tests/local.mk
+include tests/cli/local.mk
+include tests/plugins/local.mk
+include bench/local.mk
