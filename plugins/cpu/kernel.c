@@ -1,0 +1,110 @@
+/* k is cut into slices. A slice of every row is decoded once, then multiplied by all vectors in
+ * tiles whose sums stay in registers. Each lane sums its terms of one slice in f32, and the slices
+ * are added in f64, so the error does not grow with k.
+ *
+ * There is one shape of tile, and ragged edges repeat their last row or vector to fill it. Every
+ * result thus goes through the same instructions in the same order, which is why its bits depend
+ * neither on the batch nor on the number of threads.
+ */
+#include "kernel.h"
+
+#include <stdalign.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Cloning needs the loader's indirect functions. The "fma" target brings 256-bit registers too. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define FOR_EACH_PROCESSOR __attribute__((target_clones("fma", "default")))
+#else
+#define FOR_EACH_PROCESSOR
+#endif
+
+enum {
+    SLICE = 4 * QMAT_SPAN,
+    /* 12 sums, 3 vectors and a row fill the 16 registers of x86-64. */
+    TILE_ROWS = 4,
+    TILE_VECTORS = 3,
+};
+
+typedef float lanes __attribute__((vector_size(CPU_LANES * sizeof(float)), may_alias));
+
+struct panel {
+    /* The extra cache line keeps the rows from all falling into one set of the cache. */
+    alignas(lanes) float row[CPU_MAX_ROWS][SLICE + 16];
+};
+
+struct tile {
+    const lanes *w[TILE_ROWS];
+    const lanes *x[TILE_VECTORS];
+};
+
+typedef double row_sums[CPU_MAX_ROWS];
+
+static inline float add_lanes(const lanes *sum)
+{
+    lanes v = *sum;
+    return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+}
+
+FOR_EACH_PROCESSOR
+static void add_tile(const struct tile *tile, size_t steps, row_sums *sums, size_t first_row)
+{
+    lanes sum[TILE_VECTORS][TILE_ROWS] = {0};
+    for (size_t step = 0; step < steps; step++) {
+#pragma GCC unroll 4
+        for (int r = 0; r < TILE_ROWS; r++) {
+#pragma GCC unroll 4
+            for (int v = 0; v < TILE_VECTORS; v++)
+                sum[v][r] += tile->w[r][step] * tile->x[v][step];
+        }
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < TILE_VECTORS; v++) {
+#pragma GCC unroll 4
+        for (int r = 0; r < TILE_ROWS; r++)
+            sums[v][first_row + r] += add_lanes(&sum[v][r]);
+    }
+}
+
+static void decode_slice(const struct cpu_rows *rows, size_t start, size_t length,
+                         struct panel *panel)
+{
+    const struct qmat_type_info *type = qmat_type_get(rows->type);
+    const char *blocks = rows->matrix + start / type->block_weights * type->block_bytes;
+    for (size_t r = 0; r < rows->count; r++) {
+        qmat_decode(rows->type, blocks + (rows->first + r) * rows->stride, length, panel->row[r]);
+        memset(&panel->row[r][length], 0, sizeof(lanes));
+    }
+}
+
+static void add_slice(const struct cpu_rows *rows, const struct cpu_product *products, size_t count,
+                      size_t start, row_sums *sums)
+{
+    struct panel panel;
+    size_t length = MIN(SLICE, rows->k - start);
+    decode_slice(rows, start, length, &panel);
+
+    for (size_t v = 0; v < count; v += TILE_VECTORS) {
+        struct tile tile;
+        for (size_t i = 0; i < TILE_VECTORS; i++)
+            tile.x[i] = (const lanes *) (products[MIN(v + i, count - 1)].x + start);
+        for (size_t r = 0; r < rows->count; r += TILE_ROWS) {
+            for (size_t i = 0; i < TILE_ROWS; i++)
+                tile.w[i] = (const lanes *) panel.row[MIN(r + i, rows->count - 1)];
+            add_tile(&tile, howmany(length, CPU_LANES), sums + v, r);
+        }
+    }
+}
+
+void cpu_multiply(const struct cpu_rows *rows, const struct cpu_product *products, size_t count)
+{
+    row_sums sums[CPU_MAX_VECTORS + TILE_VECTORS];
+    memset(sums, 0, (count + TILE_VECTORS) * sizeof(row_sums));
+
+    for (size_t start = 0; start < rows->k; start += SLICE)
+        add_slice(rows, products, count, start, sums);
+
+    for (size_t v = 0; v < count; v++)
+        for (size_t r = 0; r < rows->count; r++)
+            products[v].y[rows->first + r] = (float) (sums[v][r] * products[v].scale);
+}
