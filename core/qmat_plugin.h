@@ -226,7 +226,7 @@ struct qmat_plugin {
     size_t size;
     uint32_t abi; /* QMAT_PLUGIN_ABI, as the plugin was built */
     const char *name;
-    const struct qmat_runtime *runtime; /* plugins of one runtime give the same pointer */
+    const struct qmat_runtime *runtime;         /* plugins of one runtime give the same pointer */
     const struct qmat_setting *const *settings; /* ends with NULL; or NULL */
 
     /* For each device that is opened, on the opening thread. The optional request() runs before the

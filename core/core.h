@@ -1,0 +1,207 @@
+/* What the files of libqmat share. None of it is exported. */
+#ifndef QMAT_CORE_H
+#define QMAT_CORE_H
+
+#include <qmat_plugin.h>
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/param.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#define TRY(call)                                \
+    do {                                         \
+        const enum qmat_status status_ = (call); \
+        if (status_ != QMAT_OK)                  \
+            return status_;                      \
+    } while (0)
+
+/* The status is repeated after qmat_fail() for static analysis, which cannot see into it. */
+#define FAIL(status, ...) (qmat_fail(status, __VA_ARGS__), status)
+#define NO_MEMORY() FAIL(QMAT_NO_MEMORY, "out of host memory")
+
+#define REQUIRE(condition, ...)                     \
+    do {                                            \
+        if (!(condition))                           \
+            return FAIL(QMAT_INVALID, __VA_ARGS__); \
+    } while (0)
+
+#define MESSAGE_BYTES 1024
+
+/* Copies a caller's struct into ours. `last` is the last member of its first release, and must not
+ * be moved when the struct grows. Padding holds garbage, so a new member goes after the old size,
+ * and brings no padding of its own. */
+#define IMPORT(tag, last, to, from)                 \
+    qmat_import(#tag, to, sizeof(struct tag), from, \
+                offsetof(struct tag, last) + sizeof(__typeof__(((struct tag *) 0)->last)))
+
+struct runtime {
+    struct qmat_runtime api;
+    const struct qmat_runtime *origin;
+    void *instance;
+    bool live; /* find() succeeded */
+};
+
+struct plugin {
+    struct qmat_plugin_info info; /* owns its strings; `api` counts only without a problem */
+    struct qmat_plugin api;
+    struct runtime *runtime;
+    uint64_t build; /* changes when the file does */
+};
+
+struct found_device {
+    struct qmat_device_info info; /* owns its strings, but for `runtime` */
+    struct runtime *runtime;
+    size_t number;
+    int32_t rank;
+};
+
+struct qmat_context {
+    struct qmat_context_params params; /* only the log is kept */
+    char *plugin_path;
+    char *cache_dir;        /* or NULL */
+    struct plugin *plugins; /* sorted by name */
+    size_t plugin_count;
+    struct runtime *runtimes;
+    size_t runtime_count;
+    struct found_device *devices; /* best first */
+    size_t device_count;
+};
+
+/* One plugin's dealings with one device. */
+struct visit {
+    struct qmat_probe probe; /* first, so that a probe leads back to its visit */
+    const struct plugin *plugin;
+    char refusal[MESSAGE_BYTES]; /* why it offers nothing, or "" */
+};
+
+struct offer {
+    struct qmat_impl impl;
+    const struct plugin *plugin;
+    uint64_t verified; /* the op kinds whose known answer came out right */
+    char fault[256];   /* why it was set aside, or "" */
+};
+
+struct qmat_device {
+    qmat_context *context;
+    const struct found_device *found;
+    const struct qmat_runtime *runtime;
+    void *handle;
+    bool opened;
+    char *settings;  /* as opened */
+    char *overrides; /* from qmat_device_set(), or NULL */
+    struct visit *visits;
+    size_t visit_count;
+    struct offer *offers; /* best first */
+    size_t offer_count;
+    pthread_mutex_t verdicts; /* guards `verified` and `fault` of the offers */
+};
+
+struct qmat_buffer {
+    qmat_device *device;
+    void *memory; /* NULL if it is empty */
+    uint64_t bytes;
+};
+
+struct qmat_weights {
+    struct qmat_weights_info info;
+    const struct offer *offer;
+    qmat_buffer *buffer;
+    uint64_t band_rows, band_bytes;
+    uint64_t bands; /* in one matrix */
+};
+
+/* The bytes that an op reads or writes. */
+struct access {
+    const void *memory;
+    uint64_t begin, end;
+    bool writes;
+};
+
+enum list_state {
+    LIST_RECORDING,
+    LIST_RUNNING,
+    LIST_DONE,
+    LIST_BROKEN,
+};
+
+struct qmat_list {
+    qmat_device *device;
+    void *handle;
+    enum list_state state;
+    /* Since the last barrier. When it is full, a barrier costs less than a longer search. */
+    struct access pending[192];
+    size_t pending_count;
+};
+
+/* What is asked of an implementation. */
+struct demand {
+    enum qmat_type type;
+    uint64_t ops;
+    enum qmat_precision precision;
+    uint64_t k; /* 0 if not known */
+};
+
+static inline uint64_t row_bytes(const struct qmat_type_info *type, uint64_t k)
+{
+    return k / type->block_weights * type->block_bytes;
+}
+
+static inline bool accesses_conflict(const struct access *a, const struct access *b)
+{
+    return (a->writes || b->writes) && a->memory == b->memory && a->begin < b->end &&
+           b->begin < a->end;
+}
+
+/* Holds even if a packager's flags override -fvisibility. */
+#pragma GCC visibility push(hidden)
+
+/* report.c */
+void qmat_context_log(const qmat_context *context, enum qmat_log_level level, const char *format,
+                      ...) QMAT_PRINTF(3);
+char *qmat_string(const char *format, ...) QMAT_PRINTF(1); /* to free(); NULL without memory */
+
+/* arguments.c */
+enum qmat_status qmat_import(const char *name, void *to, size_t size, const void *from,
+                             size_t least);
+enum qmat_status qmat_check_row(enum qmat_type type, uint64_t k);
+enum qmat_status qmat_check_precision(enum qmat_precision precision);
+enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes);
+enum qmat_status qmat_import_shape(const char *name, uint32_t dims, const uint64_t *from,
+                                   uint64_t *shape);
+enum qmat_status qmat_import_tensor(const char *name, const qmat_device *device,
+                                    const struct qmat_tensor *from, struct qmat_operand *operand,
+                                    struct access *access);
+
+/* loader.c */
+enum qmat_status qmat_load_plugins(qmat_context *context);
+
+/* settings.c */
+enum qmat_status qmat_check_settings(const qmat_context *context, const char *settings, bool open);
+
+/* select.c */
+enum qmat_status qmat_select(qmat_device *device, const struct demand *demand,
+                             const struct offer **offer);
+const char *qmat_impl_lack(const struct qmat_impl *impl, const struct demand *demand);
+
+/* known_answer.c */
+enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const struct demand *demand);
+
+/* weights.c */
+enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
+                                       const uint64_t *shape, qmat_weights **weights);
+
+/* list.c */
+enum qmat_status qmat_list_check_open(const qmat_list *list);
+enum qmat_status qmat_list_record(qmat_list *list, const struct qmat_impl *impl,
+                                  const struct qmat_op *op, const struct access *accesses,
+                                  size_t count);
+
+/* mul_mat.c: qmat_list_mul_mat(), with `plain` (if not NULL) serving a plain w */
+enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat *op,
+                                     const struct offer *plain);
+
+#pragma GCC visibility pop
+
+#endif
