@@ -2,30 +2,9 @@
 #ifndef QMAT_CORE_H
 #define QMAT_CORE_H
 
-#include <qmat_plugin.h>
+#include "status.h"
 
-#include <inttypes.h>
 #include <pthread.h>
-#include <sys/param.h>
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
-#define TRY(call)                                \
-    do {                                         \
-        const enum qmat_status status_ = (call); \
-        if (status_ != QMAT_OK)                  \
-            return status_;                      \
-    } while (0)
-
-/* The status is repeated after qmat_fail() for static analysis, which cannot see into it. */
-#define FAIL(status, ...) (qmat_fail(status, __VA_ARGS__), status)
-#define NO_MEMORY() FAIL(QMAT_NO_MEMORY, "out of host memory")
-
-#define REQUIRE(condition, ...)                     \
-    do {                                            \
-        if (!(condition))                           \
-            return FAIL(QMAT_INVALID, __VA_ARGS__); \
-    } while (0)
 
 #define MESSAGE_BYTES 1024
 

@@ -1,0 +1,102 @@
+/* The life of a VkDevice. */
+#include "runtime.h"
+
+#include <stdlib.h>
+
+/* A family without graphics is preferred: its work does not hold up the desktop. */
+static enum qmat_status choose_queue_family(qmat_vk *vk)
+{
+    VkQueueFamilyProperties families[32];
+    uint32_t count = COUNT(families);
+    vkGetPhysicalDeviceQueueFamilyProperties(vk->info.physical, &count, families);
+    int best = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const VkQueueFlags flags = families[i].queueFlags;
+        const int merit =
+            1 + !(flags & VK_QUEUE_GRAPHICS_BIT) + 2 * (families[i].timestampValidBits > 0);
+        if (flags & VK_QUEUE_COMPUTE_BIT && merit > best) {
+            best = merit;
+            vk->queue_family = i;
+            vk->timestamp_bits = families[i].timestampValidBits;
+        }
+    }
+    return best ? QMAT_OK : FAIL(QMAT_UNSUPPORTED, "the device has no compute queue");
+}
+
+enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, void **handle)
+{
+    const struct instance *owner = instance;
+    qmat_vk *vk = calloc(1, sizeof *vk);
+    if (!vk)
+        return NO_MEMORY();
+    vk->info = (struct qmat_vk_info){.size = sizeof vk->info,
+                                     .device = device,
+                                     .instance = owner->handle,
+                                     .physical = owner->devices[number]};
+    pthread_mutex_init(&vk->queue_lock, NULL);
+    pthread_mutex_init(&vk->memory_lock, NULL);
+    pthread_mutex_init(&vk->transfer_lock, NULL);
+    pthread_mutex_init(&vk->kernel_lock, NULL);
+
+    enum qmat_status status = vk_inspect(vk);
+    if (status == QMAT_OK)
+        status = choose_queue_family(vk);
+    if (status == QMAT_OK)
+        *handle = vk;
+    else
+        vk_close(vk);
+    return status;
+}
+
+enum qmat_status vk_start(void *handle)
+{
+    qmat_vk *vk = handle;
+    const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                           .queueFamilyIndex = vk->queue_family,
+                                           .queueCount = 1,
+                                           .pQueuePriorities = &(float){1}};
+    const VkDeviceCreateInfo device = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                       .pNext = vk->features,
+                                       .queueCreateInfoCount = 1,
+                                       .pQueueCreateInfos = &queue,
+                                       .enabledExtensionCount = vk->enabled_count,
+                                       .ppEnabledExtensionNames = vk->enabled};
+    VkDevice logical;
+    VK_TRY(vkCreateDevice, vk->info.physical, &device, NULL, &logical);
+    vk->info.logical = logical;
+    vkGetDeviceQueue(logical, vk->queue_family, 0, &vk->queue);
+
+    const VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                           QMAT_VK_MAX_ARGUMENT_BYTES};
+    const VkPipelineLayoutCreateInfo layout = {.sType =
+                                                   VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                               .pushConstantRangeCount = 1,
+                                               .pPushConstantRanges = &arguments};
+    VK_TRY(vkCreatePipelineLayout, logical, &layout, NULL, &vk->layout);
+    return QMAT_OK;
+}
+
+void vk_close(void *handle)
+{
+    qmat_vk *vk = handle;
+    if (vk->info.logical) {
+        (void) vkDeviceWaitIdle(vk->info.logical);
+        vk_free_pipelines(vk);
+        vk_free_constants(vk);
+        vk_free_stages(vk);
+        vk_free_blocks(vk);
+        vkDestroyPipelineLayout(vk->info.logical, vk->layout, NULL);
+        vkDestroyDevice(vk->info.logical, NULL);
+    }
+    while (vk->features) {
+        VkBaseOutStructure *next = vk->features->pNext;
+        free(vk->features);
+        vk->features = next;
+    }
+    pthread_mutex_destroy(&vk->kernel_lock);
+    pthread_mutex_destroy(&vk->transfer_lock);
+    pthread_mutex_destroy(&vk->memory_lock);
+    pthread_mutex_destroy(&vk->queue_lock);
+    free(vk->extensions);
+    free(vk);
+}

@@ -1,0 +1,258 @@
+/* What a device can do, less what the user hides, and what is to be enabled on it. */
+#include "runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MASK(name, min, max, help)                                        \
+    &(const struct qmat_setting)                                          \
+    {                                                                     \
+        sizeof(struct qmat_setting), "vulkan." name, help, min, max, true \
+    }
+
+const struct qmat_setting *const vk_settings[] = {
+    MASK("fp16", 0, 1, "0 hides arithmetic on halves"),
+    MASK("int8", 0, 1, "0 hides arithmetic on 8-bit integers"),
+    MASK("integer_dot", 0, 1, "0 hides integer dot products"),
+    MASK("coopmat", 0, 1, "0 hides every cooperative matrix extension"),
+    MASK("subgroup_size_control", 0, 1, "0 hides the choice of a subgroup size"),
+    MASK("shared_bytes", 16384, INT32_MAX, "lowers the limit on shared memory"),
+    MASK("max_threads", 128, INT32_MAX, "lowers the limit on the size of a workgroup"),
+    MASK("max_groups", 64, INT32_MAX, "lowers the limit on workgroups along each axis"),
+    MASK("compute_units", 1, 65536, "replaces the number of multiprocessors"),
+    MASK("statistics", 0, 1, "1 logs the driver's figures, such as registers, for each kernel"),
+    NULL,
+};
+
+#define STRUCT(type, TYPE, name) type name = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE}
+
+static bool shown(const qmat_vk *vk, const char *setting)
+{
+    return qmat_setting_get(vk->info.device, setting, 1) != 0;
+}
+
+static uint32_t lowered(const qmat_vk *vk, const char *setting, uint32_t limit)
+{
+    return (uint32_t) MIN(qmat_setting_get(vk->info.device, setting, limit), limit);
+}
+
+/* The device's own copy of the name, or NULL. */
+static const char *find_extension(const qmat_vk *vk, const char *name)
+{
+    if (strstr(name, "_cooperative_matrix") && !shown(vk, "vulkan.coopmat"))
+        return NULL;
+    for (uint32_t i = 0; i < vk->extension_count; i++)
+        if (strcmp(vk->extensions[i].extensionName, name) == 0)
+            return vk->extensions[i].extensionName;
+    return NULL;
+}
+
+static enum qmat_status require_extension(const qmat_vk *vk, const char *name)
+{
+    if (name && !find_extension(vk, name))
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks %s", name);
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension, void *features)
+{
+    TRY(require_extension(vk, extension));
+    STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, all);
+    all.pNext = features;
+    vkGetPhysicalDeviceFeatures2(vk->info.physical, &all);
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *extension, void *properties)
+{
+    TRY(require_extension(vk, extension));
+    STRUCT(VkPhysicalDeviceProperties2, PROPERTIES_2, all);
+    all.pNext = properties;
+    vkGetPhysicalDeviceProperties2(vk->info.physical, &all);
+    return QMAT_OK;
+}
+
+static enum qmat_status enable_extension(qmat_vk *vk, const char *extension)
+{
+    TRY(require_extension(vk, extension));
+    const char *name = find_extension(vk, extension);
+    for (uint32_t i = 0; i < vk->enabled_count; i++)
+        if (vk->enabled[i] == name)
+            return QMAT_OK;
+    REQUIRE(vk->enabled_count < MAX_EXTENSIONS, "plugins ask for over %d extensions",
+            MAX_EXTENSIONS);
+    vk->enabled[vk->enabled_count++] = name;
+    return QMAT_OK;
+}
+
+/* Past its header, a features struct is all VkBool32, so two of a type merge by OR. */
+static enum qmat_status enable_features(qmat_vk *vk, const void *features, size_t bytes)
+{
+    REQUIRE(bytes >= sizeof(VkBaseInStructure), "a features struct cannot have %zu bytes", bytes);
+    VkStructureType type;
+    memcpy(&type, features, sizeof type);
+    VkBaseOutStructure *link = vk->features;
+    while (link && link->sType != type)
+        link = link->pNext;
+    if (!link) {
+        link = calloc(1, bytes);
+        if (!link)
+            return NO_MEMORY();
+        *link = (VkBaseOutStructure){type, vk->features};
+        vk->features = link;
+    }
+    for (size_t i = sizeof *link; i < bytes; i++)
+        ((uint8_t *) link)[i] |= ((const uint8_t *) features)[i];
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_vk_enable(qmat_vk *vk, const char *extension, const void *features,
+                                size_t bytes)
+{
+    REQUIRE(!vk->info.logical, "features can only be enabled during request()");
+    if (extension)
+        TRY(enable_extension(vk, extension));
+    return features ? enable_features(vk, features, bytes) : QMAT_OK;
+}
+
+static enum qmat_status inspect_core(qmat_vk *vk)
+{
+    STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, has10);
+    STRUCT(VkPhysicalDeviceVulkan11Features, VULKAN_1_1_FEATURES, has11);
+    STRUCT(VkPhysicalDeviceVulkan12Features, VULKAN_1_2_FEATURES, has12);
+    vkGetPhysicalDeviceFeatures(vk->info.physical, &has10.features);
+    TRY(qmat_vk_get_features(vk, NULL, &has11));
+    TRY(qmat_vk_get_features(vk, NULL, &has12));
+    if (!has12.bufferDeviceAddress || !has10.features.shaderInt64)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s",
+                    has12.bufferDeviceAddress ? "shaderInt64" : "bufferDeviceAddress");
+    vk->info.fp16 = has12.shaderFloat16 && shown(vk, "vulkan.fp16");
+    vk->info.int8 = has12.shaderInt8 && shown(vk, "vulkan.int8");
+    vk->info.memory_model = has12.vulkanMemoryModel;
+
+    STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, use10);
+    STRUCT(VkPhysicalDeviceVulkan11Features, VULKAN_1_1_FEATURES, use11);
+    STRUCT(VkPhysicalDeviceVulkan12Features, VULKAN_1_2_FEATURES, use12);
+    use10.features.shaderInt64 = VK_TRUE;
+    use11.storageBuffer16BitAccess = has11.storageBuffer16BitAccess;
+    use12.bufferDeviceAddress = VK_TRUE;
+    use12.shaderFloat16 = vk->info.fp16;
+    use12.shaderInt8 = vk->info.int8;
+    use12.vulkanMemoryModel = has12.vulkanMemoryModel;
+    use12.vulkanMemoryModelDeviceScope = has12.vulkanMemoryModelDeviceScope;
+    TRY(enable_features(vk, &use10, sizeof use10));
+    TRY(enable_features(vk, &use11, sizeof use11));
+    return enable_features(vk, &use12, sizeof use12);
+}
+
+static enum qmat_status inspect_limits(qmat_vk *vk)
+{
+    STRUCT(VkPhysicalDeviceVulkan11Properties, VULKAN_1_1_PROPERTIES, core11);
+    STRUCT(VkPhysicalDeviceVulkan12Properties, VULKAN_1_2_PROPERTIES, core12);
+    TRY(qmat_vk_get_properties(vk, NULL, &core11));
+    TRY(qmat_vk_get_properties(vk, NULL, &core12));
+    const VkPhysicalDeviceLimits *limits = &vk->properties.limits;
+    struct qmat_vk_info *info = &vk->info;
+
+    info->vendor_id = vk->properties.vendorID;
+    info->device_id = vk->properties.deviceID;
+    info->driver_id = core12.driverID;
+    info->driver_version = vk->properties.driverVersion;
+    info->shared_bytes = lowered(vk, "vulkan.shared_bytes", limits->maxComputeSharedMemorySize);
+    info->max_threads =
+        lowered(vk, "vulkan.max_threads",
+                MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]));
+    for (size_t i = 0; i < COUNT(info->max_groups); i++)
+        info->max_groups[i] = lowered(vk, "vulkan.max_groups", limits->maxComputeWorkGroupCount[i]);
+    info->subgroup_size = info->min_subgroup_size = info->max_subgroup_size = core11.subgroupSize;
+    info->subgroup_operations = core11.subgroupSupportedOperations;
+    vk->max_allocation = core11.maxMemoryAllocationSize;
+    return QMAT_OK;
+}
+
+static enum qmat_status inspect_subgroup_sizes(qmat_vk *vk)
+{
+    const char *name = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
+    STRUCT(VkPhysicalDeviceSubgroupSizeControlFeatures, SUBGROUP_SIZE_CONTROL_FEATURES, has);
+    STRUCT(VkPhysicalDeviceSubgroupSizeControlProperties, SUBGROUP_SIZE_CONTROL_PROPERTIES, sizes);
+    if (!find_extension(vk, name))
+        return QMAT_OK;
+    TRY(qmat_vk_get_features(vk, name, &has));
+    TRY(qmat_vk_get_properties(vk, name, &sizes));
+    vk->info.min_subgroup_size = sizes.minSubgroupSize;
+    vk->info.max_subgroup_size = sizes.maxSubgroupSize;
+    vk->info.subgroup_size_control =
+        has.subgroupSizeControl && has.computeFullSubgroups &&
+        sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&
+        shown(vk, "vulkan.subgroup_size_control");
+    return vk->info.subgroup_size_control ? qmat_vk_enable(vk, name, &has, sizeof has) : QMAT_OK;
+}
+
+static enum qmat_status inspect_integer_dot(qmat_vk *vk)
+{
+    const char *name = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+    STRUCT(VkPhysicalDeviceShaderIntegerDotProductFeatures, SHADER_INTEGER_DOT_PRODUCT_FEATURES,
+           has);
+    STRUCT(VkPhysicalDeviceShaderIntegerDotProductProperties, SHADER_INTEGER_DOT_PRODUCT_PROPERTIES,
+           speed);
+    if (!find_extension(vk, name) || !shown(vk, "vulkan.integer_dot"))
+        return QMAT_OK;
+    TRY(qmat_vk_get_features(vk, name, &has));
+    TRY(qmat_vk_get_properties(vk, name, &speed));
+    vk->info.integer_dot = has.shaderIntegerDotProduct;
+    vk->info.integer_dot_fast =
+        vk->info.integer_dot && speed.integerDotProduct4x8BitPackedSignedAccelerated;
+    return qmat_vk_enable(vk, name, &has, sizeof has);
+}
+
+/* Vulkan itself has no word for it. A struct that the device does not know stays zero. */
+static uint32_t count_compute_units(const qmat_vk *vk)
+{
+    STRUCT(VkPhysicalDeviceShaderSMBuiltinsPropertiesNV, SHADER_SM_BUILTINS_PROPERTIES_NV, nvidia);
+    STRUCT(VkPhysicalDeviceShaderCoreProperties2AMD, SHADER_CORE_PROPERTIES_2_AMD, amd);
+    (void) qmat_vk_get_properties(vk, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, &nvidia);
+    (void) qmat_vk_get_properties(vk, VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME, &amd);
+    return (uint32_t) qmat_setting_get(vk->info.device, "vulkan.compute_units",
+                                       MAX(nvidia.shaderSMCount, amd.activeComputeUnitCount));
+}
+
+static enum qmat_status inspect_statistics(qmat_vk *vk)
+{
+    STRUCT(VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR,
+           PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, use);
+    use.pipelineExecutableInfo = VK_TRUE;
+    vk->statistics = qmat_setting_get(vk->info.device, "vulkan.statistics", 0);
+    if (!vk->statistics)
+        return QMAT_OK;
+    return qmat_vk_enable(vk, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME, &use,
+                          sizeof use);
+}
+
+enum qmat_status vk_inspect(qmat_vk *vk)
+{
+    VkPhysicalDevice physical = vk->info.physical;
+    vkGetPhysicalDeviceProperties(physical, &vk->properties);
+    vkGetPhysicalDeviceMemoryProperties(physical, &vk->memory_types);
+    if (vk->properties.apiVersion < VK_API_VERSION_1_2)
+        return FAIL(QMAT_UNSUPPORTED, "the driver has Vulkan 1.%u, and qmat needs 1.2",
+                    VK_API_VERSION_MINOR(vk->properties.apiVersion));
+
+    VK_TRY(vkEnumerateDeviceExtensionProperties, physical, NULL, &vk->extension_count, NULL);
+    vk->extensions = calloc(vk->extension_count + 1, sizeof *vk->extensions);
+    if (!vk->extensions)
+        return NO_MEMORY();
+    VK_TRY(vkEnumerateDeviceExtensionProperties, physical, NULL, &vk->extension_count,
+           vk->extensions);
+
+    vk->info.compute_units = count_compute_units(vk);
+    TRY(inspect_core(vk));
+    TRY(inspect_limits(vk));
+    TRY(inspect_subgroup_sizes(vk));
+    TRY(inspect_integer_dot(vk));
+    return inspect_statistics(vk);
+}
+
+const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk)
+{
+    return &vk->info;
+}

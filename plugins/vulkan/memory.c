@@ -1,0 +1,211 @@
+/* Device memory. Drivers allow only some thousand allocations and round each one up, so small
+ * requests share blocks. Each block is one allocation under one VkBuffer. */
+#include "runtime.h"
+
+#include <stdlib.h>
+
+#define ALIGNMENT 256
+#define SHARED_BLOCK_BYTES (UINT64_C(64) << 20)
+#define LARGEST_SHARER (SHARED_BLOCK_BYTES / 16) /* bounds the waste at a block's end */
+
+enum purpose {
+    SHARED,
+    DEDICATED,
+    STAGING,
+};
+
+struct block {
+    struct block *next;
+    enum purpose purpose;
+    VkDeviceMemory memory;
+    VkBuffer buffer;
+    uint64_t bytes;
+    VkDeviceAddress address;
+    void *mapped;
+    struct memory *ranges; /* by offset */
+};
+
+/* Drivers list types with fewer properties first, so the first that fits is the plainest. */
+static enum qmat_status choose_type(const qmat_vk *vk, uint32_t allowed, enum purpose purpose,
+                                    uint32_t *type)
+{
+    const VkMemoryPropertyFlags host =
+        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    const VkMemoryPropertyFlags staging[] = {host | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, host};
+    for (size_t wish = 0; wish < COUNT(staging); wish++) {
+        const VkMemoryPropertyFlags flags =
+            purpose == STAGING ? staging[wish] : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+        for (*type = 0; *type < vk->memory_types.memoryTypeCount; ++*type)
+            if (allowed >> *type & 1 &&
+                (vk->memory_types.memoryTypes[*type].propertyFlags & flags) == flags)
+                return QMAT_OK;
+    }
+    return FAIL(QMAT_FAILED, "the device has no memory type for a buffer");
+}
+
+static enum qmat_status back_block(const qmat_vk *vk, struct block *block)
+{
+    VkDevice device = vk->info.logical;
+    const VkBufferCreateInfo buffer = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = block->bytes,
+        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
+                 VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+    };
+    VK_TRY(vkCreateBuffer, device, &buffer, NULL, &block->buffer);
+
+    VkMemoryRequirements needs;
+    vkGetBufferMemoryRequirements(device, block->buffer, &needs);
+    const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                             .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    VkMemoryAllocateInfo allocate = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                     .pNext = &flags,
+                                     .allocationSize = needs.size};
+    TRY(choose_type(vk, needs.memoryTypeBits, block->purpose, &allocate.memoryTypeIndex));
+    const uint32_t heap = vk->memory_types.memoryTypes[allocate.memoryTypeIndex].heapIndex;
+    if (needs.size > vk->memory_types.memoryHeaps[heap].size)
+        return FAIL(QMAT_NO_MEMORY, "%" PRIu64 " bytes are more than the device has", block->bytes);
+    VK_TRY(vkAllocateMemory, device, &allocate, NULL, &block->memory);
+    VK_TRY(vkBindBufferMemory, device, block->buffer, block->memory, 0);
+    if (block->purpose == STAGING)
+        VK_TRY(vkMapMemory, device, block->memory, 0, VK_WHOLE_SIZE, 0, &block->mapped);
+
+    const VkBufferDeviceAddressInfo address = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = block->buffer};
+    block->address = vkGetBufferDeviceAddress(device, &address);
+    return QMAT_OK;
+}
+
+static void destroy_block(const qmat_vk *vk, struct block *block)
+{
+    vkDestroyBuffer(vk->info.logical, block->buffer, NULL);
+    vkFreeMemory(vk->info.logical, block->memory, NULL);
+    free(block);
+}
+
+/* Takes the first gap that is large enough. It is the address that is aligned, not the offset. */
+static bool place(struct block *block, struct memory *range)
+{
+    uint64_t offset = -block->address % ALIGNMENT;
+    struct memory **link = &block->ranges;
+    for (; *link && (*link)->offset - offset < range->bytes; link = &(*link)->next)
+        offset = (*link)->offset + (*link)->bytes;
+    if (offset + range->bytes > block->bytes)
+        return false;
+    *range = (struct memory){
+        .block = block,
+        .next = *link,
+        .buffer = block->buffer,
+        .offset = offset,
+        .bytes = range->bytes,
+        .address = block->address + offset,
+        .mapped = block->mapped ? (uint8_t *) block->mapped + offset : NULL,
+    };
+    *link = range;
+    return true;
+}
+
+static enum qmat_status place_anywhere(qmat_vk *vk, enum purpose purpose, struct memory *range)
+{
+    for (struct block *block = vk->blocks; block && purpose == SHARED; block = block->next)
+        if (block->purpose == SHARED && place(block, range))
+            return QMAT_OK;
+
+    struct block *block = calloc(1, sizeof *block);
+    if (!block)
+        return NO_MEMORY();
+    block->purpose = purpose;
+    block->bytes = purpose == SHARED ? SHARED_BLOCK_BYTES : range->bytes + ALIGNMENT;
+    const enum qmat_status status = back_block(vk, block);
+    if (status != QMAT_OK) {
+        destroy_block(vk, block);
+        return status;
+    }
+    block->next = vk->blocks;
+    vk->blocks = block;
+    place(block, range);
+    return QMAT_OK;
+}
+
+static enum qmat_status allocate(qmat_vk *vk, uint64_t bytes, enum purpose purpose,
+                                 struct memory **memory)
+{
+    if (roundup(bytes, ALIGNMENT) + ALIGNMENT > vk->max_allocation)
+        return FAIL(QMAT_NO_MEMORY,
+                    "%" PRIu64 " bytes are more than the driver's limit of %" PRIu64
+                    " for one allocation",
+                    bytes, vk->max_allocation);
+    struct memory *range = calloc(1, sizeof *range);
+    if (!range)
+        return NO_MEMORY();
+    range->bytes = roundup(bytes, ALIGNMENT);
+    pthread_mutex_lock(&vk->memory_lock);
+    const enum qmat_status status = place_anywhere(vk, purpose, range);
+    pthread_mutex_unlock(&vk->memory_lock);
+    if (status == QMAT_OK)
+        *memory = range;
+    else
+        free(range);
+    return status;
+}
+
+enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory)
+{
+    struct memory *range;
+    TRY(allocate(handle, bytes, bytes <= LARGEST_SHARER ? SHARED : DEDICATED, &range));
+    *memory = range;
+    return QMAT_OK;
+}
+
+enum qmat_status vk_allocate_staging(qmat_vk *vk, uint64_t bytes, struct memory **memory)
+{
+    return allocate(vk, bytes, STAGING, memory);
+}
+
+/* One empty shared block is kept, so that short-lived buffers do not go to the driver each time. */
+static void release_if_spare(qmat_vk *vk, struct block *block)
+{
+    bool spare = block->purpose != SHARED;
+    struct block **own_link = NULL;
+    for (struct block **link = &vk->blocks; *link; link = &(*link)->next) {
+        if (*link == block)
+            own_link = link;
+        else
+            spare |= (*link)->purpose == SHARED && !(*link)->ranges;
+    }
+    if (spare && own_link) {
+        *own_link = block->next;
+        destroy_block(vk, block);
+    }
+}
+
+void vk_free(void *handle, void *memory)
+{
+    qmat_vk *vk = handle;
+    struct memory *range = memory;
+    if (!range)
+        return;
+    pthread_mutex_lock(&vk->memory_lock);
+    struct memory **link = &range->block->ranges;
+    while (*link != range)
+        link = &(*link)->next;
+    *link = range->next;
+    if (!range->block->ranges)
+        release_if_spare(vk, range->block);
+    pthread_mutex_unlock(&vk->memory_lock);
+    free(range);
+}
+
+void vk_free_blocks(qmat_vk *vk)
+{
+    while (vk->blocks) {
+        struct block *next = vk->blocks->next;
+        destroy_block(vk, vk->blocks);
+        vk->blocks = next;
+    }
+}
+
+VkDeviceAddress qmat_vk_address(const struct qmat_operand *operand)
+{
+    return ((const struct memory *) operand->memory)->address + operand->offset;
+}

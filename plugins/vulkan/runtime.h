@@ -1,0 +1,139 @@
+/* What the files of libqmat-vulkan share. None of it is exported. */
+#ifndef QMAT_VULKAN_RUNTIME_H
+#define QMAT_VULKAN_RUNTIME_H
+
+#include <qmat_vulkan.h>
+
+#include "status.h"
+
+#include <pthread.h>
+
+#define MAX_EXTENSIONS 64
+
+struct instance {
+    VkInstance handle;
+    VkPhysicalDevice *devices;
+    uint32_t device_count;
+};
+
+/* A range of a block. */
+struct memory {
+    struct block *block;
+    struct memory *next; /* in the block, by offset */
+    VkBuffer buffer;
+    uint64_t offset, bytes;
+    VkDeviceAddress address;
+    uint8_t *mapped; /* for staging memory */
+};
+
+/* A command buffer, with what it takes to run it and to wait for it. */
+struct commands {
+    VkCommandPool pool;
+    VkCommandBuffer buffer;
+    VkFence fence;
+    bool running;
+};
+
+struct stage {
+    struct commands commands;
+    struct memory *memory; /* NULL until the first transfer */
+};
+
+struct qmat_vk {
+    struct qmat_vk_info info;
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory_types;
+    uint64_t max_allocation;
+
+    VkExtensionProperties *extensions; /* that the device has */
+    uint32_t extension_count;
+    const char *enabled[MAX_EXTENSIONS];
+    uint32_t enabled_count;
+    VkBaseOutStructure *features; /* the chain to enable; each link is allocated */
+
+    uint32_t queue_family;
+    uint32_t timestamp_bits;
+    VkQueue queue;
+    pthread_mutex_t queue_lock;
+
+    struct block *blocks;
+    pthread_mutex_t memory_lock;
+
+    struct stage stages[2]; /* the host fills one while the device empties the other */
+    pthread_mutex_t transfer_lock;
+
+    VkPipelineLayout layout;
+    bool statistics;
+    qmat_vk_pipeline *pipelines;
+    struct constant *constants;
+    pthread_mutex_t kernel_lock; /* guards both lists */
+};
+
+struct qmat_vk_pipeline {
+    qmat_vk_pipeline *next;
+    const uint32_t *spirv;
+    uint32_t subgroup_size;
+    uint32_t constant_count;
+    uint32_t constants[QMAT_VK_MAX_CONSTANTS];
+    VkPipeline handle;
+};
+
+#define VK_TRY(function, ...) TRY(vk_status(#function, function(__VA_ARGS__)))
+
+#pragma GCC visibility push(hidden)
+
+/* runtime.c */
+enum qmat_status vk_status(const char *function, VkResult result);
+
+/* instance.c */
+enum qmat_status vk_find(qmat_finder *finder, void **instance);
+void vk_release(void *instance);
+
+/* features.c */
+extern const struct qmat_setting *const vk_settings[];
+enum qmat_status vk_inspect(qmat_vk *vk);
+
+/* device.c */
+enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, void **handle);
+enum qmat_status vk_start(void *handle);
+void vk_close(void *handle);
+
+/* memory.c */
+enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory);
+enum qmat_status vk_allocate_staging(qmat_vk *vk, uint64_t bytes, struct memory **memory);
+void vk_free(void *handle, void *memory);
+void vk_free_blocks(qmat_vk *vk);
+
+/* commands.c */
+enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands);
+void vk_commands_destroy(qmat_vk *vk, struct commands *commands);
+enum qmat_status vk_commands_begin(qmat_vk *vk, struct commands *commands);
+void vk_commands_barrier(struct commands *commands, VkPipelineStageFlags before,
+                         VkPipelineStageFlags after);
+enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands);
+enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns);
+
+/* transfer.c */
+enum qmat_status vk_write(void *handle, void *memory, uint64_t offset, const void *data,
+                          uint64_t bytes);
+enum qmat_status vk_read(void *handle, void *memory, uint64_t offset, void *data, uint64_t bytes);
+void vk_free_stages(qmat_vk *vk);
+
+/* pipeline.c, constant.c */
+void vk_free_pipelines(qmat_vk *vk);
+void vk_free_constants(qmat_vk *vk);
+
+/* list.c */
+enum qmat_status vk_list_create(void *handle, void **list);
+void vk_list_destroy(void *list);
+enum qmat_status vk_list_reset(void *list);
+void vk_list_barrier(void *list);
+enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *from,
+                              uint64_t from_offset, uint64_t bytes);
+enum qmat_status vk_list_submit(void *list);
+enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns);
+enum qmat_status vk_list_elapsed(void *list, uint64_t *ns);
+
+#pragma GCC visibility pop
+
+#endif
