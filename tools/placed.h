@@ -27,8 +27,8 @@ enum qmat_status placed_create(qmat_device *device, enum qmat_type type,
 /* Fills the buffer afresh, in the same way. */
 enum qmat_status placed_write(const struct placed *placed, const void *dense);
 
-/* `intact` tells whether every byte around the elements is as it was. */
-enum qmat_status placed_read(const struct placed *placed, void *dense, bool *intact);
+/* For an f32 result. `intact` tells whether every byte around the elements is as it was. */
+enum qmat_status placed_read(const struct placed *placed, float *dense, bool *intact);
 
 /* Accepts a zeroed struct. */
 void placed_free(struct placed *placed);

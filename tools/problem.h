@@ -31,6 +31,9 @@ void *matrices_generate(struct matrices *w, uint64_t seed);
 enum qmat_status matrices_upload(qmat_device *device, const struct matrices *w, uint64_t ops,
                                  enum qmat_precision strictest, qmat_weights **weights);
 
+/* The plugin that serves one kind of op on a type, for the caller to free(). NULL if none does. */
+char *serving_plugin(qmat_device *device, enum qmat_type type, enum qmat_op_kind op);
+
 /* Random activations [k, n, b, c]. `w` must outlive the problem. */
 struct problem problem_mul_mat(const struct matrices *w, uint64_t n, uint64_t b, uint64_t c,
                                uint64_t seed);

@@ -31,6 +31,9 @@ struct deviation {
  * hold NaN or infinity. */
 struct deviation reference_compare(const struct reference *reference, const float *y);
 
+/* In words, for the caller to free(). */
+char *deviation_text(const struct deviation *deviation);
+
 /* The most error that the contract allows. */
 double reference_tolerance(enum qmat_type type, enum qmat_precision precision);
 

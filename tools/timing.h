@@ -51,8 +51,12 @@ const char *rotation_plugin(const struct rotation *rotation);
 struct measurement {
     double us; /* for one op, by the device's clock */
     struct deviation deviation;
-    bool right; /* within the contract, and nothing was written outside the result */
+    bool intact; /* nothing was written outside the result */
+    bool right;  /* intact, and within the contract */
 };
+
+/* What is wrong with one that is not right, in words, for the caller to free(). */
+char *measurement_fault(const struct measurement *measurement);
 
 /* `problem` has the rotation's weights, and `reference` is its answer. A wrong result is no failure
  * of this call: see `right`. */

@@ -4,6 +4,7 @@
 
 #include <qmat_plugin.h>
 
+#include <stdarg.h>
 #include <sys/param.h> /* MIN, MAX, howmany, roundup */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -11,8 +12,13 @@
 /* Zeroed memory for the caller to free(). Ends the program with status 1 if there is none. */
 void *must_alloc(uint64_t count, size_t size) __attribute__((returns_nonnull));
 
+/* Makes room for one more after the `count` items of an array that began as NULL. Likewise. */
+void *must_grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
+
 /* Formatted text for the caller to free(). Likewise. */
 char *must_format(const char *format, ...) QMAT_PRINTF(1) __attribute__((returns_nonnull));
+char *must_vformat(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0), returns_nonnull));
 
 /* On a clock that never steps. */
 double seconds_now(void);

@@ -1,0 +1,55 @@
+/* The conformance suite. A case is a row in the table of one subject. It runs once for each type in
+ * its scope, as one TAP test, and covers every precision within that. */
+#ifndef QMAT_TOOLS_CHECK_H
+#define QMAT_TOOLS_CHECK_H
+
+#include "../options.h"
+#include "trial.h"
+
+/* Every kernel variant is a pipeline to compile, so what does not depend on the format runs on few
+ * types. --thorough widens the first three to every type. */
+enum scope {
+    EACH_FAMILY, /* the floats, and a type or two of each family */
+    TWO_TYPES,   /* one float and one quantized: for large data */
+    EVERY_TYPE,  /* with fewer batch sizes outside EACH_FAMILY */
+    FLOAT_TYPES,
+};
+
+/* The state of one test. */
+struct check {
+    qmat_device *device;
+    enum qmat_type type;
+    struct list precisions;
+    bool all_batch_sizes;
+    char *plugins; /* those that served, separated by commas */
+    char **faults;
+    size_t fault_count;
+    bool device_lost;
+};
+
+struct check_case {
+    const char *name;
+    enum scope scope;
+    bool exact_only;
+    /* NULL: trial_check(). */
+    void (*run)(struct check *check, const struct trial *trial);
+    struct trial trial;
+};
+
+/* Each ends with a row that has no name. */
+extern const struct check_case packing_cases[], value_cases[], shape_cases[], expert_cases[],
+    list_cases[];
+
+/* Fails the test. */
+void check_fault(struct check *check, const char *format, ...) QMAT_PRINTF(2);
+
+/* Fails the test, with the library's message, unless `status` is QMAT_OK. */
+bool check_ok(struct check *check, enum qmat_status status);
+
+void check_note_plugin(struct check *check, const char *plugin);
+
+/* matrices_upload() that notes the plugin. NULL after a fault. */
+qmat_weights *check_upload(struct check *check, const struct matrices *w, enum qmat_op_kind op,
+                           enum qmat_precision strictest);
+
+#endif

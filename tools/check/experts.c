@@ -1,0 +1,56 @@
+/* mul_mat_id: few tokens and many, and ids that a router should not give but may. */
+#include "check.h"
+
+#include "../util.h"
+
+static void all_to_one(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts)
+{
+    (void) token;
+    for (uint64_t i = 0; i < used; i++)
+        ids[i] = (int32_t) experts - 2;
+}
+
+static void some_out_of_range(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts)
+{
+    const int32_t wrong[] = {-1, (int32_t) experts, INT32_MAX, INT32_MIN, 1 << 16};
+    ids[token % used] = wrong[token % COUNT_OF(wrong)];
+}
+
+static void all_out_of_range(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts)
+{
+    for (uint64_t i = 0; i < used; i++)
+        ids[i] = (int32_t) (experts + token + i);
+}
+
+const struct check_case expert_cases[] = {
+    {"basic", EVERY_TYPE, .trial = {.n = {9}, .experts = 4, .used = 2}},
+    {"shared-x", EACH_FAMILY, .trial = {.k = {256}, .experts = 8, .used = 3, .twice = true}},
+    {"own-x", EACH_FAMILY, .trial = {.k = {256}, .experts = 8, .used = 4, .x_used = 4}},
+    {"repeated-x", EACH_FAMILY,
+     .trial = {.k = {256}, .n = {1, 33}, .experts = 8, .used = 4, .x_used = 2}},
+    {"tails", EACH_FAMILY,
+     .trial = {.k = {67, 1312}, .m = {129, 1}, .n = {1, 33}, .experts = 3, .used = 2}},
+    {"f16-activations", EACH_FAMILY,
+     .trial = {.k = {256}, .n = {1, 33}, .experts = 4, .used = 2, .x_f16 = true}},
+    {"strides", EACH_FAMILY,
+     .trial = {.k = {256},
+               .n = {1, 33},
+               .experts = 8,
+               .used = 2,
+               .x_used = 2,
+               .x_at = {.offset = 1, .row_gap = 3, .matrix_gap = 1},
+               .y_at = {.offset = 1, .row_gap = 2, .matrix_gap = 1},
+               .ids_at = {.offset = 1, .row_gap = 6}}},
+    {"out-of-range", EACH_FAMILY,
+     .trial =
+         {.k = {256}, .least_vectors = 5, .experts = 4, .used = 2, .alter_ids = some_out_of_range}},
+    {"none-in-range", TWO_TYPES,
+     .trial = {.k = {256}, .experts = 4, .used = 2, .alter_ids = all_out_of_range}},
+    {"all-to-one", EACH_FAMILY,
+     .trial = {.k = {256}, .n = {1, 257}, .experts = 16, .used = 2, .alter_ids = all_to_one}},
+    {"all-used", TWO_TYPES,
+     .trial = {.k = {256}, .n = {257}, .experts = 16, .used = 16, .twice = true}},
+    {"most-experts", TWO_TYPES,
+     .trial = {.k = {32}, .m = {17}, .n = {1, 33}, .experts = QMAT_MAX_EXPERTS, .used = 8}},
+    {0},
+};

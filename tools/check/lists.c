@@ -1,0 +1,146 @@
+/* What holds between ops: their order within a list, and bits that do not depend on the batch. */
+#include "check.h"
+
+#include "../reference.h"
+#include "../util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The chain has each kind of dependency, between ops and between an op and a copy:
+ *
+ *     B = W A;  copy B to C;  A = W C;  D = W A;  copy D to B
+ *
+ * It leaves every result in some tensor, to be judged against the input that the device had. */
+enum {
+    A,
+    B,
+    C,
+    D,
+    TENSORS
+};
+
+struct chain {
+    const struct matrices *w;
+    enum qmat_precision precision;
+    struct problem start;
+    qmat_weights *weights;
+    struct placed tensors[TENSORS];
+    float *values[TENSORS];
+    qmat_list *list;
+};
+
+static uint64_t tensor_bytes(const struct chain *chain)
+{
+    return chain->start.x_shape[0] * chain->start.x_shape[1] * sizeof(float);
+}
+
+static bool multiply(struct check *check, const struct chain *chain, int to, int from)
+{
+    return check_ok(
+        check, qmat_list_mul_mat(chain->list, QMAT_PARAMS(qmat_mul_mat, .weights = chain->weights,
+                                                          .x = &chain->tensors[from].tensor,
+                                                          .y = &chain->tensors[to].tensor,
+                                                          .precision = chain->precision)));
+}
+
+static bool copy(struct check *check, const struct chain *chain, int to, int from)
+{
+    return check_ok(check,
+                    qmat_list_copy(chain->list, chain->tensors[to].tensor.buffer, 0,
+                                   chain->tensors[from].tensor.buffer, 0, tensor_bytes(chain)));
+}
+
+static bool chain_record(struct check *check, struct chain *chain)
+{
+    chain->weights = check_upload(check, chain->w, QMAT_OP_MUL_MAT, chain->precision);
+    bool ok = chain->weights && check_ok(check, qmat_list_create(check->device, &chain->list));
+    for (int i = 0; ok && i < TENSORS; i++)
+        ok = check_ok(check, placed_create(check->device, QMAT_TYPE_F32, chain->start.x_shape,
+                                           (struct placement){0}, NULL, &chain->tensors[i]));
+    return ok && multiply(check, chain, B, A) && copy(check, chain, C, B) &&
+           multiply(check, chain, A, C) && multiply(check, chain, D, A) && copy(check, chain, B, D);
+}
+
+static void judge_step(struct check *check, const struct chain *chain, int step, float *x,
+                       const float *y)
+{
+    struct problem problem = chain->start;
+    problem.x = x;
+    struct reference *reference = reference_create(&problem, REFERENCE_WHOLE);
+    char *what = must_format("%s, n=%" PRIu64 ", op %d of the chain",
+                             precision_name(chain->precision), problem.x_shape[1], step);
+    trial_judge(check, reference, chain->precision, y, what);
+    free(what);
+    reference_free(reference);
+}
+
+static bool chain_run(struct check *check, const struct chain *chain, float *x)
+{
+    float *const *values = chain->values;
+    bool ok = check_ok(check, qmat_buffer_write(chain->tensors[A].tensor.buffer, 0, x,
+                                                tensor_bytes(chain))) &&
+              check_ok(check, qmat_list_submit(chain->list)) &&
+              check_ok(check, qmat_list_wait(chain->list, QMAT_FOREVER));
+    for (int i = 0; ok && i < TENSORS; i++) {
+        bool intact = false;
+        ok = check_ok(check, placed_read(&chain->tensors[i], values[i], &intact));
+        if (ok && !intact)
+            check_fault(check, "the chain wrote outside a tensor");
+    }
+    if (!ok)
+        return false;
+    judge_step(check, chain, 1, x, values[C]);
+    judge_step(check, chain, 2, values[C], values[A]);
+    judge_step(check, chain, 3, values[A], values[D]);
+    if (memcmp((void *) values[B], (void *) values[D], tensor_bytes(chain)) != 0)
+        check_fault(check, "the chain's last copy differs from its source");
+    return true;
+}
+
+static void check_chain(struct check *check, const struct matrices *w, uint64_t n,
+                        enum qmat_precision precision)
+{
+    struct chain chain = {.w = w, .precision = precision, .start = problem_mul_mat(w, n, 1, 1, 1)};
+    struct problem second = problem_mul_mat(w, n, 1, 1, 2);
+    for (int i = 0; i < TENSORS; i++)
+        chain.values[i] = must_alloc(tensor_bytes(&chain), 1);
+
+    /* The second run shows whether the list kept anything of the first one's input. */
+    if (chain_record(check, &chain) && chain_run(check, &chain, chain.start.x))
+        chain_run(check, &chain, second.x);
+
+    qmat_list_destroy(chain.list);
+    qmat_weights_destroy(chain.weights);
+    for (int i = 0; i < TENSORS; i++) {
+        placed_free(&chain.tensors[i]);
+        free(chain.values[i]);
+    }
+    problem_free(&chain.start);
+    problem_free(&second);
+}
+
+static void dependent_ops(struct check *check, const struct trial *trial)
+{
+    struct matrices w = {check->type, {trial->k[0], trial->k[0], 1, 1}, NULL};
+    void *blocks = matrices_generate(&w, 0);
+    for (size_t i = 0; i < TRIAL_LIST && trial->n[i]; i++) {
+        for (size_t level = 0; level < check->precisions.count; level++)
+            check_chain(check, &w, trial->n[i], (enum qmat_precision) check->precisions.at[level]);
+    }
+    free(blocks);
+}
+
+const struct check_case list_cases[] = {
+    {"dependent-ops", EACH_FAMILY, .run = dependent_ops, .trial = {.k = {256}, .n = {1, 33}}},
+    /* Nothing orders these ops, so they must not share scratch memory. */
+    {"independent-ops", EACH_FAMILY, .trial = {.k = {2048}, .n = {1, 9, 33}, .least_vectors = 66}},
+    {"exact-bits", EACH_FAMILY, .exact_only = true, .run = trial_check_independence,
+     .trial = {.k = {2304}, .n = {1, 2, 9, 64}, .least_vectors = 64}},
+    {"exact-bits-plain", FLOAT_TYPES, .exact_only = true, .run = trial_check_independence,
+     .trial = {.k = {2307}, .n = {1, 2, 9, 64}, .least_vectors = 64, .plain = true}},
+    {"exact-bits-experts", EACH_FAMILY, .exact_only = true, .run = trial_check_independence,
+     .trial = {.n = {1, 2, 9, 64}, .least_vectors = 64, .experts = 4, .used = 2}},
+    {0},
+};

@@ -1,0 +1,176 @@
+/* Packing loses nothing and wastes little, and every code decodes as the format says. */
+#include "blocks.h"
+#include "check.h"
+
+#include "../util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_OVERHEAD 0.06
+
+struct range {
+    uint64_t first, rows;
+};
+
+/* Three matrices of 45 rows. The ranges are out of order, and cross bands and matrices. */
+#define ROWS 45
+#define MATRICES 3
+static const struct range ranges[] = {{70, 33}, {0, 1}, {103, 32}, {19, 28}, {1, 18}, {47, 23}};
+
+/* Weights of different precisions may be served, and so packed, by different plugins. */
+static void at_each_precision(struct check *check, uint64_t k,
+                              void (*test)(struct check *check, const struct matrices *w,
+                                           enum qmat_precision precision))
+{
+    uint64_t block = qmat_type_get(check->type)->block_weights;
+    struct matrices w = {check->type, {roundup(k, block), ROWS, MATRICES, 1}, NULL};
+    void *blocks = must_alloc(matrices_bytes(&w), 1);
+    blocks_every_byte(w.type, w.shape[0] * shape_rows(w.shape), blocks);
+    w.blocks = blocks;
+    for (size_t i = 0; i < check->precisions.count; i++)
+        test(check, &w, (enum qmat_precision) check->precisions.at[i]);
+    free(blocks);
+}
+
+static const uint8_t *row_of(const struct matrices *w, uint64_t row)
+{
+    return (const uint8_t *) w->blocks + row * type_bytes(w->type, w->shape[0]);
+}
+
+static void expect_rows(struct check *check, const qmat_weights *weights, const struct matrices *w,
+                        struct range range)
+{
+    uint64_t row_bytes = type_bytes(w->type, w->shape[0]);
+    uint64_t bytes = range.rows * row_bytes;
+    const uint8_t *written = row_of(w, range.first);
+    uint8_t *read = must_alloc(bytes + 1, 1);
+    read[bytes] = 0xa5;
+    if (check_ok(check, qmat_weights_read(weights, range.first, range.rows, read))) {
+        uint64_t at = 0;
+        while (at < bytes && read[at] == written[at])
+            at++;
+        if (at < bytes)
+            check_fault(check,
+                        "k=%" PRIu64 ": byte %" PRIu64 " of row %" PRIu64
+                        " came back as 0x%02x, not 0x%02x",
+                        w->shape[0], at % row_bytes, range.first + at / row_bytes, read[at],
+                        written[at]);
+        if (read[bytes] != 0xa5)
+            check_fault(check, "reading rows back wrote past their end");
+    }
+    free(read);
+}
+
+static qmat_weights *create_empty(struct check *check, const struct matrices *w,
+                                  enum qmat_precision precision)
+{
+    struct matrices empty = *w;
+    empty.blocks = NULL;
+    return check_upload(check, &empty, QMAT_OP_MUL_MAT, precision);
+}
+
+static void write_whole(struct check *check, const struct matrices *w,
+                        enum qmat_precision precision)
+{
+    qmat_weights *weights = check_upload(check, w, QMAT_OP_MUL_MAT, precision);
+    for (size_t i = 0; weights && i < COUNT_OF(ranges); i++)
+        expect_rows(check, weights, w, ranges[i]);
+    qmat_weights_destroy(weights);
+}
+
+static void write_ranges(struct check *check, const struct matrices *w,
+                         enum qmat_precision precision)
+{
+    qmat_weights *weights = create_empty(check, w, precision);
+    bool ok = weights;
+    for (size_t i = 0; ok && i < COUNT_OF(ranges); i++)
+        ok = check_ok(check, qmat_weights_write(weights, ranges[i].first, ranges[i].rows,
+                                                row_of(w, ranges[i].first)));
+    if (ok)
+        expect_rows(check, weights, w, (struct range){0, shape_rows(w->shape)});
+    qmat_weights_destroy(weights);
+}
+
+/* The middle one of three is written first, so that an overrun from either side would hit it. */
+static void write_neighbours(struct check *check, const struct matrices *w,
+                             enum qmat_precision precision)
+{
+    struct matrices parts[MATRICES];
+    qmat_weights *weights[MATRICES];
+    bool ok = true;
+    for (size_t i = 0; i < MATRICES; i++) {
+        parts[i] = (struct matrices){w->type, {w->shape[0], ROWS, 1, 1}, row_of(w, i * ROWS)};
+        weights[i] = create_empty(check, &parts[i], precision);
+        ok = ok && weights[i];
+    }
+    for (size_t i = 1; ok && i <= MATRICES; i++)
+        ok = check_ok(
+            check, qmat_weights_write(weights[i % MATRICES], 0, ROWS, parts[i % MATRICES].blocks));
+    for (size_t i = 0; i < MATRICES; i++) {
+        if (ok)
+            expect_rows(check, weights[i], &parts[i], (struct range){0, ROWS});
+        qmat_weights_destroy(weights[i]);
+    }
+}
+
+static void round_trip(struct check *check, const struct trial *trial)
+{
+    for (size_t i = 0; i < TRIAL_LIST && trial->k[i]; i++) {
+        at_each_precision(check, trial->k[i], write_whole);
+        at_each_precision(check, trial->k[i], write_ranges);
+    }
+}
+
+static void neighbours(struct check *check, const struct trial *trial)
+{
+    at_each_precision(check, trial->k[0], write_neighbours);
+}
+
+static void expect_small(struct check *check, const struct matrices *w,
+                         enum qmat_precision precision)
+{
+    qmat_weights *weights = check_upload(check, w, QMAT_OP_MUL_MAT, precision);
+    if (!weights)
+        return;
+    double bytes = (double) qmat_weights_get_info(weights)->device_bytes;
+    double overhead = bytes / (double) matrices_bytes(w) - 1;
+    if (overhead > MOST_OVERHEAD)
+        check_fault(check, "%s, m=%" PRIu64 " k=%" PRIu64 ": %.1f%% more than the GGUF bytes",
+                    precision_name(precision), w->shape[1], w->shape[0], 100 * overhead);
+    qmat_weights_destroy(weights);
+}
+
+static void memory_bound(struct check *check, const struct trial *trial)
+{
+    for (size_t shape = 0; shape < TRIAL_LIST && trial->k[shape]; shape++) {
+        struct matrices w = {check->type, {trial->k[shape], trial->m[shape], 1, 1}, NULL};
+        if (w.shape[0] % qmat_type_get(check->type)->block_weights)
+            continue;
+        for (size_t i = 0; i < check->precisions.count; i++)
+            expect_small(check, &w, (enum qmat_precision) check->precisions.at[i]);
+    }
+}
+
+/* Each vector picks out one column, so that every weight appears alone in the result. */
+static void identity(float *x, uint64_t k, uint64_t vector)
+{
+    memset(x, 0, k * sizeof *x);
+    x[vector % k] = 1;
+}
+
+const struct check_case packing_cases[] = {
+    {"round-trip", EVERY_TYPE, .run = round_trip, .trial = {.k = {512, 67, 1312}}},
+    {"neighbours", EVERY_TYPE, .run = neighbours, .trial = {.k = {512}}},
+    {"memory", EVERY_TYPE, .run = memory_bound,
+     .trial = {.k = {4096, 14336, 2048, 2880, 768}, .m = {4096, 1024, 768, 2880, 2304}}},
+    {"decode", EVERY_TYPE,
+     .trial = {.k = {256},
+               .m = {259},
+               .n = {1, 33},
+               .least_vectors = 256,
+               .make_weights = blocks_every_code,
+               .alter_x = identity}},
+    {0},
+};

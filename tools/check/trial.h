@@ -1,0 +1,45 @@
+/* One op, described by a table row: made, run between guards, and compared with float64. */
+#ifndef QMAT_TOOLS_TRIAL_H
+#define QMAT_TOOLS_TRIAL_H
+
+#include "../placed.h"
+#include "../problem.h"
+
+#define TRIAL_LIST 6
+
+struct check;
+
+/* A field that is left 0 has the plainest meaning. Lists end at their first 0. */
+struct trial {
+    /* Lengths go with each other by position, and a shorter list repeats its last. Each k is
+     * rounded up to whole blocks. */
+    uint64_t k[TRIAL_LIST], m[TRIAL_LIST];
+    /* Vectors, or tokens, in an op: each with every shape. Usually 1, 2, 8, 9 and 33. */
+    uint64_t n[TRIAL_LIST];
+    /* Ops follow each other, on further vectors, until there have been this many. */
+    uint64_t least_vectors;
+    uint64_t w_batch[2], x_batch[2];
+    uint64_t experts, used, x_used; /* with experts, the op is mul_mat_id */
+    bool plain, x_f16;
+    bool twice; /* a second run must give the same bits */
+    struct placement w_at, x_at, y_at, ids_at;
+
+    /* In place of the usual random blocks. */
+    void (*make_weights)(enum qmat_type type, uint64_t count, void *blocks);
+    /* These two alter random data. */
+    void (*alter_x)(float *x, uint64_t k, uint64_t vector);
+    void (*alter_ids)(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts);
+};
+
+/* The trial at each shape, n and precision. */
+void trial_check(struct check *check, const struct trial *trial);
+
+/* At precision exact, the vectors have the same bits in ops of each n. */
+void trial_check_independence(struct check *check, const struct trial *trial);
+
+/* Faults unless `y` is within the contract. `what` says which run it came from. */
+struct reference;
+void trial_judge(struct check *check, const struct reference *reference,
+                 enum qmat_precision precision, const float *y, const char *what);
+
+#endif

@@ -1,0 +1,17 @@
+# Data, the float64 reference and timing: the benchmarks and the tests use these too.
+noinst_LTLIBRARIES += tools/libworkload.la
+tools_libworkload_la_SOURCES = \
+	tools/generate.c tools/generate.h tools/placed.c tools/placed.h tools/problem.c \
+	tools/problem.h tools/reference.c tools/reference.h tools/timing.c tools/timing.h \
+	tools/util.c tools/util.h
+tools_libworkload_la_LIBADD = core/libqmat.la -lm
+
+bin_PROGRAMS += tools/qmat
+tools_qmat_SOURCES = \
+	tools/bench.c tools/host.c tools/host.h tools/info.c tools/main.c tools/options.c \
+	tools/options.h tools/text.c tools/text.h \
+	tools/check/blocks.c tools/check/blocks.h tools/check/check.c tools/check/check.h \
+	tools/check/experts.c tools/check/lists.c tools/check/packing.c tools/check/shapes.c \
+	tools/check/trial.c tools/check/trial.h tools/check/values.c
+tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)
+tools_qmat_LDADD = tools/libworkload.la core/libqmat.la $(CJSON_LIBS)
