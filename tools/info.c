@@ -172,11 +172,11 @@ static const cJSON *first_of(const cJSON *object, const char *key)
 
 static void print_names(int indent, const cJSON *first)
 {
-    int column = printf("%*s", indent, "");
+    int column = printf("%*s", indent - 1, "");
     for (const cJSON *name = first; name; name = name->next) {
         if (column > WRAP_COLUMN)
-            column = printf("\n%*s", indent, "");
-        column += printf("%s%s", name->valuestring, name->next ? ", " : ":\n");
+            column = printf("\n%*s", indent - 1, "");
+        column += printf(" %s%s", name->valuestring, name->next ? "," : ":\n");
     }
 }
 

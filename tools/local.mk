@@ -8,8 +8,9 @@ tools_libworkload_la_LIBADD = core/libqmat.la -lm
 
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
-	tools/bench.c tools/host.c tools/host.h tools/info.c tools/main.c tools/options.c \
-	tools/options.h tools/text.c tools/text.h \
+	tools/bench.c tools/file.c tools/file.h tools/gguf.c tools/gguf.h tools/host.c tools/host.h \
+	tools/info.c tools/main.c tools/model.c tools/model.h tools/mul.c tools/npy.c tools/npy.h \
+	tools/options.c tools/options.h tools/run.c tools/text.c tools/text.h \
 	tools/check/blocks.c tools/check/blocks.h tools/check/check.c tools/check/check.h \
 	tools/check/experts.c tools/check/lists.c tools/check/packing.c tools/check/shapes.c \
 	tools/check/trial.c tools/check/trial.h tools/check/values.c

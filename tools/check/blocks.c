@@ -161,10 +161,13 @@ void blocks_ones(enum qmat_type type, uint64_t count, void *blocks)
     }
     struct span span = {.format = qmat_format_get(type)};
     set_all_d(&span, 1);
-    /* Nearly the largest scale is positive and finite in every format. */
-    set_all_scales(&span, span.format->scale_kind == QMAT_SCALE_INTEGER
-                              ? (1U << span.format->scale_bits) - 1
-                              : 64);
+    /* The codes are chosen under some scale that is positive and finite. */
+    const uint64_t positive_scale[] = {
+        [QMAT_SCALE_INTEGER] = (1U << span.format->scale_bits) - 1,
+        [QMAT_SCALE_E8M0] = 128,
+        [QMAT_SCALE_UE4M3] = 64,
+    };
+    set_all_scales(&span, positive_scale[span.format->scale_kind]);
     choose_field(&span, span.format->code_bits, set_all_codes);
     choose_field(&span, span.format->scale_bits, set_all_scales);
     set_all_d(&span, 1 / constant_weight(&span));
