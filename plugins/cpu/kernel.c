@@ -30,7 +30,7 @@ typedef float lanes __attribute__((vector_size(CPU_LANES * sizeof(float)), may_a
 
 struct panel {
     /* The extra cache line keeps the rows from all falling into one set of the cache. */
-    alignas(lanes) float row[CPU_MAX_ROWS][SLICE + 16];
+    alignas(sizeof(lanes)) float row[CPU_MAX_ROWS][SLICE + 16];
 };
 
 struct tile {
