@@ -1,11 +1,14 @@
 ACLOCAL_AMFLAGS = -I m4
 
 # Project flags are kept out of CFLAGS and LDFLAGS, which are the packager's to replace.
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/core -I$(top_srcdir)/plugins/vulkan
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/core -I$(top_srcdir)/plugins/vulkan -iquote $(top_srcdir)/tools
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_CFLAGS)
 AM_CXXFLAGS = -std=c++11 -pthread $(WARNING_CFLAGS)
 
 plugindir = $(libdir)/qmat
+PLUGIN_LDFLAGS = -module -avoid-version -no-undefined -export-symbols-regex '^qmat_plugin_entry$$'
+# Without this, Libtool makes a static archive of a library that is never installed.
+SHARED_UNINSTALLED = -avoid-version -no-undefined -rpath /nowhere
 
 bin_PROGRAMS =
 noinst_PROGRAMS =

@@ -30,10 +30,9 @@ WARNING_CFLAGS="-Wall -Wextra"
 AS_IF([test "$enable_werror" = yes], [AS_VAR_APPEND([WARNING_CFLAGS], [" -Werror"])])
 AC_SUBST([WARNING_CFLAGS])
 
-AC_SUBST([PLUGIN_LDFLAGS],
-  ["-module -avoid-version -no-undefined -export-symbols-regex '^qmat_plugin_entry\$\$'"])
-# Libtool builds a module that is never installed as a static archive, unless it is given an rpath.
-AC_SUBST([UNINSTALLED_PLUGIN_LDFLAGS], ['$(PLUGIN_LDFLAGS) -rpath /nowhere'])
+# Makefile.am defines this. Naming it here tells Automake that it is no misspelt target's flags.
+AC_SUBST([PLUGIN_LDFLAGS])
+AM_SUBST_NOTMAKE([PLUGIN_LDFLAGS])
 
 QMAT_VULKAN
 QMAT_PLUGIN([cpu], [])

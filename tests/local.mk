@@ -17,4 +17,56 @@ AM_TESTS_ENVIRONMENT = \
 	export VK_ADD_LAYER_PATH='$(QMAT_TEST_LAYERS)'$${VK_ADD_LAYER_PATH:+":$$VK_ADD_LAYER_PATH"};
 
 clean-local:
-	rm -rf tests/cache
+	rm -rf tests/cache tests/scratch-*
+
+EXTRA_DIST += tests/check.sh tests/symbols.sh tests/tap.sh
+TESTS += tests/headers.test tests/symbols.sh
+
+check_PROGRAMS += tests/headers.test
+tests_headers_test_SOURCES = tests/headers.cc
+tests_headers_test_CXXFLAGS = $(AM_CXXFLAGS) -pedantic
+tests_headers_test_LDADD = core/libqmat.la
+if HAVE_VULKAN
+tests_headers_test_CXXFLAGS += -DHAVE_VULKAN $(VULKAN_CFLAGS)
+endif
+
+if PLUGIN_CPU
+check_LTLIBRARIES += tests/fakes/libfakes.la tests/fakes/fake.la tests/libfixture.la
+
+tests_fakes_libfakes_la_SOURCES = \
+	tests/fakes/fakes.c tests/fakes/fakes.h tests/fakes/flaws.c tests/fakes/flaws.h
+tests_fakes_libfakes_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(top_srcdir)/plugins/cpu
+tests_fakes_libfakes_la_LDFLAGS = $(SHARED_UNINSTALLED)
+tests_fakes_libfakes_la_LIBADD = plugins/cpu/libcpu.la tools/libworkload.la core/libqmat.la
+
+tests_fakes_fake_la_SOURCES = tests/fakes/entry.c
+tests_fakes_fake_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
+tests_fakes_fake_la_LIBADD = tests/fakes/libfakes.la
+
+tests_libfixture_la_SOURCES = tests/fixture.c tests/fixture.h tests/tap.c tests/tap.h
+tests_libfixture_la_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
+tests_libfixture_la_LIBADD = tools/libworkload.la tests/fakes/libfakes.la core/libqmat.la
+
+core_tests = \
+	tests/arguments.test tests/cpu.test tests/devices.test tests/lists.test tests/loader.test \
+	tests/selection.test tests/struct_sizes.test tests/threads.test
+check_PROGRAMS += $(core_tests)
+TESTS += tests/check.sh $(core_tests)
+
+tests_arguments_test_SOURCES = tests/arguments.c
+tests_arguments_test_LDADD = tests/libfixture.la
+tests_cpu_test_SOURCES = tests/cpu.c
+tests_cpu_test_LDADD = tests/libfixture.la
+tests_devices_test_SOURCES = tests/devices.c
+tests_devices_test_LDADD = tests/libfixture.la
+tests_lists_test_SOURCES = tests/lists.c
+tests_lists_test_LDADD = tests/libfixture.la
+tests_loader_test_SOURCES = tests/loader.c
+tests_loader_test_LDADD = tests/libfixture.la
+tests_selection_test_SOURCES = tests/selection.c
+tests_selection_test_LDADD = tests/libfixture.la
+tests_struct_sizes_test_SOURCES = tests/struct_sizes.c
+tests_struct_sizes_test_LDADD = tests/libfixture.la
+tests_threads_test_SOURCES = tests/threads.c
+tests_threads_test_LDADD = tests/libfixture.la
+endif

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# `qmat check` passes the cpu plugin, and fails plugins whose flaws the known answer does not show.
+# shellcheck source=tests/tap.sh
+source "${top_srcdir:?}/tests/tap.sh"
+
+scratch=$(mktemp -d "$top_builddir/tests/scratch-XXXXXX") || exit
+trap 'rm -rf "$scratch"' EXIT
+
+passes() {
+    local output
+    output=$(qmat check "$@" 2>&1) && grep -q '^ok' <<<"$output" && return
+    grep -v '^ok' <<<"$output"
+    return 1
+}
+
+# with_fake NAME COMMAND...: the fake serves mul_mat on q8_0, and a sound one serves the rest.
+with_fake() {
+    mkdir "$scratch/$1"
+    cp "$top_builddir/tests/fakes/.libs/fake.so" "$scratch/$1/$1.so"
+    cp "$top_builddir/tests/fakes/.libs/fake.so" "$scratch/$1/generic.so"
+    QMAT_PLUGIN_PATH=$scratch/$1 QMAT_CACHE_DIR="" "${@:2}" --type q8_0 --precision default
+}
+
+# fails_case PATTERN OPTION...
+fails_case() {
+    local output status
+    output=$(qmat check "${@:2}" 2>&1)
+    status=$?
+    grep -v '^ok' <<<"$output"
+    ((status == 1)) && grep -Eq "^not ok.*($1)" <<<"$output" && ! grep -q known-answer <<<"$output"
+}
+
+ok "the cpu plugin passes" passes --plugin cpu
+ok "a sound fake passes" with_fake vendor-a passes
+ok "a kernel that skips the last tile is caught" with_fake skips-last-tile fails_case ""
+ok "a kernel that sums in f16 is caught" with_fake sums-in-f16 fails_case ""
+ok "a kernel that writes past the end is caught" with_fake writes-past-end fails_case ""
+done_testing

@@ -1,0 +1,216 @@
+#include "fakes.h"
+
+#include "flaws.h"
+#include "mul_mat.h"
+#include "queue.h"
+#include "runtime.h"
+#include "util.h"
+
+#include <string.h>
+
+struct fake_state fake_state;
+
+/* Runtimes */
+
+static struct qmat_runtime counting_runtime, driverless_runtime, incomplete_runtime;
+
+static void count_barrier(void *list)
+{
+    (void) list;
+    fake_state.barriers++;
+}
+
+static enum qmat_status find_no_driver(qmat_finder *finder, void **instance)
+{
+    (void) finder, (void) instance;
+    return qmat_fail(QMAT_UNSUPPORTED, "the fake driver is not installed");
+}
+
+__attribute__((constructor)) static void derive_runtimes(void)
+{
+    counting_runtime = driverless_runtime = incomplete_runtime = cpu_runtime;
+    counting_runtime.barrier = count_barrier;
+    driverless_runtime.name = "driverless";
+    driverless_runtime.find = find_no_driver;
+    incomplete_runtime.submit = NULL;
+}
+
+/* Kernels that are right */
+
+static enum qmat_status record_counted(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_op *op)
+{
+    fake_state.records++;
+    record_fn *const *record = impl->data;
+    return (*record ? *record : cpu_record_mul_mat)(impl, list, op);
+}
+
+static void pass_gate(const void *arguments, struct cpu_pool *pool, void *scratch)
+{
+    (void) pool, (void) scratch;
+    sem_wait(*(sem_t *const *) arguments);
+}
+
+static enum qmat_status record_gated(const struct qmat_impl *impl, void *list,
+                                     const struct qmat_op *op)
+{
+    enum qmat_status status = QMAT_OK;
+    if (fake_state.gate)
+        status = cpu_list_add(list, pass_gate, &fake_state.gate, sizeof(sem_t *), 0);
+    return status ? status : cpu_record_mul_mat(impl, list, op);
+}
+
+/* A packing: bands of five rows, each with padding behind it. k must be a multiple of 64. */
+
+enum {
+    BAND_ROWS = 5,
+    ROW_PADDING = 16,
+};
+
+static uint64_t band_bytes(const struct qmat_impl *impl, uint64_t k)
+{
+    return k % 64 ? 0 : BAND_ROWS * (type_bytes(impl->type, k) + ROW_PADDING);
+}
+
+static void pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *blocks,
+                 void *band)
+{
+    uint64_t bytes = type_bytes(impl->type, k);
+    for (uint64_t i = 0; i < rows; i++)
+        memcpy((char *) band + i * (bytes + ROW_PADDING), (const char *) blocks + i * bytes, bytes);
+}
+
+static void unpack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *band,
+                   void *blocks)
+{
+    uint64_t bytes = type_bytes(impl->type, k);
+    for (uint64_t i = 0; i < rows; i++)
+        memcpy((char *) blocks + i * bytes, (const char *) band + i * (bytes + ROW_PADDING), bytes);
+}
+
+static enum qmat_status record_banded(const struct qmat_impl *impl, void *list,
+                                      const struct qmat_op *op)
+{
+    struct qmat_operand w = *op->w;
+    w.stride[1] /= BAND_ROWS;
+    struct qmat_op by_rows = *op;
+    by_rows.w = &w;
+    return cpu_record_mul_mat(impl, list, &by_rows);
+}
+
+/* Probes */
+
+/* What a fake offers: mul_mat on q8_0 at a vendor's rank and precision default, unless `general`.
+ */
+struct offering {
+    bool general; /* every type, op and precision, at the generic rank */
+    bool banded;
+    record_fn *record; /* NULL: the cpu plugin's */
+};
+
+static enum qmat_status offer(struct qmat_probe *probe, const struct offering *offering)
+{
+    struct qmat_impl impl = {
+        .size = sizeof impl,
+        .type = QMAT_TYPE_Q8_0,
+        .ops = QMAT_OP_MUL_MAT,
+        .strictest = offering->banded ? QMAT_PRECISION_EXACT : QMAT_PRECISION_DEFAULT,
+        .rank = QMAT_RANK_VENDOR,
+        .kernels = "fake kernels",
+        .data = &offering->record,
+        .record = record_counted,
+        .band_rows = offering->banded ? BAND_ROWS : 0,
+        .band_bytes = band_bytes,
+        .pack = pack,
+        .unpack = unpack,
+    };
+    if (!offering->general)
+        return qmat_offer(probe, &impl);
+
+    impl.ops |= QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN;
+    impl.strictest = QMAT_PRECISION_EXACT;
+    impl.rank = QMAT_RANK_GENERIC;
+    enum qmat_status status = QMAT_OK;
+    for (size_t i = 0; !status && qmat_type_at(i); i++) {
+        impl.type = qmat_type_at(i)->type;
+        status = qmat_offer(probe, &impl);
+    }
+    return status;
+}
+
+/* A probe is not told whose it is, so each offering needs a function of its own. */
+#define PROBE(name, ...)                                       \
+    static enum qmat_status name(struct qmat_probe *probe)     \
+    {                                                          \
+        static const struct offering offering = {__VA_ARGS__}; \
+        return offer(probe, &offering);                        \
+    }
+
+PROBE(probe_generic, .general = true)
+PROBE(probe_gated, .general = true, .record = record_gated)
+PROBE(probe_vendor, .record = NULL)
+PROBE(probe_banded, .banded = true, .record = record_banded)
+PROBE(probe_miscomputes, .record = record_wrong_sign)
+PROBE(probe_skips_last_tile, .record = record_without_last_tile)
+PROBE(probe_sums_in_f16, .record = record_with_f16_sums)
+PROBE(probe_writes_past_end, .record = record_past_the_end)
+
+static enum qmat_status probe_then_fail(struct qmat_probe *probe)
+{
+    probe->state = &fake_state;
+    probe_vendor(probe);
+    return qmat_fail(QMAT_UNSUPPORTED, "the device lacks a fake feature");
+}
+
+static enum qmat_status probe_other_vendor(struct qmat_probe *probe)
+{
+    return probe->forced ? probe_vendor(probe)
+                         : qmat_fail(QMAT_UNSUPPORTED, "the device is another vendor's");
+}
+
+static void count_finish(void *state)
+{
+    ((struct fake_state *) state)->finishes++;
+}
+
+/* Plugins */
+
+#define FAKE(SIZE, ABI, NAME, RUNTIME, PROBE)                                                  \
+    {                                                                                          \
+        .size = (SIZE), .abi = (ABI), .name = (NAME), .runtime = &(RUNTIME), .probe = (PROBE), \
+        .finish = count_finish                                                                 \
+    }
+#define SIZE sizeof(struct qmat_plugin)
+#define WELL_FORMED(NAME, PROBE) FAKE(SIZE, QMAT_PLUGIN_ABI, NAME, counting_runtime, PROBE)
+
+static const struct qmat_plugin fakes[] = {
+    WELL_FORMED("generic", probe_generic),
+    WELL_FORMED("gated", probe_gated),
+    WELL_FORMED("vendor-a", probe_vendor),
+    WELL_FORMED("vendor-b", probe_vendor),
+    WELL_FORMED("other-vendor", probe_other_vendor),
+    WELL_FORMED("banded", probe_banded),
+    WELL_FORMED("probe-fails", probe_then_fail),
+    WELL_FORMED("no-probe", NULL),
+    WELL_FORMED("miscomputes", probe_miscomputes),
+    WELL_FORMED("skips-last-tile", probe_skips_last_tile),
+    WELL_FORMED("sums-in-f16", probe_sums_in_f16),
+    WELL_FORMED("writes-past-end", probe_writes_past_end),
+    FAKE(SIZE, QMAT_PLUGIN_ABI + 1, "abi-too-new", counting_runtime, probe_vendor),
+    FAKE(SIZE, 0, "abi-too-old", counting_runtime, probe_vendor),
+    FAKE(offsetof(struct qmat_plugin, probe), QMAT_PLUGIN_ABI, "short-struct", counting_runtime,
+         probe_vendor),
+    FAKE(SIZE, QMAT_PLUGIN_ABI, "no-driver", driverless_runtime, probe_vendor),
+    FAKE(SIZE, QMAT_PLUGIN_ABI, "incomplete-runtime", incomplete_runtime, probe_vendor),
+};
+
+/* Under any other name, it acts as a plugin that finds the core too old. */
+const struct qmat_plugin *fake_plugin(const char *file_name)
+{
+    for (size_t i = 0; i < COUNT_OF(fakes); i++) {
+        size_t length = strlen(fakes[i].name);
+        if (!strncmp(file_name, fakes[i].name, length) && !strcmp(file_name + length, ".so"))
+            return &fakes[i];
+    }
+    return NULL;
+}

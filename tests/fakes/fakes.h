@@ -1,0 +1,22 @@
+/* Fake plugins, good and bad. A copy of fake.so named NAME.so acts as the fake NAME of fakes.c. All
+ * share one runtime, which is the cpu plugin's with a counter added. */
+#ifndef TESTS_FAKES_H
+#define TESTS_FAKES_H
+
+#include <qmat_plugin.h>
+
+#include <semaphore.h>
+
+struct fake_state {
+    size_t records;  /* ops that any fake has recorded */
+    size_t barriers; /* that the core has asked for */
+    size_t finishes; /* calls of qmat_plugin.finish */
+    sem_t *gate;     /* if not NULL, each op of the fake "gated" takes it before it runs */
+};
+
+/* For tests that use the fakes from one thread. */
+QMAT_API extern struct fake_state fake_state;
+
+QMAT_API const struct qmat_plugin *fake_plugin(const char *file_name);
+
+#endif

@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# The Test Anything Protocol, for tests in shell. Automake's environment gives these two:
+: "${top_srcdir:?}" "${top_builddir:?}"
+
+points=0
+
+# ok NAME COMMAND...: one test point. A command that fails has its output shown.
+ok() {
+    local output
+    points=$((points + 1))
+    if output=$("${@:2}" 2>&1); then
+        echo "ok $points - $1"
+    else
+        echo "not ok $points - $1"
+        tail -n 40 <<<"$output" | sed 's/^/# /'
+    fi
+}
+
+done_testing() {
+    echo "1..$points"
+}
