@@ -22,7 +22,7 @@ pkgconfig_DATA =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs quickstart
+EXTRA_DIST = LICENSE README.md build-aux/requirements.txt build-aux/setup.sh docs quickstart
 
 include core/local.mk
 include shaders/local.mk

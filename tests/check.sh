@@ -21,18 +21,21 @@ with_fake() {
     QMAT_PLUGIN_PATH=$scratch/$1 QMAT_CACHE_DIR="" "${@:2}" --type q8_0 --precision default
 }
 
-# fails_case PATTERN OPTION...
-fails_case() {
+# fails_with WORDS OPTION...
+fails_with() {
     local output status
     output=$(qmat check "${@:2}" 2>&1)
     status=$?
     grep -v '^ok' <<<"$output"
-    ((status == 1)) && grep -Eq "^not ok.*($1)" <<<"$output" && ! grep -q known-answer <<<"$output"
+    ((status == 1)) && [[ $output == *"not ok"*"$1"* && $output != *known-answer* ]]
 }
 
 ok "the cpu plugin passes" passes --plugin cpu
 ok "a sound fake passes" with_fake vendor-a passes
-ok "a kernel that skips the last tile is caught" with_fake skips-last-tile fails_case ""
-ok "a kernel that sums in f16 is caught" with_fake sums-in-f16 fails_case ""
-ok "a kernel that writes past the end is caught" with_fake writes-past-end fails_case ""
+ok "a kernel that skips the last tile is caught" \
+    with_fake skips-last-tile fails_with "in vector 32: row 0 is nan"
+ok "a kernel that sums in f16 is caught" \
+    with_fake sums-in-f16 fails_with "is inf and should be 76800"
+ok "a kernel that writes past the end is caught" \
+    with_fake writes-past-end fails_with "wrote outside the result"
 done_testing
