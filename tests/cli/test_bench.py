@@ -1,0 +1,103 @@
+"""qmat bench: its rows and their arithmetic, never its speed."""
+
+import csv
+import itertools
+import math
+from pathlib import Path
+
+from harness import built, cases, fakes, main, only_plugins_in, qmat, refused
+
+SMALL = ("bench", "--warmup", 0, "--m", 256, "--k", 512)
+COLUMNS = ["op", "plugin", "precision", "type", "m", "n", "k", "us", "GB/s", "TFLOP/s", "error"]
+
+
+def bench(*options, **more):
+    return list(csv.DictReader(qmat(*SMALL, "--csv", *options, **more).stdout.splitlines()))
+
+
+def assert_rates(row, weight_bytes, vectors):
+    us = float(row["us"])
+    assert math.isclose(float(row["GB/s"]), weight_bytes / us / 1e3, abs_tol=0.051, rel_tol=0.01)
+    assert math.isclose(float(row["TFLOP/s"]), 2 * 256 * 512 * vectors / us / 1e6, rel_tol=0.01)
+
+
+def test_a_row_for_each_combination():
+    rows = bench("--type", "Q4_K,f16", "--n", "1-2,5", "--precision", "fast,exact")
+    assert list(rows[0]) == COLUMNS
+    assert [(row["type"], row["n"], row["precision"]) for row in rows] == list(
+        itertools.product(["q4_K", "f16"], "125", ["fast", "exact"])
+    )
+    for row in rows:
+        assert (row["op"], row["plugin"], row["m"], row["k"]) == ("mul_mat", "cpu", "256", "512")
+        assert 0 < float(row["error"]) < 1e-5
+        assert_rates(row, 256 * {"q4_K": 288, "f16": 1024}[row["type"]], int(row["n"]))
+
+
+def test_all_types():
+    assert len({row["type"] for row in bench("--type", "all", "--n", 1, "--m", 8)}) == 28
+
+
+def test_experts_count_only_those_used():
+    (row,) = bench("--type", "f32", "--n", 1, "--experts", 16, "--used", 3)
+    assert row["op"] == "mul_mat_id"
+    assert_rates(row, 3 * 256 * 512 * 4, 3)
+
+
+def test_plain_with_broadcast():
+    rows = bench("--plain", "--type", "all", "--n", 3, "--batch", 4, "--weight-batch", 2)
+    assert [(row["op"], row["plugin"], row["type"]) for row in rows] == [
+        ("mul_mat_plain", "cpu", name) for name in ("f32", "f16", "bf16")
+    ]
+    assert_rates(rows[0], 2 * 256 * 512 * 4, 3 * 4)
+
+
+def test_table():
+    device, heading, row = qmat(*SMALL, "--type", "q8_0", "--n", 1).stdout.splitlines()
+    assert device.startswith("cpu:0") and heading.split() == COLUMNS
+    assert len(row.split()) == len(COLUMNS)
+
+
+def test_write_outside_the_result_gets_no_time():
+    (row,) = bench("--type", "q8_0", "--n", 1, "--m", 33, status=1, **fakes("writes-past-end"))
+    assert row["plugin"] == "writes-past-end"
+    assert row["us"] == row["GB/s"] == row["TFLOP/s"] == ""
+
+
+def test_sampled_check_sees_a_missing_tile():
+    options = ("--type", "q8_0", "--n", 2024)
+    (row,) = bench(*options, status=1, **fakes("skips-last-tile"))
+    assert (row["us"], row["error"]) == ("", "inf")
+
+
+def sweep(lines, status):
+    Path("sweep").write_text(lines)
+    tunable = only_plugins_in(built("tests/cli/.libs"))
+    return bench("--type", "f32", "--n", 1, "--sweep", "sweep", status=status, **tunable)
+
+
+def test_sweep_goes_on_after_settings_that_are_declined():
+    rows = sweep(
+        "# a comment\n  tunable.mode=1  # another\r\n\n-\ntunable.mode=1,tunable.mode=0", 0
+    )
+    assert list(rows[0]) == [*COLUMNS, "settings", "note"]
+    assert [(row["settings"], bool(row["us"])) for row in rows] == [
+        ("tunable.mode=1", False),
+        ("", True),
+        ("tunable.mode=1,tunable.mode=0", True),
+    ]
+    assert rows[0]["note"] == '\'=mode "1", which is too much'  # not a formula
+
+
+def test_sweep_with_a_wrong_result_fails():
+    rows = sweep("-\ntunable.mode=2\n-\n", 1)
+    assert [bool(row["us"]) for row in rows] == [True, False, True]
+    assert "is nan" in rows[1]["note"]
+
+
+@cases({"unknown": ("-\nabsent=1\n", "sweep, line 2"), "empty": ("# nothing\n", "no settings")})
+def test_bad_sweep_stops_before_any_row(case):
+    Path("sweep").write_text(case[0])
+    assert refused(*SMALL, "--sweep", "sweep", saying=case[1]).stdout == ""
+
+
+main(globals())

@@ -1,0 +1,65 @@
+"""qmat check as a command. The conformance of each plugin is tested elsewhere."""
+
+import re
+
+from harness import cases, fakes, main, qmat, refused
+
+
+def results(*options, **more):
+    lines = qmat("check", *options, **more).stdout.splitlines()
+    tests = [line for line in lines if not line.startswith("#")]
+    assert tests[0] == f"1..{len(tests) - 1}"
+    return tests[1:], lines
+
+
+def test_names_the_device_and_the_plugin():
+    tests, lines = results("--type", "q4_K,f16", "--case", "decode")
+    assert tests == ["ok 1 - packing/decode q4_K (cpu)", "ok 2 - packing/decode f16 (cpu)"]
+    assert re.match(r"# qmat \S+ on cpu:0: ", lines[1])
+
+
+def test_cases_by_subject_name_and_pattern():
+    def listed(pattern):
+        return qmat("check", "--list", "--case", pattern).stdout.split()
+
+    everything = qmat("check", "--list").stdout.split()
+    assert len(set(everything)) == len(everything)
+    assert listed("lists") == [name for name in everything if name.startswith("lists/")]
+    assert listed("tails") == ["shapes/tails", "experts/tails"]
+    assert listed("shapes/tails,*-sided") == ["shapes/tails", "values/one-sided"]
+
+
+def test_thorough_reaches_other_types():
+    narrow = ("--type", "q5_K", "--case", "broadcast")
+    refused("check", *narrow, status=2, saying="--thorough")
+    assert results(*narrow, "--thorough")[0] == ["ok 1 - shapes/broadcast q5_K (cpu)"]
+
+
+@cases(
+    {
+        "skips-last-tile": ("skips-last-tile", "many-vectors", "should be"),
+        "sums-in-f16": ("sums-in-f16", "sum-overflow", "should be 76800"),
+        "writes-past-end": ("writes-past-end", "rows", "wrote outside the result"),
+    }
+)
+def test_says_what_is_wrong(case):
+    plugin, name, fault = case
+    tests, lines = results(
+        "--type", "q8_0", "--precision", "default", "--case", name, status=1, **fakes(plugin)
+    )
+    assert re.fullmatch(rf"not ok 1 - \w+/{name} q8_0 \({plugin}\)", tests[0])
+    assert any(fault in line for line in lines), lines
+
+
+def test_forced_plugin_that_lacks_a_type_fails():
+    options = ("--plugin", "vendor-a", "--type", "q2_K", "--case", "random")
+    tests, _ = results(*options, status=1, **fakes("generic", "vendor-a"))
+    assert tests == ["not ok 1 - values/random q2_K (no plugin)"]
+
+
+def test_missing_plugin_bails_out():
+    done = refused("check", "--plugin", "absent", saying="absent")
+    assert done.stdout.startswith("Bail out!")
+
+
+main(globals())
