@@ -12,8 +12,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Cloning needs the loader's indirect functions. The "fma" target brings 256-bit registers too. */
-#if defined(__x86_64__) && defined(__GLIBC__)
+/* The "fma" target brings 256-bit registers too. Clones are chosen by glibc's loader, before
+ * ThreadSanitizer is ready for the code that chooses. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
 #define FOR_EACH_PROCESSOR __attribute__((target_clones("fma", "default")))
 #else
 #define FOR_EACH_PROCESSOR
