@@ -273,7 +273,7 @@ static void read_shapes(const struct arguments *arguments, bool slow, struct ben
     bool many = bench->matrices > 1 || bench->batch > 1;
     const char *m = slow ? "1024" : "4096";
     const char *k = slow || many ? "2048" : "14336";
-    int64_t most_vectors = QMAT_MAX_ROWS / (int64_t) MAX(bench->batch, bench->used);
+    int64_t most_vectors = QMAT_MAX_ROWS / (int64_t) (bench->batch * bench->used);
     bench->ms = option_numbers(arguments, OPTION_M, many ? "768" : m,
                                QMAT_MAX_ROWS / (int64_t) bench->matrices);
     bench->ks = option_numbers(arguments, OPTION_K, k, QMAT_MAX_K);
@@ -294,6 +294,8 @@ static int bench(const struct arguments *arguments)
         .precisions = option_precisions(arguments, "default"),
         .warmup = option_warmup(arguments),
         .csv = arguments->value[OPTION_CSV],
+        .used = 1,
+        .batch = 1,
     };
     read_op(arguments, &bench);
     read_types(arguments, &bench);

@@ -114,8 +114,11 @@ bool model_open(const char *path, struct model *model)
     }
     uint64_t parts = model->gguf.parts;
     if (parts > 1) {
+        struct model whole = {0};
+        bool opened = open_parts(path, parts, &whole);
         model_free(model);
-        if (!open_parts(path, parts, model))
+        *model = whole;
+        if (!opened)
             return false;
     }
     const char *repeated = repeated_name(&model->gguf);

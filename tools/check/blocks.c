@@ -37,7 +37,7 @@ static size_t codes_in_span(const struct qmat_format *format)
 
 static void set_code(struct span *span, size_t index, uint64_t code)
 {
-    code %= 1U << span->format->code_bits;
+    code &= (1U << span->format->code_bits) - 1;
     span->fields.code[index] = (uint8_t) code;
     if (span->format->family == QMAT_FAMILY_GRID)
         span->fields.code_high[index] = (uint8_t) (code >> 8);

@@ -257,7 +257,7 @@ void trial_check(struct check *check, const struct trial *trial)
     const uint64_t *ns = trial->n[0] ? trial->n : usual;
     size_t shapes = MAX(list_length(trial->k), list_length(trial->m));
     for (size_t shape = 0; shape < MAX(shapes, 1); shape++) {
-        for (size_t i = 0; i < list_length(ns) && !check->device_lost; i++)
+        for (size_t i = 0; i < TRIAL_LIST && ns[i] && !check->device_lost; i++)
             check_shape(check, trial, shape, ns[i]);
     }
 }
