@@ -44,7 +44,8 @@ static uint8_t random_byte(uint32_t *seed)
     return (uint8_t) (*seed >> 24);
 }
 
-/* Random bytes, but for the exponents, which are brought near 1. */
+/* Random bytes, but for the exponents, which are brought near 1. Scales take both signs, so
+ * that the weights have no common part for the sums to cancel. */
 static void make_blocks(const struct qmat_format *format, uint32_t *seed, uint8_t *blocks)
 {
     const size_t bytes = M * row_bytes(format->info, K);
@@ -60,7 +61,7 @@ static void make_blocks(const struct qmat_format *format, uint32_t *seed, uint8_
         struct qmat_fields fields = {0};
         qmat_format_split(format, blocks + at, QMAT_SPAN, &fields);
         for (size_t i = 0; i < COUNT(fields.half); i++) {
-            fields.half[i][0][1] = fields.half[i][1][1] = (random_byte(seed) & 7) | 0x20;
+            fields.half[i][0][1] = fields.half[i][1][1] = (random_byte(seed) & 0x87) | 0x20;
             if (format->scale_kind == QMAT_SCALE_E8M0)
                 fields.scale[i] = (fields.scale[i] & 3) | 124;
         }

@@ -1,0 +1,217 @@
+/* Packs rows of GGUF blocks into a band of tiles, and back. */
+#include "unit.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Keeps 2^(HALF_HEADROOM - exponent) and its inverse normal floats. */
+#define MIN_EXPONENT (HALF_HEADROOM - 126)
+
+/* One row's way through a band. When unpacking, the band is only read. */
+struct cursor {
+    bool packing;
+    struct tiling tiling;
+    uint8_t *band;
+    size_t k, units;
+    size_t row;
+};
+
+static void move(const struct cursor *cursor, uint8_t *in_band, void *outside, size_t bytes)
+{
+    if (cursor->packing)
+        memcpy(in_band, outside, bytes);
+    else
+        memcpy(outside, in_band, bytes);
+}
+
+/* Units are numbered on from one panel to the next. */
+static size_t band_unit(const struct cursor *cursor, size_t unit)
+{
+    return cursor->row / PANEL_ROWS * cursor->units + unit;
+}
+
+static size_t pair_of(const struct cursor *cursor)
+{
+    return cursor->row % PANEL_ROWS / 2;
+}
+
+/* Where a byte of the record in lane `lane` lies in its tile. A piece starts where the larger ones
+ * end, and its size is the highest bit in which the byte's number differs from the record's size.
+ */
+static size_t offset_in_tile(size_t record_bytes, size_t lane, size_t byte)
+{
+    const size_t differs = byte ^ record_bytes;
+    const size_t piece = differs >= 16 ? 16 : (size_t) 1 << (63 - __builtin_clzll(differs));
+    const size_t within = byte & (piece - 1);
+    return 32 * (byte - within) + lane * piece + within;
+}
+
+static void move_record(const struct cursor *cursor, size_t index, uint32_t *words, uint32_t *extra)
+{
+    const struct tiling *tiling = &cursor->tiling;
+    const size_t bytes = tiling->record_bytes;
+    const size_t lane = 4 * pair_of(cursor) + band_unit(cursor, index) % 4;
+    const size_t side = cursor->row % 2;
+    uint8_t *tile = cursor->band + band_unit(cursor, index) / 4 * 32 * bytes;
+
+    for (size_t i = 0; i < tiling->row_words; i++)
+        move(cursor, tile + offset_in_tile(bytes, lane, 8 * i + 4 * side), &words[i], 4);
+    const size_t extra_at = 8 * (size_t) tiling->row_words + side * tiling->extra_bytes;
+    for (size_t i = 0; i < tiling->extra_bytes; i++)
+        move(cursor, tile + offset_in_tile(bytes, lane, extra_at + i), (uint8_t *) extra + i, 1);
+}
+
+static void move_ternary_codes(const struct cursor *cursor, uint8_t *in_band, uint8_t *codes)
+{
+    for (uint32_t i = 0; i < 4 * TERNARY_WORDS; i++)
+        move(cursor, in_band + i - i % 4 + byte_of_weight(i % 4), codes + i, 1);
+}
+
+/* What the units of a block share, for the blocks of a span. */
+static void move_block_entries(const struct cursor *cursor, size_t first_unit, size_t units,
+                               struct qmat_fields *fields)
+{
+    const struct tiling *tiling = &cursor->tiling;
+    const size_t side = cursor->row % 2;
+    uint8_t *entries = cursor->band + cursor->units * 32 * tiling->record_bytes;
+    for (size_t i = 0; tiling->block_entry_bytes && i < units / tiling->block_units; i++) {
+        const size_t block = band_unit(cursor, first_unit) / tiling->block_units + i;
+        uint8_t *entry = entries + (8 * block + pair_of(cursor)) * tiling->block_entry_bytes;
+        for (size_t which = 0; which < tiling->format->halves; which++)
+            move(cursor, entry + 4 * which + 2 * side, fields->half[i][which], 2);
+        if (tiling->format->family == QMAT_FAMILY_TERNARY)
+            move_ternary_codes(cursor, entry + 4 + side * 4 * TERNARY_WORDS, fields->code);
+    }
+}
+
+static void move_floats(const struct cursor *cursor, uint8_t *row)
+{
+    const size_t element = cursor->tiling.format->info->block_bytes;
+    for (size_t i = 0; i < cursor->units; i++) {
+        uint32_t words[UNIT_WEIGHTS] = {0};
+        const size_t bytes = MIN(cursor->k - i * UNIT_WEIGHTS, UNIT_WEIGHTS) * element;
+        if (cursor->packing)
+            memcpy(words, row + i * UNIT_WEIGHTS * element, bytes);
+        move_record(cursor, i, words, &(uint32_t){0});
+        if (!cursor->packing)
+            memcpy(row + i * UNIT_WEIGHTS * element, words, bytes);
+    }
+}
+
+static size_t bytes_of(const struct cursor *cursor, size_t weights)
+{
+    const struct qmat_type_info *type = cursor->tiling.format->info;
+    return weights / type->block_weights * type->block_bytes;
+}
+
+/* Infinity and NaN spoil their row whatever its exponent, and must not spoil the exponent too. */
+static float larger_finite(float peak, float magnitude)
+{
+    return magnitude > peak && magnitude < INFINITY ? magnitude : peak;
+}
+
+/* No weight of a span is larger than this many times its scale, plus its offset. */
+static float largest_value(const struct qmat_format *format)
+{
+    if (format->family == QMAT_FAMILY_TERNARY)
+        return 1;
+    if (format->family == QMAT_FAMILY_LINEAR)
+        return (float) MAX(format->zero, (1 << format->code_bits) - 1 - format->zero);
+    return INT8_MAX;
+}
+
+static float float_peak(const struct cursor *cursor, const uint8_t *row)
+{
+    float peak = 0;
+    for (size_t first = 0; first < cursor->k; first += QMAT_SPAN) {
+        float weights[QMAT_SPAN];
+        const size_t count = MIN(cursor->k - first, QMAT_SPAN);
+        qmat_decode(cursor->tiling.format->info->type, row + bytes_of(cursor, first), count,
+                    weights);
+        for (size_t i = 0; i < count; i++)
+            peak = larger_finite(peak, fabsf(weights[i]));
+    }
+    return peak;
+}
+
+/* Returns a bound on the magnitudes in the row. */
+static double pack_quantized(const struct cursor *cursor, const uint8_t *row)
+{
+    const struct qmat_format *format = cursor->tiling.format;
+    float scale_peak = 0;
+    float offset_peak = 0;
+    for (size_t first = 0; first < cursor->units; first += QMAT_SPAN / UNIT_WEIGHTS) {
+        const size_t units = MIN(cursor->units - first, QMAT_SPAN / UNIT_WEIGHTS);
+        const size_t count = units * UNIT_WEIGHTS;
+        struct qmat_fields fields;
+        qmat_format_split(format, row + bytes_of(cursor, first * UNIT_WEIGHTS), count, &fields);
+        for (size_t i = 0; i < units && cursor->tiling.record_bytes; i++) {
+            struct unit unit;
+            unit_from_fields(&cursor->tiling, &fields, i, &unit);
+            move_record(cursor, first + i, unit.words, &unit.extra);
+        }
+        move_block_entries(cursor, first, units, &fields);
+
+        float scales[QMAT_SPAN / 16];
+        float offsets[QMAT_SPAN / 16];
+        qmat_format_scales(format, &fields, count, scales, offsets);
+        for (size_t i = 0; i < count / format->group_weights; i++) {
+            scale_peak = larger_finite(scale_peak, fabsf(scales[i]));
+            offset_peak = larger_finite(offset_peak, fabsf(offsets[i]));
+        }
+    }
+    return (double) scale_peak * largest_value(format) + offset_peak;
+}
+
+static void unpack_quantized(const struct cursor *cursor, uint8_t *row)
+{
+    for (size_t first = 0; first < cursor->units; first += QMAT_SPAN / UNIT_WEIGHTS) {
+        const size_t units = MIN(cursor->units - first, QMAT_SPAN / UNIT_WEIGHTS);
+        struct qmat_fields fields = {0};
+        for (size_t i = 0; i < units && cursor->tiling.record_bytes; i++) {
+            struct unit unit = {0};
+            move_record(cursor, first + i, unit.words, &unit.extra);
+            unit_to_fields(&cursor->tiling, &unit, i, &fields);
+        }
+        move_block_entries(cursor, first, units, &fields);
+        qmat_format_join(cursor->tiling.format, &fields, units * UNIT_WEIGHTS,
+                         row + bytes_of(cursor, first * UNIT_WEIGHTS));
+    }
+}
+
+/* Every magnitude in a row is below 2 to its exponent, if that is below the limit. A row of zeros
+ * gets one that leaves any d finite. */
+static int8_t exponent_above(double peak)
+{
+    return (int8_t) (peak == 0 ? HALF_HEADROOM : MIN(MAX(ilogb(peak) + 1, MIN_EXPONENT), INT8_MAX));
+}
+
+void tiled_pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *blocks,
+                void *band)
+{
+    struct cursor cursor = {true, tiling_of(impl->type), band, k, howmany(k, UNIT_WEIGHTS), 0};
+    int8_t *exponents = (int8_t *) band + tiled_band_bytes(impl, k) - BAND_ROWS;
+    for (; cursor.row < rows; cursor.row++) {
+        uint8_t *row = (uint8_t *) blocks + cursor.row * bytes_of(&cursor, k);
+        if (cursor.tiling.format->family == QMAT_FAMILY_FLOAT) {
+            move_floats(&cursor, row);
+            exponents[cursor.row] = exponent_above(float_peak(&cursor, row));
+        } else {
+            exponents[cursor.row] = exponent_above(pack_quantized(&cursor, row));
+        }
+    }
+}
+
+void tiled_unpack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *band,
+                  void *blocks)
+{
+    struct cursor cursor = {false, tiling_of(impl->type),    (uint8_t *) band,
+                            k,     howmany(k, UNIT_WEIGHTS), 0};
+    for (; cursor.row < rows; cursor.row++) {
+        uint8_t *row = (uint8_t *) blocks + cursor.row * bytes_of(&cursor, k);
+        if (cursor.tiling.format->family == QMAT_FAMILY_FLOAT)
+            move_floats(&cursor, row);
+        else
+            unpack_quantized(&cursor, row);
+    }
+}

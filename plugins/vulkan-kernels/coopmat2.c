@@ -1,0 +1,21 @@
+/* Launches shaders/coopmat2/mul_mat.comp, behind to_halves.comp. */
+#include "launch.h"
+
+static const uint32_t multiply_spirv[] = {
+#include "shaders/coopmat2/mul_mat.spv16.inc"
+};
+static const struct shader multiply_shader = SHADER("coopmat2", multiply_spirv);
+
+enum qmat_status record_coopmat2(struct job *job, struct plan plan)
+{
+    plan_override(job, "coopmat2", &plan);
+    plan.splits = MIN(plan.splits, job->steps);
+    PLAN_NEEDS(job->stored == STORED_PLAIN_ALIGNED && job->op->w->type == QMAT_TYPE_F16);
+    PLAN_NEEDS(plan.tile_m % 64 == 0 && plan.tile_n % 32 == 0 && 4 % plan.stage_units == 0);
+    PLAN_NEEDS(plan.threads % 128 == 0 &&
+               (uint64_t) plan.tile_m * job->args.w_stride1 <= UINT32_MAX);
+
+    struct pass multiply = {.shader = &multiply_shader};
+    TRY(pass_over_weights(job, &plan, (uint64_t) plan.tile_n * COLUMN_BYTES, &multiply));
+    return record_staged(job, pass_to_halves(job, 0), 2 * STEP_WEIGHTS, multiply);
+}

@@ -1,0 +1,215 @@
+/* From an op to the arguments and constants that describe it to the shaders. */
+#include "launch.h"
+
+#include <string.h>
+
+/* For drivers that do not tell. Too high a guess only splits work more finely than needed. */
+#define GUESSED_COMPUTE_UNITS 32
+
+_Static_assert(sizeof(struct Arguments) <= QMAT_VK_MAX_ARGUMENT_BYTES, "too many arguments");
+
+/* True if every row starts and ends at a multiple of `bytes`. */
+static bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes)
+{
+    uint64_t all = tensor->offset | tensor->shape[0] * tensor->stride[0];
+    for (size_t i = 1; i < QMAT_MAX_DIMS; i++)
+        all |= tensor->shape[i] > 1 ? tensor->stride[i] : 0;
+    return all % bytes == 0;
+}
+
+static enum qmat_status narrow_stride(const struct qmat_operand *tensor, size_t dim, uint64_t unit,
+                                      uint32_t *stride)
+{
+    const uint64_t wide = tensor->shape[dim] > 1 ? tensor->stride[dim] / unit : 0;
+    if (wide > UINT32_MAX)
+        return FAIL(QMAT_UNSUPPORTED, "a stride of %" PRIu64 " bytes is over the limit of %" PRIu64,
+                    tensor->stride[dim], UINT32_MAX * unit);
+    *stride = (uint32_t) wide;
+    return QMAT_OK;
+}
+
+static enum qmat_status describe_batches(struct job *job)
+{
+    const struct qmat_op *op = job->op;
+    struct Arguments *args = &job->args;
+    args->n = (uint32_t) op->y->shape[1];
+    args->batch2 = (uint32_t) op->y->shape[2];
+    args->batch3 = (uint32_t) op->y->shape[3];
+    args->repeat2 = (uint32_t) (op->y->shape[2] / op->w->shape[2]);
+    args->repeat3 = (uint32_t) (op->y->shape[3] / op->w->shape[3]);
+    args->w_stride3 = op->w->stride[3];
+    for (size_t i = 0; i < 3; i++) {
+        TRY(narrow_stride(op->x, i + 1, op->x->stride[0], &args->x_stride[i]));
+        TRY(narrow_stride(op->y, i + 1, op->y->stride[0], &args->y_stride[i]));
+    }
+    /* Single vectors that share a matrix, as in grouped-query attention, are as good as columns. */
+    if (args->n == 1 && args->repeat2 > 1 &&
+        (uint64_t) MAX(args->x_stride[1], args->y_stride[1]) * args->repeat2 <= UINT32_MAX) {
+        args->n = args->repeat2;
+        args->x_stride[0] = args->x_stride[1];
+        args->y_stride[0] = args->y_stride[1];
+        args->x_stride[1] *= args->repeat2;
+        args->y_stride[1] *= args->repeat2;
+        args->batch2 /= args->repeat2;
+        args->repeat2 = 1;
+    }
+    job->matrices = args->batch2 * args->batch3;
+    job->vectors = args->n;
+    job->batch = job->matrices > 1 ? BATCH_STRIDED : BATCH_NONE;
+    return QMAT_OK;
+}
+
+static enum qmat_status describe_experts(struct job *job)
+{
+    const struct qmat_op *op = job->op;
+    struct Arguments *args = &job->args;
+    args->n = 1;
+    args->ids = qmat_vk_address(op->ids);
+    args->w_stride3 = op->ids->stride[1];
+    args->experts = (uint32_t) op->w->shape[2];
+    args->batch2 = (uint32_t) op->y->shape[1];
+    args->batch3 = (uint32_t) op->y->shape[2];
+    args->repeat2 = (uint32_t) op->x->shape[1];
+    for (size_t i = 1; i < 3; i++) {
+        TRY(narrow_stride(op->x, i, op->x->stride[0], &args->x_stride[i]));
+        TRY(narrow_stride(op->y, i, op->y->stride[0], &args->y_stride[i]));
+    }
+    job->matrices = MIN(args->batch2 * args->batch3, args->experts);
+    job->vectors = howmany(args->batch2 * args->batch3, job->matrices);
+    job->batch = BATCH_EXPERTS;
+    return QMAT_OK;
+}
+
+enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op)
+{
+    qmat_vk *vk = qmat_vk_of_list(list);
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
+    *job = (struct job){
+        .vk = vk,
+        .gpu = gpu,
+        .list = list,
+        .op = op,
+        .tiling = tiling_of(op->w->type),
+        .args = {.w = qmat_vk_address(op->w),
+                 .x = qmat_vk_address(op->x),
+                 .y = qmat_vk_address(op->y),
+                 .w_stride1 = (uint32_t) op->w->stride[1],
+                 .w_stride2 = op->w->stride[2],
+                 .m = (uint32_t) op->w->shape[1],
+                 .k = (uint32_t) op->w->shape[0]},
+        .steps = (uint32_t) howmany(op->w->shape[0], STEP_WEIGHTS),
+        .compute_units = gpu->compute_units ? gpu->compute_units : GUESSED_COMPUTE_UNITS,
+    };
+    if (op->kind == QMAT_OP_MUL_MAT_PLAIN) {
+        TRY(narrow_stride(op->w, 1, 1, &job->args.w_stride1));
+        job->stored = is_aligned(op->w, 16) ? STORED_PLAIN_ALIGNED : STORED_PLAIN;
+    } else {
+        job->stored = job->args.k % STEP_WEIGHTS ? STORED_TILED : STORED_WHOLE_STEPS;
+    }
+    if (job->tiling.codebook_entries) {
+        uint8_t codebook[MAX_CODEBOOK_BYTES];
+        tiled_codebook(&job->tiling, codebook);
+        TRY(qmat_vk_constant(
+            vk, codebook, (size_t) job->tiling.codebook_entries * job->tiling.codebook_entry_bytes,
+            &job->args.codebook));
+    }
+    return op->kind == QMAT_OP_MUL_MAT_ID ? describe_experts(job) : describe_batches(job);
+}
+
+/* With experts the mat-vec kernel reads the weights again for each vector, which pays only while
+ * few vectors share an expert. */
+bool job_suits_mat_vec(const struct job *job, uint32_t limit)
+{
+    if (job->op->precision == QMAT_PRECISION_EXACT)
+        return true;
+    const int64_t most = qmat_setting_get(job->gpu->device, "mat_vec.limit", limit);
+    return job->vectors <= (job->batch == BATCH_EXPERTS ? MIN(most, 1) : most);
+}
+
+uint32_t job_arithmetic(const struct job *job, uint32_t wish)
+{
+    if (job->tiling.format->family == QMAT_FAMILY_FLOAT ||
+        job->op->precision == QMAT_PRECISION_EXACT)
+        return ARITHMETIC_F32;
+#ifdef HAVE_INT8_SHADERS
+    if (wish == ARITHMETIC_INT8 && job->gpu->integer_dot &&
+        job->op->precision == QMAT_PRECISION_FAST)
+        return ARITHMETIC_INT8;
+#endif
+    return wish != ARITHMETIC_F32 && job->gpu->fp16 ? ARITHMETIC_F16 : ARITHMETIC_F32;
+}
+
+struct pass pass_over_vectors(const struct job *job, const struct shader *shader)
+{
+    const struct qmat_operand *x = job->op->x;
+    return (struct pass){.shader = shader,
+                         .constant = {[BATCH] = job->batch,
+                                      [X_HALF] = x->type == QMAT_TYPE_F16,
+                                      [X_ALIGNED] = is_aligned(x, 4 * x->stride[0])}};
+}
+
+static uint32_t bits_of(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static void describe_format(const struct tiling *tiling, uint32_t *constant)
+{
+    const struct qmat_format *format = tiling->format;
+    constant[FAMILY] = format->family;
+    constant[BRAIN_FLOAT] = format->info->type == QMAT_TYPE_BF16;
+    constant[CODE_BITS] = tiling->code_bits;
+    constant[ZERO] = tiling->zero;
+    constant[GRID_WIDTH] = format->grid_width;
+    constant[SIGN_BITS] = format->sign_bits;
+    constant[NUDGE_WEIGHTS] = format->nudge_weights;
+    constant[GROUP_WEIGHTS] = format->group_weights ? format->group_weights : UNIT_WEIGHTS;
+    constant[SCALE_KIND] = format->scale_kind;
+    constant[SCALE_BITS] = format->scale_bits;
+    constant[SCALE_STEP] = bits_of(format->scale_step);
+    constant[SCALE_BASE] = bits_of(format->scale_base);
+    constant[HALVES] = format->halves;
+    constant[MIN_BITS] = format->min_bits;
+    constant[LOW_BITS] = tiling->low_bits;
+    constant[ROW_WORDS] = tiling->row_words;
+    constant[EXTRA_BYTES] = tiling->extra_bytes;
+    constant[NUDGES_AT] = tiling->nudges_at;
+    constant[SCALES_AT] = tiling->scales_at;
+    constant[MINS_AT] = tiling->mins_at;
+    constant[BLOCK_UNITS] = tiling->block_units;
+    constant[BLOCK_ENTRY_BYTES] = tiling->block_entry_bytes;
+    constant[CODEBOOK_ENTRIES] = tiling->codebook_entries;
+}
+
+enum qmat_status pass_over_weights(const struct job *job, const struct plan *plan,
+                                   uint64_t shared_bytes, struct pass *pass)
+{
+    shared_bytes += SHARED_SLACK;
+    PLAN_NEEDS(shared_bytes <= job->gpu->shared_bytes);
+    PLAN_NEEDS(plan->threads <= job->gpu->max_threads);
+    const uint64_t codebook_bytes =
+        (uint64_t) job->tiling.codebook_entries * job->tiling.codebook_entry_bytes;
+    uint32_t copies = codebook_bytes ? plan->codebook_copies : 0;
+    while (shared_bytes + copies * codebook_bytes > job->gpu->shared_bytes)
+        copies /= 2;
+
+    uint32_t *constant = pass->constant;
+    describe_format(&job->tiling, constant);
+    constant[CODEBOOK_COPIES] = copies;
+    constant[BATCH] = job->batch;
+    constant[STORED] = job->stored;
+    constant[THREADS] = plan->threads;
+    constant[TILE_M] = plan->tile_m;
+    constant[TILE_N] = plan->tile_n;
+    constant[OWN_M] = plan->own_m;
+    constant[OWN_N] = plan->own_n;
+    constant[SPLITS] = plan->splits;
+    constant[AHEAD] = plan->ahead;
+    constant[X_AHEAD] = plan->x_ahead;
+    constant[STAGE_UNITS] = plan->stage_units;
+    constant[WARP_M] = plan->warp_m;
+    constant[SCALE_CACHE] = plan->scale_cache;
+    return QMAT_OK;
+}

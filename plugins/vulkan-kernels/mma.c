@@ -1,0 +1,56 @@
+/* Launches shaders/coopmat1/mul_mat.comp, behind to_halves.comp. */
+#include "launch.h"
+
+static const uint32_t to_halves_spirv[] = {
+#include "shaders/common/to_halves.spv.inc"
+};
+static const uint32_t multiply_spirv[] = {
+#include "shaders/coopmat1/mul_mat.spv.inc"
+};
+static const struct shader to_halves = SHADER("to_halves", to_halves_spirv);
+static const struct shader multiply_shader = SHADER("mma", multiply_spirv);
+
+struct pass pass_to_halves(const struct job *job, uint32_t mma_k)
+{
+    struct pass pass = pass_over_vectors(job, &to_halves);
+    const uint32_t threads = job->args.k > 4096 ? 1024 : job->args.k > 2048 ? 256 : 128;
+    pass.constant[THREADS] = power_of_2_below(MIN(threads, job->gpu->max_threads));
+    pass.constant[AHEAD] = 2;
+    pass.constant[MMA_K] = mma_k;
+    return pass;
+}
+
+static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan)
+{
+    const uint64_t meeting = (uint64_t) mma->n * (plan->own_m + 4) * sizeof(float);
+    const uint64_t detour = mma->a_order ? 0 : (uint64_t) MAX(mma->m, mma->n) * mma->k * 2;
+    return plan->threads / mma->subgroup * (meeting + detour) +
+           (uint64_t) plan->tile_n * COLUMN_BYTES + plan->tile_m * sizeof(int32_t);
+}
+
+enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan)
+{
+    plan_override(job, "mma", &plan);
+    plan.splits = MIN(plan.splits, job->steps);
+    const uint32_t lines = mma->subgroup / 4;
+    const uint32_t step_loads = 4 * plan.own_n / lines;
+    PLAN_NEEDS(job->stored < STORED_PLAIN);
+    PLAN_NEEDS(plan.own_m % mma->m == 0 && BAND_ROWS % plan.own_m == 0 && plan.own_n % mma->n == 0);
+    PLAN_NEEDS(plan.tile_m % plan.own_m == 0 && plan.tile_n % plan.own_n == 0);
+    const uint32_t subgroups_across = plan.tile_m / plan.own_m * (plan.tile_n / plan.own_n);
+    PLAN_NEEDS(plan.threads % (subgroups_across * mma->subgroup) == 0);
+
+    /* The ring of fragments must hold one matrix, and come round with each step. */
+    plan.x_ahead = roundup(MIN(plan.x_ahead, step_loads), mma->n / lines);
+    while (step_loads % plan.x_ahead != 0)
+        plan.x_ahead += mma->n / lines;
+
+    struct pass multiply = {.shader = &multiply_shader,
+                            .constant = {[SUBGROUP] = mma->subgroup,
+                                         [MMA_M] = mma->m,
+                                         [MMA_N] = mma->n,
+                                         [MMA_K] = mma->k,
+                                         [A_ORDER] = mma->a_order}};
+    TRY(pass_over_weights(job, &plan, shared_bytes(mma, &plan), &multiply));
+    return record_staged(job, pass_to_halves(job, mma->k), 2 * STEP_WEIGHTS, multiply);
+}

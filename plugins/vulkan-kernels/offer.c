@@ -1,0 +1,39 @@
+/* What a plugin that uses these kernels checks and offers. */
+#include "kernels.h"
+
+enum qmat_status kernels_probe(const qmat_vk *vk)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
+    VkPhysicalDeviceVulkan11Features has = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+    TRY(qmat_vk_get_features(vk, NULL, &has));
+    if (!has.storageBuffer16BitAccess)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature storageBuffer16BitAccess");
+    if (!(gpu->subgroup_operations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) || gpu->min_subgroup_size < 4)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks shuffles in subgroups of 4 or more");
+    return QMAT_OK;
+}
+
+enum qmat_status kernels_offer(struct qmat_probe *probe, const struct qmat_impl *impl)
+{
+    struct qmat_impl offer = *impl;
+    offer.strictest = QMAT_PRECISION_EXACT;
+    offer.band_rows = BAND_ROWS;
+    offer.band_bytes = tiled_band_bytes;
+    offer.pack = tiled_pack;
+    offer.unpack = tiled_unpack;
+
+    const struct qmat_type_info *type;
+    for (size_t i = 0; (type = qmat_type_at(i)); i++) {
+        /* A later core may know more types. These kernels take any of a family that they know. */
+        const struct qmat_format *format = qmat_format_get(type->type);
+        if (format->family > QMAT_FAMILY_TERNARY || format->scale_kind > QMAT_SCALE_UE4M3)
+            continue;
+        offer.type = type->type;
+        offer.ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID;
+        if (format->family == QMAT_FAMILY_FLOAT)
+            offer.ops |= QMAT_OP_MUL_MAT_PLAIN;
+        TRY(qmat_offer(probe, &offer));
+    }
+    return QMAT_OK;
+}

@@ -1,0 +1,81 @@
+/* The measures of the tiled packing, and its codebooks. */
+#include "tiling.h"
+
+#define TABLE_ZERO 128
+
+static void measure_codes(struct tiling *tiling)
+{
+    const struct qmat_format *format = tiling->format;
+    tiling->code_bits = tiling->low_bits = tiling->row_words = format->code_bits;
+    tiling->zero = (uint32_t) format->zero;
+    switch (format->family) {
+    case QMAT_FAMILY_FLOAT:
+        tiling->code_bits = tiling->low_bits = tiling->row_words = 8 * format->info->block_bytes;
+        break;
+    case QMAT_FAMILY_LINEAR:
+        tiling->low_bits = 1U << (31 - __builtin_clz(format->code_bits));
+        break;
+    case QMAT_FAMILY_LOOKUP:
+        tiling->zero = TABLE_ZERO;
+        tiling->codebook_entries = 256;
+        tiling->codebook_entry_bytes = 4;
+        break;
+    case QMAT_FAMILY_GRID:
+        tiling->zero = TABLE_ZERO;
+        tiling->low_bits = 8;
+        tiling->row_words = UNIT_WEIGHTS / format->grid_width / 4 + (format->sign_bits != 0);
+        tiling->nudges_at = UNIT_WEIGHTS / format->grid_width * (format->code_bits - 8);
+        tiling->codebook_entries = 1U << format->code_bits;
+        tiling->codebook_entry_bytes = format->grid_width;
+        break;
+    case QMAT_FAMILY_TERNARY:
+        tiling->code_bits = tiling->low_bits = tiling->row_words = 2;
+        break;
+    }
+}
+
+struct tiling tiling_of(enum qmat_type type)
+{
+    const struct qmat_format *format = qmat_format_get(type);
+    struct tiling tiling = {.format = format,
+                            .block_units = MAX(format->info->block_weights / UNIT_WEIGHTS, 1)};
+    measure_codes(&tiling);
+
+    const uint32_t groups = format->group_weights ? UNIT_WEIGHTS / format->group_weights : 0;
+    const uint32_t nudges = format->nudge_weights ? UNIT_WEIGHTS / format->nudge_weights : 0;
+    tiling.scales_at = tiling.nudges_at + nudges;
+    tiling.mins_at = tiling.scales_at + groups * format->scale_bits;
+    uint32_t extra_bits = tiling.mins_at + groups * format->min_bits;
+    if (tiling.block_units == 1)
+        extra_bits += 16 * format->halves;
+    else
+        tiling.block_entry_bytes = 4 * format->halves;
+    tiling.extra_bytes = howmany(extra_bits - (format->sign_bits == 7 ? 4 : 0), 8);
+
+    if (format->family == QMAT_FAMILY_TERNARY)
+        tiling.block_entry_bytes += 2 * 4 * TERNARY_WORDS;
+    else
+        tiling.record_bytes = 2 * (4 * tiling.row_words + tiling.extra_bytes);
+    return tiling;
+}
+
+uint64_t tiled_band_bytes(const struct qmat_impl *impl, uint64_t k)
+{
+    const struct tiling tiling = tiling_of(impl->type);
+    const uint64_t units = howmany(k, UNIT_WEIGHTS);
+    const uint64_t pair_bytes =
+        units * tiling.record_bytes + units / tiling.block_units * tiling.block_entry_bytes;
+    /* The exponents come last. Whole cache lines keep the tiles of every band on them. */
+    return roundup(BAND_ROWS / 2 * pair_bytes + BAND_ROWS, 128);
+}
+
+void tiled_codebook(const struct tiling *tiling, uint8_t *bytes)
+{
+    const struct qmat_format *format = tiling->format;
+    for (size_t i = 0; i < (size_t) tiling->codebook_entries * tiling->codebook_entry_bytes; i++) {
+        if (format->family == QMAT_FAMILY_GRID)
+            bytes[i / 4 * 4 + byte_of_weight(i % 4)] = (uint8_t) (format->table[i] + TABLE_ZERO);
+        else
+            bytes[i] = i % 2 ? 0 : (uint8_t) (format->table[i / 4 >> i % 4 * 2 & 15] + TABLE_ZERO);
+    }
+}

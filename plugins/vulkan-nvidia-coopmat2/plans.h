@@ -1,0 +1,9 @@
+/* Which kernel serves an op on an NVIDIA GPU, and with what tiles. */
+#ifndef QMAT_NVIDIA_PLANS_H
+#define QMAT_NVIDIA_PLANS_H
+
+#include "kernels.h"
+
+enum qmat_status record_planned(struct job *job, const struct mma *mma);
+
+#endif

@@ -1,0 +1,76 @@
+/* vulkan-nvidia-coopmat2: every type on the tensor cores of NVIDIA GPUs, from Turing on. */
+#include "plans.h"
+
+#include <stdlib.h>
+
+#define VENDOR_NVIDIA 0x10de
+
+/* Drivers list the extension with any subset of its features, so each is asked for by name. */
+static enum qmat_status request_coopmat2(qmat_vk *vk)
+{
+    VkPhysicalDeviceCooperativeMatrix2FeaturesNV has = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
+    TRY(qmat_vk_get_features(vk, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &has));
+    const struct {
+        VkBool32 present;
+        const char *name;
+    } needs[] = {
+        {has.cooperativeMatrixWorkgroupScope, "cooperativeMatrixWorkgroupScope"},
+        {has.cooperativeMatrixFlexibleDimensions, "cooperativeMatrixFlexibleDimensions"},
+        {has.cooperativeMatrixTensorAddressing, "cooperativeMatrixTensorAddressing"},
+        {has.cooperativeMatrixPerElementOperations, "cooperativeMatrixPerElementOperations"},
+    };
+    for (size_t i = 0; i < COUNT(needs); i++)
+        if (!needs[i].present)
+            return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s", needs[i].name);
+
+    /* Its shaders are SPIR-V 1.6, which states the size of a workgroup in a way that needs this. */
+    VkPhysicalDeviceMaintenance4Features sizes = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES};
+    TRY(qmat_vk_get_features(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &sizes));
+    TRY(mma_request(vk));
+    TRY(qmat_vk_enable(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &sizes, sizeof sizes));
+    return qmat_vk_enable(vk, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &has, sizeof has);
+}
+
+static enum qmat_status request(struct qmat_probe *probe)
+{
+    TRY(request_coopmat2(probe->handle));
+    if (qmat_vk_get_info(probe->handle)->vendor_id != VENDOR_NVIDIA && !probe->forced)
+        return FAIL(QMAT_UNSUPPORTED, "the device is not NVIDIA's");
+    return QMAT_OK;
+}
+
+static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
+{
+    struct job job;
+    TRY(job_begin(&job, list, op));
+    return record_planned(&job, impl->data);
+}
+
+static enum qmat_status probe(struct qmat_probe *probe)
+{
+    struct mma *mma = probe->state = malloc(sizeof *mma);
+    if (!mma)
+        return NO_MEMORY();
+    TRY(mma_discover(probe->handle, mma));
+    return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR,
+                                            .kernels = "tensor-core mul_mat, SIMT mat-vec",
+                                            .data = mma, .record = record));
+}
+
+static struct qmat_plugin plugin = {
+    .size = sizeof plugin,
+    .abi = QMAT_PLUGIN_ABI,
+    .name = "vulkan-nvidia-coopmat2",
+    .settings = kernel_settings,
+    .request = request,
+    .probe = probe,
+    .finish = free,
+};
+
+const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)
+{
+    plugin.runtime = qmat_vk_runtime();
+    return core_abi >= QMAT_PLUGIN_ABI ? &plugin : NULL;
+}

@@ -1,0 +1,42 @@
+#version 460
+// Sorts the vectors of a mul_mat_id into tiles by expert, so that an expert's weights are read once
+// for each tile and not once for each vector. One workgroup does it all.
+//
+// Atomics decide which slot a vector gets, so that differs from run to run. Its result does not:
+// no sum crosses from one slot to another.
+#include "common/prelude.glsl"
+#include "common/scratch.glsl"
+#include "common/vectors.glsl"
+
+shared uint tally[EXPERTS]; // first each expert's count of vectors, then its next free slot
+shared uint tiles_used;
+
+#define SHARE_OUT(i, first, end) for (uint i = first + gl_LocalInvocationID.x; i < end; i += THREADS)
+
+uint bucket_of(uint batch) { return min(expert_of(batch), args.experts - 1); }
+
+void main()
+{
+    const uint batches = args.batch2 * args.batch3;
+    SHARE_OUT(expert, 0, args.experts) tally[expert] = 0;
+    if (gl_LocalInvocationID.x == 0)
+        tiles_used = 0;
+    SHARE_OUT(slot, 0, slot_count()) columns().at[slot].batch = NO_BATCH;
+    barrier();
+
+    SHARE_OUT(batch, 0, batches) atomicAdd(tally[bucket_of(batch)], 1);
+    barrier();
+
+    SHARE_OUT(expert, 0, args.experts) {
+        const uint tiles = CEIL_DIV(tally[expert], TILE_N);
+        const uint first = atomicAdd(tiles_used, tiles);
+        tally[expert] = first * TILE_N;
+        for (uint tile = first; tile < first + tiles; tile++)
+            Matrices(matrices_at()).at[tile] = args.w + expert * args.w_stride2;
+    }
+    memoryBarrierBuffer();
+    barrier();
+
+    SHARE_OUT(tile, tiles_used, args.tiles) Matrices(matrices_at()).at[tile] = 0;
+    SHARE_OUT(batch, 0, batches) columns().at[atomicAdd(tally[bucket_of(batch)], 1)].batch = batch;
+}

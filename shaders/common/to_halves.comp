@@ -1,0 +1,72 @@
+#version 460
+// Turns the vectors of a mul_mat into halves for the tensor cores, a workgroup to a slot. Each
+// vector is scaled by the power of 2 that brings its largest element into range, and zeros follow
+// it up to a whole number of steps. A thread takes eight elements at a time.
+//
+// With MMA_K 0 a slot's halves lie in one row. Otherwise they lie in the order in which
+// coopmat1/mul_mat.comp loads them: by tile, step, eighth of a unit, slot, and unit of the step.
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#include "common/prelude.glsl"
+#include "common/scratch.glsl"
+#include "common/vectors.glsl"
+#include "common/slots.glsl"
+
+// The first AHEAD rounds stay in registers while the peak is found. The rest is read twice.
+vec4 kept[AHEAD][2];
+shared uint peaks[THREADS];
+
+vec4 quad_at(uint64_t x, uint quad) { return read_quad(load_quad(x, quad), quad); }
+
+uint peak_of_workgroup(uint peak)
+{
+    peak = subgroupMax(peak);
+    if (subgroupElect())
+        peaks[gl_SubgroupID] = peak;
+    barrier();
+    for (uint i = gl_SubgroupInvocationID; i < gl_NumSubgroups; i += gl_SubgroupSize)
+        peak = max(peak, peaks[i]);
+    return subgroupMax(peak);
+}
+
+void store_eight(uint slot, uint eight, vec4 low, vec4 high)
+{
+    const uint steps = step_count();
+    const uint step = eight / 16;
+    const uint64_t index =
+        MMA_K == 0 ? uint64_t(slot) * steps * 16 + eight
+                   : ((uint64_t(slot / TILE_N) * steps + step) * 4 + eight % 4) * (4 * TILE_N) +
+                         slot % TILE_N * 4 + eight / 4 % 4;
+    if (step < steps)
+        OutWords4(vectors_at() + index * 16).at[0] =
+            uvec4(packFloat2x16(f16vec2(low.xy)), packFloat2x16(f16vec2(low.zw)),
+                  packFloat2x16(f16vec2(high.xy)), packFloat2x16(f16vec2(high.zw)));
+}
+
+void main()
+{
+    const uint slot = workgroup();
+    if (slot >= slot_count())
+        return;
+    const Source source = source_of_slot(slot);
+    if (!source.present) {
+        describe_slot(slot, source, 0);
+        return;
+    }
+    const uint64_t x = x_address(source.batch, source.column);
+    const uint own = gl_LocalInvocationID.x;
+    const uint eights = step_count() * 16;
+
+    uint peak = 0;
+    EACH(round, AHEAD) EACH(i, 2) kept[round][i] = quad_at(x, 2 * (round * THREADS + own) + i);
+    EACH(round, AHEAD) EACH(i, 2) peak = max(peak, peak_bits(kept[round][i]));
+    for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
+        EACH(i, 2) peak = max(peak, peak_bits(quad_at(x, 2 * eight + i)));
+
+    const int exponent = excess_exponent(peak_of_workgroup(peak), HALF_HEADROOM);
+    const float scale = power_of_2(-exponent);
+    EACH(round, AHEAD) store_eight(slot, round * THREADS + own, kept[round][0] * scale, kept[round][1] * scale);
+    for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
+        store_eight(slot, eight, quad_at(x, 2 * eight) * scale, quad_at(x, 2 * eight + 1) * scale);
+    describe_slot(slot, source, exponent);
+}

@@ -1,0 +1,82 @@
+// Where the op keeps its vectors and matrices. A vector is named by its batch and its column.
+#extension GL_KHR_shader_subgroup_shuffle : require
+
+uvec2 batch_indices(uint batch)
+{
+    return BATCH == BATCH_NONE ? uvec2(0) : uvec2(batch % args.batch2, batch / args.batch2);
+}
+
+uint expert_of(uint batch)
+{
+    const uvec2 at = batch_indices(batch);
+    return Words(args.ids + at.y * args.w_stride3).at[at.x];
+}
+
+// True where the result is zeros, because the expert does not exist.
+bool lacks_matrix(uint batch) { return BATCH == BATCH_EXPERTS && expert_of(batch) >= args.experts; }
+
+uint64_t matrix_address(uint batch)
+{
+    if (BATCH == BATCH_NONE)
+        return args.w;
+    if (BATCH == BATCH_EXPERTS)
+        return args.w + min(expert_of(batch), args.experts - 1) * args.w_stride2;
+    const uvec2 at = batch_indices(batch);
+    return args.w + at.x / args.repeat2 * args.w_stride2 + at.y / args.repeat3 * args.w_stride3;
+}
+
+uint64_t x_address(uint batch, uint column)
+{
+    uvec2 at = batch_indices(batch);
+    if (BATCH == BATCH_EXPERTS)
+        at.x %= args.repeat2;
+    return args.x + (uint64_t(column) * args.x_stride[0] + uint64_t(at.x) * args.x_stride[1] +
+                     uint64_t(at.y) * args.x_stride[2]) * (X_HALF != 0 ? 2 : 4);
+}
+
+uint64_t y_address(uint batch, uint column)
+{
+    const uvec2 at = batch_indices(batch);
+    return args.y + (uint64_t(column) * args.y_stride[0] + uint64_t(at.x) * args.y_stride[1] +
+                     uint64_t(at.y) * args.y_stride[2]) * 4;
+}
+
+// Loading and reading are apart, and loads have no branch, so that many can be in flight. A load
+// past the end repeats the last element, and reads as zero.
+uvec4 load_quad(uint64_t x, uint quad)
+{
+    if (X_ALIGNED != 0) {
+        const uint inside = min(quad, args.k / 4 - 1);
+        return X_HALF != 0 ? uvec4(Words2(x).at[inside], 0, 0) : Words4(x).at[inside];
+    }
+    uvec4 bits;
+    EACH(i, 4) {
+        const uint inside = min(4 * quad + i, args.k - 1);
+        if (X_HALF != 0)
+            bits[i] = uint(Shorts(x).at[inside]);
+        else
+            bits[i] = Words(x).at[inside];
+    }
+    return bits;
+}
+
+vec4 read_quad(uvec4 bits, uint quad)
+{
+    if (X_HALF != 0 && X_ALIGNED == 0)
+        bits.xy = bits.xz | bits.yw << 16;
+    const vec4 x = X_HALF != 0 ? vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y))
+                               : uintBitsToFloat(bits);
+    const uvec4 index = 4 * quad + (X_ALIGNED != 0 ? uvec4(0) : uvec4(0, 1, 2, 3));
+    return mix(vec4(0), x, lessThan(index, uvec4(args.k)));
+}
+
+// The bits of the largest magnitude. As integers they order NaN above all else, where max() on
+// floats would drop it.
+uint peak_bits(vec4 x)
+{
+    const uvec4 bits = floatBitsToUint(x) & 0x7fffffffu;
+    return max(max(bits.x, bits.y), max(bits.z, bits.w));
+}
+
+// Dividing by 2 to this power brings that magnitude below 2^headroom.
+int excess_exponent(uint peak, int headroom) { return max(int(peak >> 23) - 126 - headroom, -126); }

@@ -1,0 +1,199 @@
+#version 460
+// TILE_M rows times TILE_N vectors on subgroup-scope cooperative matrices, with no shared memory
+// and no barrier in the main loop.
+//
+// A subgroup takes OWN_M rows by OWN_N vectors. Each lane loads whole records, so four lanes hold a
+// step of two rows, and decodes them in registers straight into A. The activations come from
+// to_halves.comp in the same order. Subgroups that share rows and vectors take the steps of k in
+// turn, and meet in shared memory at the end, in a fixed order.
+//
+// Weights are loaded AHEAD steps before their use. With AHEAD 0 each piece is loaded when the
+// registers of the last one fall free, for tiles whose sums leave little room. Activations are
+// loaded X_AHEAD fragments before their use.
+#include "common/prelude.glsl"
+#include "common/scratch.glsl"
+#include "coopmat1/fragments.glsl"
+
+const uint MATRICES_M = AT_LEAST_1(OWN_M / MMA_M), MATRICES_N = AT_LEAST_1(OWN_N / MMA_N);
+const uint GROUPS_M = AT_LEAST_1(TILE_M / OWN_M), GROUPS_N = AT_LEAST_1(TILE_N / OWN_N);
+const uint GROUPS_K = AT_LEAST_1(SUBGROUPS / GROUPS_M / GROUPS_N);
+const uint RECORDS = AT_LEAST_1(MATRICES_M * A_LINES / 2); // of a lane, in one step
+const uint RINGS = AT_LEAST_1(AHEAD);
+const uint HELD = (RINGS + 1) * RECORDS; // the first RECORDS are being multiplied
+#define USES_HALVES
+#include "format/decode.glsl"
+#include "format/halves.glsl"
+
+// A lane takes eight weights of each row at a time: a quarter of a step, and 16 bytes of B.
+const uint QUARTER_MMAS = AT_LEAST_1(4 / LINE_PAIRS);
+const uint QUARTER_LOADS = MATRICES_N * B_LINES;
+const uint STEP_LOADS = 4 * QUARTER_LOADS;
+const bool NEEDS_SCALING = FAMILY != FAMILY_FLOAT || CODE_BITS == 32 || BRAIN_FLOAT != 0;
+
+const uint PADDED_M = OWN_M + 4; // spreads the columns over the banks
+shared float meeting[SUBGROUPS * MMA_N * PADDED_M];
+shared Column tile_columns[TILE_N];
+shared int tile_exponents[TILE_M];
+
+Rows rows[RECORDS];
+vec2 row_scales[RECORDS];
+uint64_t x_start;
+uvec4 x_ring[X_AHEAD];
+MatrixC sums[MATRICES_M * MATRICES_N];
+
+struct HalfGroup {
+    f16vec2 scale, offset;
+    float centre;
+};
+HalfGroup groups[RECORDS][2];
+
+void prepare_groups(uint which)
+{
+    EACH(r, RECORDS) EACH(row, 2) {
+        const Group group = centred(group_of(r, row, which, block_halves(r, row) * row_scales[r][row]));
+        groups[r][row] = HalfGroup(f16vec2(group.scale), f16vec2(group.offset), group.centre);
+    }
+}
+
+f16vec2 weight_pair(uint record, uint row, uint pair)
+{
+    if (!NEEDS_SCALING)
+        return unpackFloat2x16(row_word(record, row, pair));
+    if (FAMILY == FAMILY_FLOAT)
+        return f16vec2(float_pair(record, row, pair) * row_scales[record][row]);
+    const HalfGroup group = groups[record][row];
+    const f16vec2 codes = code_pair(record, row, pair, group.centre);
+    return HAS_OFFSET ? fma(codes, group.scale, group.offset) : codes * group.scale;
+}
+
+// The quarter after which a piece of the next record is loaded, with AHEAD 0. Low bits are used in
+// order, so their pieces can wait until they are spent. The rest gets half a step to arrive.
+uint reload_quarter(uint piece)
+{
+    const uint words = FAMILY == FAMILY_GRID || FAMILY == FAMILY_TERNARY ? 0 : LOW_BITS;
+    return words >= 4 && 2 * piece < words ? (8 * (piece + 1) - 1) / words : 1;
+}
+
+void fetch(uint ring, uint step)
+{
+    EACH(r, RECORDS) fetch_record((ring + 1) * RECORDS + r, rows[r], step, gl_SubgroupInvocationID % 4);
+}
+
+void fetch_spent(uint quarter, uint step)
+{
+    EACH(r, RECORDS) EACH(piece, PIECES) if (reload_quarter(piece) == quarter)
+        fetch_piece(RECORDS + r, piece, rows[r], place_of(rows[r], step, gl_SubgroupInvocationID % 4));
+}
+
+// Load i of a step. From STEP_LOADS on, it is one of the subgroup's next step.
+uvec4 load_x(uint step, uint i)
+{
+    const uint inside = min(step + i / STEP_LOADS * GROUPS_K, step_count() - 1);
+    const uint quarter = i % STEP_LOADS / QUARTER_LOADS;
+    return Words4(x_start + uint64_t(inside) * (TILE_N * STEP_WEIGHTS * 2))
+        .at[(quarter * TILE_N + i % QUARTER_LOADS * LINES) * 4];
+}
+
+void multiply_quarter(uint step, uint quarter)
+{
+    MatrixA a[QUARTER_MMAS * MATRICES_M];
+    EACH(j, QUARTER_MMAS) EACH(m, MATRICES_M) {
+        EACH(line, A_LINES) EACH(i, LINE_PAIRS)
+            fragment[line * LINE_PAIRS + i] =
+                weight_pair((m * A_LINES + line) / 2, line % 2, 4 * quarter + j * LINE_PAIRS + i);
+        a[j * MATRICES_M + m] = fragment_as_a();
+    }
+    if (AHEAD == 0)
+        fetch_spent(quarter, step + GROUPS_K);
+
+    EACH(n, MATRICES_N) {
+        const uint first = quarter * QUARTER_LOADS + n * B_LINES;
+        EACH(j, QUARTER_MMAS) {
+            EACH(line, B_LINES) EACH(i, LINE_PAIRS)
+                fragment[line * LINE_PAIRS + i] =
+                    unpackFloat2x16(x_ring[(first + line) % X_AHEAD][j * LINE_PAIRS + i]);
+            const MatrixB b = fragment_as_b();
+            EACH(m, MATRICES_M)
+                sums[n * MATRICES_M + m] = coopMatMulAdd(a[j * MATRICES_M + m], b, sums[n * MATRICES_M + m]);
+        }
+        EACH(line, B_LINES) x_ring[(first + line) % X_AHEAD] = load_x(step, first + line + X_AHEAD);
+    }
+}
+
+void multiply_step(uint ring, uint step)
+{
+    EACH(r, RECORDS) copy_record(r, (ring + 1) * RECORDS + r);
+    if (AHEAD != 0)
+        fetch(ring, step + AHEAD * GROUPS_K);
+    EACH(quarter, 4) {
+        if (FAMILY != FAMILY_FLOAT && 8 * quarter % GROUP_WEIGHTS == 0)
+            prepare_groups(quarter / 2);
+        multiply_quarter(step, quarter);
+    }
+}
+
+// MMA_N vectors of each subgroup at a time, so that little shared memory is needed.
+void store_sums(uint first_row)
+{
+    EACH(n, MATRICES_N) {
+        if (n > 0)
+            barrier();
+        EACH(m, MATRICES_M)
+            coopMatStore(sums[n * MATRICES_M + m], meeting, gl_SubgroupID * MMA_N * PADDED_M + m * MMA_M,
+                         PADDED_M, gl_CooperativeMatrixLayoutColumnMajor);
+        barrier();
+        [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < TILE_M * GROUPS_N * MMA_N; i += THREADS) {
+            const uint row = i % TILE_M, column = i / TILE_M % MMA_N, group_n = i / TILE_M / MMA_N;
+            // The two rows of a record lie LINES apart in the matrix.
+            const uint pair = row % OWN_M / 2;
+            const uint line = pair % LINES + LINES * (pair / LINES * 2 + row % 2);
+            float sum = 0;
+            EACH(group_k, GROUPS_K) {
+                const uint subgroup = (group_k * GROUPS_N + group_n) * GROUPS_M + row / OWN_M;
+                sum += meeting[(subgroup * MMA_N + column) * PADDED_M + line];
+            }
+            store_result(tile_columns[group_n * OWN_N + n * MMA_N + column], first_row + row, sum,
+                         tile_exponents[row]);
+        }
+    }
+}
+
+int scaling_exponent(uint64_t matrix, uint row)
+{
+    return NEEDS_SCALING ? row_exponent(matrix, row) - HALF_HEADROOM : 0;
+}
+
+void main()
+{
+    const Share share = share_of_workgroup();
+    if (share.first_row >= args.m)
+        return;
+    const uint64_t matrix = matrix_of_tile(share.tile);
+    if (matrix == 0)
+        return;
+
+    const uint lane = gl_SubgroupInvocationID;
+    const uint own_row = share.first_row + gl_SubgroupID % GROUPS_M * OWN_M;
+    const uint own_column = gl_SubgroupID / GROUPS_M % GROUPS_N * OWN_N;
+    const uint first = step_count() * share.split / SPLITS + gl_SubgroupID / (GROUPS_M * GROUPS_N);
+    const uint end = step_count() * (share.split + 1) / SPLITS;
+
+    EACH(r, RECORDS) rows[r] = rows_at(matrix, own_row, 2 * (r * LINES + lane / 4));
+    EACH(ring, RINGS) fetch(ring, first + ring * GROUPS_K);
+    x_start = vectors_at() + uint64_t(share.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
+              (4 * own_column + lane) * 16;
+    EACH(i, X_AHEAD) x_ring[i] = load_x(first, i);
+    EACH(r, RECORDS) EACH(row, 2)
+        row_scales[r][row] = power_of_2(-scaling_exponent(matrix, own_row + 2 * (r * LINES + lane / 4) + row));
+    for (uint i = gl_LocalInvocationID.x; i < TILE_N; i += THREADS)
+        tile_columns[i] = column_of_split(share.tile * TILE_N + i, share.split);
+    for (uint i = gl_LocalInvocationID.x; i < TILE_M; i += THREADS)
+        tile_exponents[i] = scaling_exponent(matrix, share.first_row + i);
+    load_codebook();
+
+    EACH(i, MATRICES_M * MATRICES_N) sums[i] = MatrixC(0);
+    [[dont_unroll]] for (uint step = first; step < end; step += RINGS * GROUPS_K)
+        EACH(ring, RINGS) if (ring == 0 || step + ring * GROUPS_K < end)
+            multiply_step(ring, step + ring * GROUPS_K);
+    store_sums(share.first_row);
+}

@@ -1,0 +1,123 @@
+// From a record in registers to numbers, for every family of formats. All indices are constants
+// once the loops are unrolled, so each function shrinks to a few instructions for one format.
+//
+// A quad is four consecutive weights. Its codes fill the bytes of a word in the order 0, 2, 1, 3,
+// so that one mask gives weights 0 and 1 as two 16-bit lanes, and a shift more gives 2 and 3.
+#include "format/records.glsl"
+#include "format/codebook.glsl"
+
+const uint EVERY_BYTE = 0x01010101u;
+const uint HIGH_BITS = CODE_BITS - LOW_BITS;
+const bool HAS_OFFSET = HALVES == 2;
+
+uint bits_of(uint word, uint at, uint count) { return word >> at & ((1u << count) - 1); }
+
+// The small fields of a row. A word of 7-bit signs has room for the first four bits.
+uint extra_bits(uint record, uint row)
+{
+    const uint first = 2 * ROW_WORDS + row * EXTRA_BYTES / 4;
+    uint bits = EXTRA_BYTES == 0 ? 0 : WORD(record, first) >> row * EXTRA_BYTES % 4 * 8;
+    if (EXTRA_BYTES == 3 && row == 1)
+        bits |= WORD(record, first + 1) << 8;
+    return SIGN_BITS == 7 ? bits << 4 | row_word(record, row, ROW_WORDS - 1) >> 28 : bits;
+}
+
+// One bit in each byte, set where the weight is negative. Eight weights have their signs four bits
+// apart in the word, so three shifts find the parity of all four eights at once.
+uint quad_signs(uint record, uint row, uint quad)
+{
+    uint signs = row_word(record, row, ROW_WORDS - 1);
+    if (SIGN_BITS == 7) {
+        uint parity = signs ^ signs << 16;
+        parity ^= parity << 8;
+        signs ^= (parity ^ parity << 4) & 0xf0000000u;
+    }
+    return signs >> (quad % 2 * 4 + quad / 2) & EVERY_BYTE;
+}
+
+uint code_byte(uint record, uint row, uint i) { return bits_of(row_word(record, row, i / 4), i % 4 * 8, 8); }
+
+uint grid_quad(uint record, uint row, uint quad)
+{
+    const uint i = WIDE_ENTRIES ? quad / 2 : quad;
+    const uint index =
+        code_byte(record, row, i) | bits_of(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS) << 8;
+    uint bytes = WIDE_ENTRIES ? wide_entry(index)[quad % 2] : narrow_entry(index);
+    if (SIGN_BITS != 0) {
+        const uint signs = quad_signs(record, row, quad);
+        bytes = (bytes ^ signs * 0xff) + signs;
+    }
+    if (NUDGE_WEIGHTS != 0) {
+        const uint at = NUDGES_AT + 4 * quad / AT_LEAST_1(NUDGE_WEIGHTS);
+        bytes += bits_of(extra_bits(record, row), at, 1) != 0 ? 0 - EVERY_BYTE : EVERY_BYTE;
+    }
+    return bytes;
+}
+
+uint plane_quad(uint record, uint row, uint first_word, uint bits, uint quad)
+{
+    const uint word = row_word(record, row, first_word + quad * bits / 8);
+    return word >> quad * bits % 8 & ((1u << bits) - 1) * EVERY_BYTE;
+}
+
+// The values of a quad, each plus ZERO.
+uint quad_codes(uint record, uint row, uint quad)
+{
+    if (FAMILY == FAMILY_GRID)
+        return grid_quad(record, row, quad);
+    if (FAMILY == FAMILY_LOOKUP)
+        return narrow_entry(code_byte(record, row, 2 * quad)) |
+               narrow_entry(code_byte(record, row, 2 * quad + 1)) << 8;
+    const uint low = plane_quad(record, row, 0, LOW_BITS, quad);
+    return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad) << LOW_BITS;
+}
+
+// Weights 2 * pair and the next, of a float format.
+vec2 float_pair(uint record, uint row, uint pair)
+{
+    if (CODE_BITS == 32)
+        return uintBitsToFloat(uvec2(row_word(record, row, 2 * pair), row_word(record, row, 2 * pair + 1)));
+    const uint word = row_word(record, row, pair);
+    return BRAIN_FLOAT != 0 ? uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u)) : unpackHalf2x16(word);
+}
+
+// A row's d and dmin.
+vec2 block_halves(uint record, uint row)
+{
+    if (HALVES == 0)
+        return vec2(1, 0);
+    if (BLOCK_UNITS == 1)
+        return unpackHalf2x16(extra_bits(record, row));
+    return vec2(unpackHalf2x16(WORD(record, BLOCK_WORD))[row],
+                HAS_OFFSET ? unpackHalf2x16(WORD(record, BLOCK_WORD + 1))[row] : 0);
+}
+
+// weight = scale * (code - centre) + offset
+struct Group {
+    float scale, offset, centre;
+};
+
+const uint SCALE_E8M0 = 1, SCALE_UE4M3 = 2;
+
+float scale_factor(uint field)
+{
+    const float step = uintBitsToFloat(SCALE_STEP);
+    if (SCALE_KIND == SCALE_E8M0)
+        return field == 255 ? 2 * (power_of_2(127) * step) : uintBitsToFloat(field << 23) * step;
+    if (SCALE_KIND == SCALE_UE4M3)
+        return field == 0x7f ? 0 : unpackHalf2x16((field & 0x7f) << 7).x * (256 * step);
+    return fma(float(field), step, uintBitsToFloat(SCALE_BASE));
+}
+
+// Of the first or the second 16 weights of a row's unit, given its block_halves().
+Group group_of(uint record, uint row, uint which, vec2 halves)
+{
+    const uint i = GROUP_WEIGHTS == 16 ? which : 0;
+    const uint extra = extra_bits(record, row);
+    Group group = Group(halves.x, HAS_OFFSET ? halves.y : 0, float(ZERO));
+    if (SCALE_BITS != 0)
+        group.scale *= scale_factor(bits_of(extra, SCALES_AT + i * SCALE_BITS, SCALE_BITS));
+    if (MIN_BITS != 0)
+        group.offset *= -float(bits_of(extra, MINS_AT + i * MIN_BITS, MIN_BITS));
+    return group;
+}

@@ -1,0 +1,100 @@
+/* What the shaders and the C code that launches them agree on. Both languages include this file. */
+#ifndef QMAT_SHADERS_INTERFACE_H
+#define QMAT_SHADERS_INTERFACE_H
+
+/* The push constants of every kernel. */
+struct Arguments {
+    uint64_t w, x, y, ids; /* device addresses */
+    uint64_t codebook, scratch;
+    uint64_t w_stride2; /* in bytes */
+    uint64_t w_stride3; /* likewise; with BATCH_EXPERTS, between rows of ids */
+    uint32_t w_stride1; /* likewise, between bands, or between rows of a plain tensor */
+    uint32_t m, n, k;
+    uint32_t x_stride[3], y_stride[3]; /* in elements */
+    uint32_t batch2, batch3;
+    uint32_t repeat2, repeat3; /* batches that share a matrix */
+    uint32_t experts;
+    uint32_t tiles; /* groups of up to TILE_N vectors that share a matrix */
+};
+
+/* mul_mat_id is a batch of single vectors: batch2 is the experts used, batch3 the tokens, and
+ * repeat2 the vectors of x for each token. */
+#define BATCH_NONE 0
+#define BATCH_STRIDED 1
+#define BATCH_EXPERTS 2
+
+/* How the weights lie in memory. */
+#define STORED_TILED 0
+#define STORED_WHOLE_STEPS 1 /* tiled, and k is a multiple of STEP_WEIGHTS */
+#define STORED_PLAIN 2
+#define STORED_PLAIN_ALIGNED 3 /* rows start and end at multiples of 16 bytes */
+
+/* What the SIMT kernels multiply. */
+#define ARITHMETIC_F32 0
+#define ARITHMETIC_F16 1
+#define ARITHMETIC_INT8 2
+
+/* The tiled packing: see format/records.glsl. */
+#define UNIT_WEIGHTS 32
+#define STEP_WEIGHTS 128
+#define PANEL_ROWS 16
+#define BAND_ROWS 64
+#define TERNARY_WORDS 13
+#define HALF_HEADROOM 14 /* scaled for the tensor cores, magnitudes are below 2^14 */
+
+/* For each slot in scratch memory: see common/scratch.glsl. */
+#define COLUMN_BYTES 16
+
+/* Specialisation constants. A kernel ignores those that do not concern it. */
+#define FOR_EACH_CONSTANT(X)                                                                       \
+    X(0, THREADS)                                                                                  \
+    /* The op */                                                                                   \
+    X(1, BATCH)                                                                                    \
+    X(2, STORED)                                                                                   \
+    X(3, X_HALF)    /* x is f16 */                                                                 \
+    X(4, X_ALIGNED) /* x can be read four elements at a time */                                    \
+    /* The format, as in struct qmat_format */                                                     \
+    X(5, FAMILY)                                                                                   \
+    X(6, BRAIN_FLOAT)                                                                              \
+    X(7, CODE_BITS)                                                                                \
+    X(8, ZERO)                                                                                     \
+    X(9, GRID_WIDTH)                                                                               \
+    X(10, SIGN_BITS)                                                                               \
+    X(11, NUDGE_WEIGHTS)                                                                           \
+    X(12, GROUP_WEIGHTS)                                                                           \
+    X(13, SCALE_KIND)                                                                              \
+    X(14, SCALE_BITS)                                                                              \
+    X(15, SCALE_STEP) /* the bits of a float */                                                    \
+    X(16, SCALE_BASE) /* likewise */                                                               \
+    X(17, HALVES)                                                                                  \
+    X(18, MIN_BITS)                                                                                \
+    /* Its records, as in struct tiling */                                                         \
+    X(19, LOW_BITS)                                                                                \
+    X(20, ROW_WORDS)                                                                               \
+    X(21, EXTRA_BYTES)                                                                             \
+    X(22, NUDGES_AT)                                                                               \
+    X(23, SCALES_AT)                                                                               \
+    X(24, MINS_AT)                                                                                 \
+    X(25, BLOCK_UNITS)                                                                             \
+    X(26, BLOCK_ENTRY_BYTES)                                                                       \
+    X(27, CODEBOOK_ENTRIES)                                                                        \
+    X(28, CODEBOOK_COPIES) /* in shared memory; with 0 it is read from global memory */            \
+    /* Who computes what; each kernel says how it reads these */                                   \
+    X(29, TILE_M)                                                                                  \
+    X(30, TILE_N)                                                                                  \
+    X(31, OWN_M)                                                                                   \
+    X(32, OWN_N)                                                                                   \
+    X(33, SPLITS) /* workgroups along k */                                                         \
+    X(34, AHEAD)                                                                                   \
+    X(35, X_AHEAD)                                                                                 \
+    X(36, STAGE_UNITS)                                                                             \
+    X(37, WARP_M)                                                                                  \
+    X(38, SCALE_CACHE)                                                                             \
+    X(39, SUBGROUP) /* its size, or 0 if that is not fixed */                                      \
+    X(40, MMA_M)                                                                                   \
+    X(41, MMA_N)                                                                                   \
+    X(42, MMA_K)                                                                                   \
+    X(43, A_ORDER)                                                                                 \
+    X(44, EXPERTS) /* room for this many */
+
+#endif

@@ -1,0 +1,42 @@
+# Each shader becomes a list of SPIR-V words, for a C file to include. Formats and tile sizes are
+# specialisation constants, so there is a variant only where a device may lack a capability.
+SHADER_INCLUDES = \
+	shaders/interface.h shaders/common/prelude.glsl shaders/common/scratch.glsl \
+	shaders/common/slots.glsl shaders/common/vectors.glsl shaders/coopmat1/fragments.glsl \
+	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
+	shaders/format/records.glsl shaders/simt/arithmetic.glsl shaders/simt/weight_words.glsl
+EXTRA_DIST += $(SHADER_INCLUDES) \
+	shaders/common/join_splits.comp shaders/common/route.comp shaders/common/to_halves.comp \
+	shaders/coopmat1/lane_order.comp shaders/coopmat1/mul_mat.comp shaders/coopmat2/mul_mat.comp \
+	shaders/simt/encode.comp shaders/simt/mat_vec.comp shaders/simt/mul_mat.comp
+
+SPIRV =
+if HAVE_VULKAN
+SPIRV += shaders/common/join_splits.spv.inc shaders/common/route.spv.inc \
+	shaders/simt/encode.f32.inc shaders/simt/mat_vec.f32.inc shaders/simt/mul_mat.f32.inc \
+	shaders/simt/encode.f16.inc shaders/simt/mat_vec.f16.inc shaders/simt/mul_mat.f16.inc
+if GLSLC_INTEGER_DOT
+SPIRV += shaders/simt/encode.int8.inc shaders/simt/mat_vec.int8.inc shaders/simt/mul_mat.int8.inc
+endif
+endif
+if HAVE_COOPMAT
+SPIRV += shaders/common/to_halves.spv.inc shaders/coopmat1/lane_order.spv.inc \
+	shaders/coopmat1/mul_mat.spv.inc shaders/coopmat2/mul_mat.spv16.inc
+endif
+BUILT_SOURCES += $(SPIRV)
+CLEANFILES += $(SPIRV)
+$(SPIRV): $(SHADER_INCLUDES)
+
+COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@
+
+SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc
+.comp.spv.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.2 $<
+.comp.spv16.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.3 $<
+.comp.f32.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_F32 $<
+.comp.f16.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_F16 $<
+.comp.int8.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_INT8 $<

@@ -1,0 +1,56 @@
+/* A plugin for tests, which runs the subgroup-scope tensor-core kernel on any device that has
+ * VK_KHR_cooperative_matrix. vulkan-nvidia-coopmat2 runs the same kernel, but declines lavapipe. */
+#include "kernels.h"
+
+#include <stdlib.h>
+
+static enum qmat_status request(struct qmat_probe *probe)
+{
+    return mma_request(probe->handle);
+}
+
+/* Tiles that compile quickly, and still have subgroups along both m and k. */
+static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
+{
+    const struct mma *mma = impl->data;
+    struct job job;
+    TRY(job_begin(&job, list, op));
+    if (op->precision == QMAT_PRECISION_EXACT || op->kind == QMAT_OP_MUL_MAT_PLAIN)
+        return record_mat_vec(
+            &job, plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16, .ahead = 1}));
+    return record_mma(&job, mma,
+                      (struct plan){.threads = 4 * mma->subgroup,
+                                    .tile_m = 32,
+                                    .own_m = 16,
+                                    .tile_n = mma->n,
+                                    .own_n = mma->n,
+                                    .splits = 1,
+                                    .x_ahead = 4,
+                                    .codebook_copies = 1});
+}
+
+static enum qmat_status probe(struct qmat_probe *probe)
+{
+    struct mma *mma = probe->state = malloc(sizeof *mma);
+    if (!mma)
+        return NO_MEMORY();
+    TRY(mma_discover(probe->handle, mma));
+    return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = 1, .kernels = "coopmat1 mul_mat",
+                                            .data = mma, .record = record));
+}
+
+static struct qmat_plugin plugin = {
+    .size = sizeof plugin,
+    .abi = QMAT_PLUGIN_ABI,
+    .name = "test-coopmat1",
+    .settings = kernel_settings,
+    .request = request,
+    .probe = probe,
+    .finish = free,
+};
+
+const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)
+{
+    plugin.runtime = qmat_vk_runtime();
+    return core_abi >= QMAT_PLUGIN_ABI ? &plugin : NULL;
+}
