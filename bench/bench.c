@@ -24,10 +24,12 @@ bool bench_wants(const struct bench *bench, enum qmat_type type)
 struct matrices bench_matrices(const struct bench *bench, enum qmat_type type, uint64_t m,
                                uint64_t k, uint64_t count)
 {
+    /* Whole tiles, as at full size: on lavapipe, ggml gets ragged edges wrong. */
     uint64_t short_k = roundup(howmany(k, bench->shrink), QMAT_SPAN);
+    uint64_t short_m = roundup(howmany(m, bench->shrink), 64);
     return (struct matrices){
         .type = type,
-        .shape = {MIN(k, short_k), howmany(m, bench->shrink), count, 1},
+        .shape = {MIN(k, short_k), MIN(m, short_m), count, 1},
     };
 }
 

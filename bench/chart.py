@@ -24,7 +24,7 @@ def draw_bars(axes: Axes, title: str, groups: dict[str, list[Row]]) -> None:
     bars = axes.bar([x + BAR / 2 for x in places], ours, BAR, color=OURS, label="qmat")
     axes.hlines(floors, places, [x + BAR for x in places], FLOOR, lw=1, label="hardware floor")
     ratios = [f"{peer / us:.1f}×" for us, peer in zip(ours, theirs, strict=True)]
-    axes.bar_label(bars, ratios, color=OURS, fontsize=7, padding=1)
+    axes.bar_label(bars, ratios, color=OURS, fontsize=6, padding=1)
     axes.set_xticks(places, list(groups), fontsize=7)
     axes.set_title(title, loc="left", fontsize=10)
     axes.set_ylabel("µs (less is better)")
