@@ -38,7 +38,7 @@ def test_thorough_reaches_other_types():
 @cases(
     {
         "skips-last-tile": ("skips-last-tile", "many-vectors", "should be"),
-        "sums-in-f16": ("sums-in-f16", "sum-overflow", "should be 76800"),
+        "sums-in-f16": ("sums-in-f16", "sum-overflow", "should be 201600"),
         "writes-past-end": ("writes-past-end", "rows", "wrote outside the result"),
     }
 )

@@ -99,13 +99,27 @@ static bool applies(const struct plan *plan, const struct check_case *row, enum 
 {
     if (row->exact_only && !list_has(&plan->precisions, QMAT_PRECISION_EXACT))
         return false;
-    if (row->scope == FLOAT_TYPES)
+    if (row->scope == ONE_FLOAT && !plan->thorough)
+        return type == QMAT_TYPE_F16;
+    if (row->scope == FLOAT_TYPES || row->scope == ONE_FLOAT)
         return type_is_float(type);
     if (row->scope == EVERY_TYPE || plan->thorough)
         return true;
     if (row->scope == TWO_TYPES)
-        return type == QMAT_TYPE_F32 || type == QMAT_TYPE_Q8_0;
+        return type == QMAT_TYPE_F16 || type == QMAT_TYPE_Q8_0;
     return stands_for_family(type);
+}
+
+static const uint64_t *batch_sizes(const struct plan *plan, const struct test *test)
+{
+    static const uint64_t all[] = {1, 2, 8, 9, 33, 0};
+    static const uint64_t some[] = {1, 8, 33, 0};
+    static const uint64_t few[] = {1, 33, 0};
+    if (plan->thorough)
+        return all;
+    if (test->row->scope == EVERY_TYPE)
+        return stands_for_family(test->type) ? all : few;
+    return test->row->scope == EACH_FAMILY || test->row->scope == FLOAT_TYPES ? few : some;
 }
 
 static bool matches(const char *pattern, const struct subject *subject,
@@ -199,7 +213,7 @@ static int run_plan(const struct plan *plan, const struct host *host)
             .device = host->device,
             .type = test->type,
             .precisions = plan->precisions,
-            .all_batch_sizes = plan->thorough || stands_for_family(test->type),
+            .batch_sizes = batch_sizes(plan, test),
         };
         (test->row->run ? test->row->run : trial_check)(&check, &test->row->trial);
         report(test, i + 1, &check);

@@ -7,12 +7,13 @@
 #include "trial.h"
 
 /* Every kernel variant is a pipeline to compile, so what does not depend on the format runs on few
- * types. --thorough widens the first three to every type. */
+ * types. --thorough widens the first three to every type, and the last to every float type. */
 enum scope {
+    EVERY_TYPE,
     EACH_FAMILY, /* the floats, and a type or two of each family */
-    TWO_TYPES,   /* one float and one quantized: for large data */
-    EVERY_TYPE,  /* with fewer batch sizes outside EACH_FAMILY */
+    TWO_TYPES,   /* f16 and q8_0 */
     FLOAT_TYPES,
+    ONE_FLOAT, /* f16 */
 };
 
 /* The state of one test. */
@@ -20,8 +21,8 @@ struct check {
     qmat_device *device;
     enum qmat_type type;
     struct list precisions;
-    bool all_batch_sizes;
-    char *plugins; /* those that served, separated by commas */
+    const uint64_t *batch_sizes; /* for a trial that names none; ends with 0 */
+    char *plugins;               /* those that served, separated by commas */
     char **faults;
     size_t fault_count;
     bool device_lost;

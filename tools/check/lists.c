@@ -133,14 +133,14 @@ static void dependent_ops(struct check *check, const struct trial *trial)
 }
 
 const struct check_case list_cases[] = {
-    {"dependent-ops", EACH_FAMILY, .run = dependent_ops, .trial = {.k = {256}, .n = {1, 33}}},
+    {"dependent-ops", TWO_TYPES, .run = dependent_ops, .trial = {.k = {256}, .n = {1, 33}}},
     /* Nothing orders these ops, so they must not share scratch memory. */
-    {"independent-ops", EACH_FAMILY, .trial = {.k = {2048}, .n = {1, 9, 33}, .least_vectors = 66}},
+    {"independent-ops", TWO_TYPES, .trial = {.k = {2048}, .least_vectors = 66}},
     {"exact-bits", EACH_FAMILY, .exact_only = true, .run = trial_check_independence,
      .trial = {.k = {2304}, .n = {1, 2, 9, 64}, .least_vectors = 64}},
     {"exact-bits-plain", FLOAT_TYPES, .exact_only = true, .run = trial_check_independence,
      .trial = {.k = {2307}, .n = {1, 2, 9, 64}, .least_vectors = 64, .plain = true}},
-    {"exact-bits-experts", EACH_FAMILY, .exact_only = true, .run = trial_check_independence,
+    {"exact-bits-experts", TWO_TYPES, .exact_only = true, .run = trial_check_independence,
      .trial = {.n = {1, 2, 9, 64}, .least_vectors = 64, .experts = 4, .used = 2}},
     {0},
 };

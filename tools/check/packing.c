@@ -5,10 +5,11 @@
 #include "../util.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define MOST_OVERHEAD 0.06
+#define COMB_SPACING 64
 
 struct range {
     uint64_t first, rows;
@@ -153,11 +154,11 @@ static void memory_bound(struct check *check, const struct trial *trial)
     }
 }
 
-/* Each vector picks out one column, so that every weight appears alone in the result. */
-static void identity(float *x, uint64_t k, uint64_t vector)
+/* Each vector picks out a few columns, so that one wrong weight is a large error. */
+static void comb(float *x, uint64_t k, uint64_t vector)
 {
-    memset(x, 0, k * sizeof *x);
-    x[vector % k] = 1;
+    for (uint64_t i = 0; i < k; i++)
+        x[i] = i % COMB_SPACING == vector % COMB_SPACING ? copysignf(1, x[i]) : 0;
 }
 
 const struct check_case packing_cases[] = {
@@ -166,11 +167,6 @@ const struct check_case packing_cases[] = {
     {"memory", EVERY_TYPE, .run = memory_bound,
      .trial = {.k = {4096, 14336, 2048, 2880, 768}, .m = {4096, 1024, 768, 2880, 2304}}},
     {"decode", EVERY_TYPE,
-     .trial = {.k = {256},
-               .m = {259},
-               .n = {1, 33},
-               .least_vectors = 256,
-               .make_weights = blocks_every_code,
-               .alter_x = identity}},
+     .trial = {.least_vectors = COMB_SPACING, .make_weights = blocks_every_code, .alter_x = comb}},
     {0},
 };

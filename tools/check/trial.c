@@ -8,15 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Tails in both directions, and enough rows for an error that is not down to chance. */
-#define USUAL_K 768
-#define USUAL_M 67
+/* Tails in both directions, 256 blocks of any type, and enough rows for an error that is not down
+ * to chance. Trials of one shape share their pipelines, so most keep to this one. */
+#define USUAL_K 672
+#define USUAL_M 99
 
 /* A result that the trial does not place has this many elements of guard before it. */
 #define FRONT_GUARD 64
-
-static const uint64_t all_batch_sizes[TRIAL_LIST] = {1, 2, 8, 9, 33};
-static const uint64_t few_batch_sizes[TRIAL_LIST] = {1, 33};
 
 /* A trial at one shape, on the host. */
 struct sample {
@@ -253,8 +251,7 @@ static void check_shape(struct check *check, const struct trial *trial, size_t s
 
 void trial_check(struct check *check, const struct trial *trial)
 {
-    const uint64_t *usual = check->all_batch_sizes ? all_batch_sizes : few_batch_sizes;
-    const uint64_t *ns = trial->n[0] ? trial->n : usual;
+    const uint64_t *ns = trial->n[0] ? trial->n : check->batch_sizes;
     size_t shapes = MAX(list_length(trial->k), list_length(trial->m));
     for (size_t shape = 0; shape < MAX(shapes, 1); shape++) {
         for (size_t i = 0; i < TRIAL_LIST && ns[i] && !check->device_lost; i++)

@@ -14,7 +14,7 @@ struct trial {
     /* Lengths go with each other by position, and a shorter list repeats its last. Each k is
      * rounded up to whole blocks. */
     uint64_t k[TRIAL_LIST], m[TRIAL_LIST];
-    /* Vectors, or tokens, in an op: each with every shape. Usually 1, 2, 8, 9 and 33. */
+    /* Vectors, or tokens, in an op: each with every shape. By default, some of 1 to 33. */
     uint64_t n[TRIAL_LIST];
     /* Ops follow each other, on further vectors, until there have been this many. */
     uint64_t least_vectors;

@@ -58,9 +58,9 @@ static void magnitudes_side_by_side(float *x, uint64_t k, uint64_t vector)
 /* The largest part is not at the start, for a kernel that would guess the range from there. */
 static void magnitudes_in_one_vector(float *x, uint64_t k, uint64_t vector)
 {
-    uint64_t large = (2 + vector) % (k / 256);
-    for (uint64_t part = 0; part < k / 256; part++)
-        scale(x + part * 256, 256, part == large ? 1e20F : 1e-20F);
+    uint64_t large = (1 + vector) % howmany(k, 256);
+    for (uint64_t i = 0; i < k; i++)
+        x[i] *= i / 256 == large ? 1e20F : 1e-20F;
 }
 
 static void f16_extremes(float *x, uint64_t k, uint64_t vector)
@@ -77,10 +77,9 @@ static void odd_ones_not_finite(float *x, uint64_t k, uint64_t vector)
 
 const struct check_case value_cases[] = {
     {"random", EVERY_TYPE, .trial = {.twice = true}},
-    {"sum-overflow", EVERY_TYPE,
-     .trial = {.k = {256}, .m = {32}, .make_weights = blocks_ones, .alter_x = all_300}},
+    {"sum-overflow", EVERY_TYPE, .trial = {.make_weights = blocks_ones, .alter_x = all_300}},
     {"hidden-overflow", EVERY_TYPE,
-     .trial = {.k = {512}, .m = {32}, .make_weights = blocks_ones, .alter_x = up_then_down}},
+     .trial = {.make_weights = blocks_ones, .alter_x = up_then_down}},
     {"outlier", EVERY_TYPE, .trial = {.alter_x = one_outlier}},
     {"block-sum", EVERY_TYPE, .trial = {.alter_x = one_large_block}},
     {"tiny", EVERY_TYPE,
@@ -91,30 +90,21 @@ const struct check_case value_cases[] = {
     {"tiny-weights", EVERY_TYPE, .trial = {.make_weights = blocks_tiny}},
     {"one-sided", EVERY_TYPE, .trial = {.make_weights = blocks_one_sided}},
     {"not-finite", EVERY_TYPE, .trial = {.least_vectors = 7, .alter_x = odd_ones_not_finite}},
-    {"f16-extremes", EACH_FAMILY,
+    {"f16-extremes", TWO_TYPES,
      .trial = {.least_vectors = 2, .x_f16 = true, .alter_x = f16_extremes}},
-    {"f16-not-finite", EACH_FAMILY,
+    {"f16-not-finite", TWO_TYPES,
      .trial = {.least_vectors = 7, .x_f16 = true, .alter_x = odd_ones_not_finite}},
     {"plain-sum-overflow", FLOAT_TYPES,
-     .trial =
-         {.k = {256}, .m = {32}, .plain = true, .make_weights = blocks_ones, .alter_x = all_300}},
+     .trial = {.plain = true, .make_weights = blocks_ones, .alter_x = all_300}},
     {"plain-magnitudes", FLOAT_TYPES,
      .trial = {.least_vectors = 6, .plain = true, .alter_x = magnitudes_side_by_side}},
     {"plain-huge-weights", FLOAT_TYPES, .trial = {.plain = true, .make_weights = blocks_huge}},
     {"plain-tiny-weights", FLOAT_TYPES, .trial = {.plain = true, .make_weights = blocks_tiny}},
     {"plain-not-finite", FLOAT_TYPES,
      .trial = {.least_vectors = 7, .plain = true, .alter_x = odd_ones_not_finite}},
-    {"experts-magnitudes", EACH_FAMILY,
-     .trial = {.n = {1, 33},
-               .least_vectors = 6,
-               .experts = 4,
-               .used = 2,
-               .alter_x = magnitudes_side_by_side}},
-    {"experts-not-finite", EACH_FAMILY,
-     .trial = {.n = {1, 33},
-               .least_vectors = 7,
-               .experts = 4,
-               .used = 2,
-               .alter_x = odd_ones_not_finite}},
+    {"experts-magnitudes", TWO_TYPES,
+     .trial = {.least_vectors = 6, .experts = 4, .used = 2, .alter_x = magnitudes_side_by_side}},
+    {"experts-not-finite", TWO_TYPES,
+     .trial = {.least_vectors = 7, .experts = 4, .used = 2, .alter_x = odd_ones_not_finite}},
     {0},
 };
