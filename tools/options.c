@@ -25,7 +25,7 @@ static const struct {
     [OPTION_TYPE] = {"type", "LIST", "weight types, such as q4_K,f16; or all"},
     [OPTION_CASE] = {"case", "LIST", "only these cases or subjects; * and ? match names"},
     [OPTION_LIST_CASES] = {"list", NULL, "list the cases and run none"},
-    [OPTION_THOROUGH] = {"thorough", NULL, "every case on every type, not one of each family"},
+    [OPTION_THOROUGH] = {"thorough", NULL, "run every case on every type"},
     [OPTION_M] = {"m", "LIST", "rows of the weights"},
     [OPTION_K] = {"k", "LIST", "length of a row"},
     [OPTION_N] = {"n", "N", "vectors in a batch; bench takes a list, such as 1-8,512"},

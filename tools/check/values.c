@@ -78,6 +78,9 @@ static void odd_ones_not_finite(float *x, uint64_t k, uint64_t vector)
 const struct check_case value_cases[] = {
     {"random", EVERY_TYPE, .trial = {.twice = true}},
     {"sum-overflow", EVERY_TYPE, .trial = {.make_weights = blocks_ones, .alter_x = all_300}},
+    {"short-sum-overflow", TWO_TYPES,
+     .trial =
+         {.k = {256}, .m = {32}, .n = {1, 33}, .make_weights = blocks_ones, .alter_x = all_300}},
     {"hidden-overflow", EVERY_TYPE,
      .trial = {.make_weights = blocks_ones, .alter_x = up_then_down}},
     {"outlier", EVERY_TYPE, .trial = {.alter_x = one_outlier}},
