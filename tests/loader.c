@@ -44,7 +44,10 @@ static void test_bad_plugins(void)
                                "short-struct", "no-probe", "incomplete-runtime", "no-driver");
     copy_built_file("core/qmat.pc", folder, "not-a-library.so");
     copy_built_file("core/qmat.pc", folder, "notes.txt");
-    copy_built_file("tests/fakes/.libs/libfakes.so", folder, "no-entry.so");
+    char *no_entry = must_format("%s/no-entry.so", folder);
+    if (symlink("../../core/.libs/libqmat.so", no_entry))
+        tap_bail_out("cannot make %s", no_entry);
+    free(no_entry);
 
     struct fixture *fixture = fixture_open(fixture_create(folder, NULL), NULL, NULL);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
