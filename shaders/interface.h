@@ -33,6 +33,7 @@ struct Arguments {
 #define ARITHMETIC_F32 0
 #define ARITHMETIC_F16 1
 #define ARITHMETIC_INT8 2
+#define ARITHMETIC_INT16 3 /* mat-vec only */
 
 /* The tiled packing: see format/records.glsl. */
 #define UNIT_WEIGHTS 32
@@ -46,55 +47,55 @@ struct Arguments {
 #define COLUMN_BYTES 16
 
 /* Specialisation constants. A kernel ignores those that do not concern it. */
-#define FOR_EACH_CONSTANT(X)                                                                       \
-    X(0, THREADS)                                                                                  \
-    /* The op */                                                                                   \
-    X(1, BATCH)                                                                                    \
-    X(2, STORED)                                                                                   \
-    X(3, X_HALF)    /* x is f16 */                                                                 \
-    X(4, X_ALIGNED) /* x can be read four elements at a time */                                    \
-    /* The format, as in struct qmat_format */                                                     \
-    X(5, FAMILY)                                                                                   \
-    X(6, BRAIN_FLOAT)                                                                              \
-    X(7, CODE_BITS)                                                                                \
-    X(8, ZERO)                                                                                     \
-    X(9, GRID_WIDTH)                                                                               \
-    X(10, SIGN_BITS)                                                                               \
-    X(11, NUDGE_WEIGHTS)                                                                           \
-    X(12, GROUP_WEIGHTS)                                                                           \
-    X(13, SCALE_KIND)                                                                              \
-    X(14, SCALE_BITS)                                                                              \
-    X(15, SCALE_STEP) /* the bits of a float */                                                    \
-    X(16, SCALE_BASE) /* likewise */                                                               \
-    X(17, HALVES)                                                                                  \
-    X(18, MIN_BITS)                                                                                \
-    /* Its records, as in struct tiling */                                                         \
-    X(19, LOW_BITS)                                                                                \
-    X(20, ROW_WORDS)                                                                               \
-    X(21, EXTRA_BYTES)                                                                             \
-    X(22, NUDGES_AT)                                                                               \
-    X(23, SCALES_AT)                                                                               \
-    X(24, MINS_AT)                                                                                 \
-    X(25, BLOCK_UNITS)                                                                             \
-    X(26, BLOCK_ENTRY_BYTES)                                                                       \
-    X(27, CODEBOOK_ENTRIES)                                                                        \
-    X(28, CODEBOOK_COPIES) /* in shared memory; with 0 it is read from global memory */            \
-    /* Who computes what; each kernel says how it reads these */                                   \
-    X(29, TILE_M)                                                                                  \
-    X(30, TILE_N)                                                                                  \
-    X(31, OWN_M)                                                                                   \
-    X(32, OWN_N)                                                                                   \
-    X(33, SPLITS) /* workgroups along k */                                                         \
-    X(34, AHEAD)                                                                                   \
-    X(35, X_AHEAD)                                                                                 \
-    X(36, STAGE_UNITS)                                                                             \
-    X(37, WARP_M)                                                                                  \
-    X(38, SCALE_CACHE)                                                                             \
-    X(39, SUBGROUP) /* its size, or 0 if that is not fixed */                                      \
-    X(40, MMA_M)                                                                                   \
-    X(41, MMA_N)                                                                                   \
-    X(42, MMA_K)                                                                                   \
-    X(43, A_ORDER)                                                                                 \
+#define FOR_EACH_CONSTANT(X)                                                            \
+    X(0, THREADS)                                                                       \
+    /* The op */                                                                        \
+    X(1, BATCH)                                                                         \
+    X(2, STORED)                                                                        \
+    X(3, X_HALF)    /* x is f16 */                                                      \
+    X(4, X_ALIGNED) /* x can be read four elements at a time */                         \
+    /* The format, as in struct qmat_format */                                          \
+    X(5, FAMILY)                                                                        \
+    X(6, BRAIN_FLOAT)                                                                   \
+    X(7, CODE_BITS)                                                                     \
+    X(8, ZERO)                                                                          \
+    X(9, GRID_WIDTH)                                                                    \
+    X(10, SIGN_BITS)                                                                    \
+    X(11, NUDGE_WEIGHTS)                                                                \
+    X(12, GROUP_WEIGHTS)                                                                \
+    X(13, SCALE_KIND)                                                                   \
+    X(14, SCALE_BITS)                                                                   \
+    X(15, SCALE_STEP) /* the bits of a float */                                         \
+    X(16, SCALE_BASE) /* likewise */                                                    \
+    X(17, HALVES)                                                                       \
+    X(18, MIN_BITS)                                                                     \
+    /* Its records, as in struct tiling */                                              \
+    X(19, LOW_BITS)                                                                     \
+    X(20, ROW_WORDS)                                                                    \
+    X(21, EXTRA_BYTES)                                                                  \
+    X(22, NUDGES_AT)                                                                    \
+    X(23, SCALES_AT)                                                                    \
+    X(24, MINS_AT)                                                                      \
+    X(25, BLOCK_UNITS)                                                                  \
+    X(26, BLOCK_ENTRY_BYTES)                                                            \
+    X(27, CODEBOOK_ENTRIES)                                                             \
+    X(28, CODEBOOK_COPIES) /* in shared memory; with 0 it is read from global memory */ \
+    /* Who computes what; each kernel says how it reads these */                        \
+    X(29, TILE_M)                                                                       \
+    X(30, TILE_N)                                                                       \
+    X(31, OWN_M)                                                                        \
+    X(32, OWN_N)                                                                        \
+    X(33, SPLITS) /* workgroups along k */                                              \
+    X(34, AHEAD)                                                                        \
+    X(35, X_AHEAD)                                                                      \
+    X(36, STAGE_UNITS)                                                                  \
+    X(37, WARP_M)                                                                       \
+    X(38, SCALE_CACHE)                                                                  \
+    X(39, SUBGROUP) /* its size, or 0 if that is not fixed */                           \
+    X(40, MMA_M)                                                                        \
+    X(41, MMA_N)                                                                        \
+    X(42, MMA_K)                                                                        \
+    X(43, A_ORDER)                                                                      \
     X(44, EXPERTS) /* room for this many */
 
 #endif

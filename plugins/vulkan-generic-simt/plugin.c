@@ -1,24 +1,15 @@
 /* vulkan-generic-simt: every type on any Vulkan GPU, without matrix units. */
-#include "kernels.h"
-
-#define MAT_VEC_LIMIT 8
+#include "table.h"
 
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
     (void) impl;
     struct job job;
     TRY(job_begin(&job, list, op));
-    if (job_suits_mat_vec(&job, MAT_VEC_LIMIT))
-        return record_mat_vec(&job, plan_mat_vec(&job, &(struct plan){.arithmetic = ARITHMETIC_INT8,
-                                                                      .threads = 512,
-                                                                      .own_m = 16,
-                                                                      .ahead = 1,
-                                                                      .codebook_copies = 1}));
-    return record_simt(&job, plan_simt(&job, &(struct plan){.arithmetic = ARITHMETIC_INT8,
-                                                            .own_m = 8,
-                                                            .own_n = 8,
-                                                            .warp_m = 8,
-                                                            .codebook_copies = 1}));
+    const struct preference wish = preference_for(&job);
+    if (job_suits_mat_vec(&job, wish.mat_vec_limit))
+        return record_mat_vec(&job, plan_mat_vec(&job, &wish.mat_vec));
+    return record_simt(&job, plan_simt(&job, &wish.mul_mat));
 }
 
 static enum qmat_status probe(struct qmat_probe *probe)

@@ -15,6 +15,8 @@ enum qmat_status record_coopmat2(struct job *job, struct plan plan)
     PLAN_NEEDS(plan.threads % 128 == 0 &&
                (uint64_t) plan.tile_m * job->args.w_stride1 <= UINT32_MAX);
 
+    PLAN_NEEDS(plan.tile_n <= plan.threads);
+
     struct pass multiply = {.shader = &multiply_shader};
     TRY(pass_over_weights(job, &plan, (uint64_t) plan.tile_n * COLUMN_BYTES, &multiply));
     return record_staged(job, pass_to_halves(job, 0), 2 * STEP_WEIGHTS, multiply);

@@ -132,9 +132,8 @@ uint32_t job_arithmetic(const struct job *job, uint32_t wish)
         job->op->precision == QMAT_PRECISION_EXACT)
         return ARITHMETIC_F32;
 #ifdef HAVE_INT8_SHADERS
-    if (wish == ARITHMETIC_INT8 && job->gpu->integer_dot &&
-        job->op->precision == QMAT_PRECISION_FAST)
-        return ARITHMETIC_INT8;
+    if (wish >= ARITHMETIC_INT8 && job->gpu->integer_dot)
+        return job->op->precision == QMAT_PRECISION_FAST ? wish : ARITHMETIC_INT16;
 #endif
     return wish != ARITHMETIC_F32 && job->gpu->fp16 ? ARITHMETIC_F16 : ARITHMETIC_F32;
 }
@@ -191,7 +190,8 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
     PLAN_NEEDS(plan->threads <= job->gpu->max_threads);
     const uint64_t codebook_bytes =
         (uint64_t) job->tiling.codebook_entries * job->tiling.codebook_entry_bytes;
-    uint32_t copies = codebook_bytes ? plan->codebook_copies : 0;
+    uint32_t copies =
+        codebook_bytes && plan->codebook_copies ? power_of_2_below(plan->codebook_copies) : 0;
     while (shared_bytes + copies * codebook_bytes > job->gpu->shared_bytes)
         copies /= 2;
 

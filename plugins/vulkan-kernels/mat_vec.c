@@ -11,6 +11,9 @@ static const uint32_t f16_spirv[] = {
 static const uint32_t int8_spirv[] = {
 #include "shaders/simt/mat_vec.int8.inc"
 };
+static const uint32_t int16_spirv[] = {
+#include "shaders/simt/mat_vec.int16.inc"
+};
 #endif
 
 static const struct shader shaders[] = {
@@ -18,8 +21,12 @@ static const struct shader shaders[] = {
     [ARITHMETIC_F16] = SHADER("mat_vec (f16)", f16_spirv),
 #ifdef HAVE_INT8_SHADERS
     [ARITHMETIC_INT8] = SHADER("mat_vec (int8)", int8_spirv),
+    [ARITHMETIC_INT16] = SHADER("mat_vec (int16)", int16_spirv),
 #endif
 };
+
+static const uint64_t activation_bytes[] = {
+    [ARITHMETIC_F32] = 4, [ARITHMETIC_F16] = 2, [ARITHMETIC_INT8] = 1, [ARITHMETIC_INT16] = 2};
 
 #define TEAM 32
 #define MAX_TILE_N 4
@@ -44,7 +51,7 @@ static uint64_t shared_bytes(const struct job *job, const struct plan *plan)
     const uint64_t buffers = plan->scale_cache                        ? plan->scale_cache
                              : team_subgroup(job->gpu, plan->threads) ? 1
                                                                       : 2;
-    const uint64_t unit_bytes = (UNIT_WEIGHTS * sizeof(float) >> plan->arithmetic) + 16;
+    const uint64_t unit_bytes = UNIT_WEIGHTS * activation_bytes[plan->arithmetic] + 16;
     const uint64_t activations = buffers * plan->tile_n * 4 * unit_bytes;
     const uint64_t scales = (uint64_t) plan->scale_cache * plan->own_m / 2 * 16;
     const uint64_t sums = (uint64_t) plan->tile_n * plan->own_m * sizeof(float);
@@ -73,9 +80,11 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *wish)
     const uint64_t row_teams = products * howmany(job->args.m, plan.own_m);
     const uint64_t busy_teams = (uint64_t) job->compute_units * BUSY_THREADS / TEAM;
     const uint32_t teams = plan.threads / TEAM;
+    const uint32_t useful_teams = MAX(power_of_2_above(job->steps), 4);
     const uint32_t teams_k =
-        MIN(MIN(power_of_2_below(busy_teams / row_teams), power_of_2_above(job->steps)), teams);
-    const uint32_t teams_m = MIN(teams / teams_k, MAX(4 / teams_k, 1));
+        MIN(MIN(power_of_2_below(busy_teams / row_teams), useful_teams), teams);
+    const uint32_t teams_m =
+        MIN(teams / teams_k, MAX(wish->threads > 512 ? teams : 4, teams_k) / teams_k);
     plan.threads = TEAM * teams_k * teams_m;
     plan.tile_m = plan.own_m * teams_m;
 

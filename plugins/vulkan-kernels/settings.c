@@ -18,11 +18,11 @@
 
 const struct qmat_setting *const kernel_settings[] = {
     SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "the most vectors that go to the mat-vec kernel"),
-    SETTING("mat_vec.arithmetic", 0, 2, ARITHMETIC_HELP),
+    SETTING("mat_vec.arithmetic", 0, 3, ARITHMETIC_HELP "; 3 is int16"),
     SETTING("mat_vec.threads", 32, 1024, "of a workgroup"),
     TILES("mat_vec"),
     SETTING("mat_vec.own_m", 16, 64, "rows of a team of 32 threads"),
-    SETTING("mat_vec.ahead", 1, 4, "steps by which loads run ahead"),
+    SETTING("mat_vec.ahead", 1, 2, "steps by which loads run ahead"),
     SETTING("mat_vec.scale_cache", 0, 2, "buffers through which threads share K-quant scales"),
     COPIES("mat_vec"),
 
@@ -37,9 +37,9 @@ const struct qmat_setting *const kernel_settings[] = {
 
     SETTING("mma.threads", 8, 1024, "of a workgroup"),
     TILES("mma"),
-    SETTING("mma.own_m", 16, 64, "rows of a subgroup"),
+    SETTING("mma.own_m", 8, 64, "rows of a subgroup"),
     SETTING("mma.own_n", 8, 128, "vectors of a subgroup"),
-    SETTING("mma.ahead", 0, 4, "steps by which loads of weights run ahead; 0 is piece by piece"),
+    SETTING("mma.ahead", 0, 2, "steps by which loads of weights run ahead; 0 is piece by piece"),
     SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead"),
     SPLITS_OF("mma"),
     COPIES("mma"),

@@ -38,6 +38,13 @@ static const struct variant {
 /* A split shorter than this does not earn its pass over the partial results. */
 #define MIN_SPLIT_STEPS 4
 
+/* Here decoding is shared by many vectors, so two dot products would gain nothing on halves. */
+static uint32_t choose_arithmetic(const struct job *job, uint32_t wish)
+{
+    const uint32_t allowed = job_arithmetic(job, wish);
+    return allowed == ARITHMETIC_INT16 ? job_arithmetic(job, ARITHMETIC_F16) : allowed;
+}
+
 static uint32_t count_threads(const struct plan *plan)
 {
     return plan->tile_m / plan->own_m * (plan->tile_n / plan->own_n);
@@ -58,7 +65,7 @@ static bool fits(const struct job *job, const struct plan *plan)
 struct plan plan_simt(const struct job *job, const struct plan *wish)
 {
     struct plan plan = *wish;
-    plan.arithmetic = job_arithmetic(job, wish->arithmetic);
+    plan.arithmetic = choose_arithmetic(job, wish->arithmetic);
     plan.tile_m = 16 * plan.own_m;
     plan.tile_n = MIN(16 * plan.own_n, MAX(power_of_2_above(job->vectors), 16));
     if (plan.tile_n <= 32)
@@ -81,7 +88,7 @@ struct plan plan_simt(const struct job *job, const struct plan *wish)
 enum qmat_status record_simt(struct job *job, struct plan plan)
 {
     plan_override(job, "simt", &plan);
-    plan.arithmetic = job_arithmetic(job, plan.arithmetic);
+    plan.arithmetic = choose_arithmetic(job, plan.arithmetic);
     plan.threads = count_threads(&plan);
     plan.splits = MIN(plan.splits, job->steps);
     PLAN_NEEDS(plan.own_m % 4 == 0 && plan.own_n % 4 == 0 && 4 % plan.stage_units == 0);

@@ -36,9 +36,8 @@ uint64_t partial_address(uint slot, uint split)
 }
 
 // A slot's column, with `y` turned to where this split's result goes.
-Column column_of_split(uint slot, uint split)
+Column column_of_split(Column column, uint slot, uint split)
 {
-    Column column = columns().at[slot];
     if (SPLITS > 1 && column.y != 0)
         column.y = partial_address(slot, split);
     return column;

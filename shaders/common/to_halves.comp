@@ -24,21 +24,16 @@ uint peak_of_workgroup(uint peak)
     if (subgroupElect())
         peaks[gl_SubgroupID] = peak;
     barrier();
-    for (uint i = gl_SubgroupInvocationID; i < gl_NumSubgroups; i += gl_SubgroupSize)
+    [[dont_unroll]] for (uint i = gl_SubgroupInvocationID; i < gl_NumSubgroups; i += gl_SubgroupSize)
         peak = max(peak, peaks[i]);
     return subgroupMax(peak);
 }
 
-void store_eight(uint slot, uint eight, vec4 low, vec4 high)
+void store_eight(uint64_t start, uint eight, vec4 low, vec4 high)
 {
-    const uint steps = step_count();
-    const uint step = eight / 16;
-    const uint64_t index =
-        MMA_K == 0 ? uint64_t(slot) * steps * 16 + eight
-                   : ((uint64_t(slot / TILE_N) * steps + step) * 4 + eight % 4) * (4 * TILE_N) +
-                         slot % TILE_N * 4 + eight / 4 % 4;
-    if (step < steps)
-        OutWords4(vectors_at() + index * 16).at[0] =
+    const uint index = MMA_K == 0 ? eight : (eight / 16 * 4 + eight % 4) * (4 * TILE_N) + eight / 4 % 4;
+    if (eight < step_count() * 16)
+        OutWords4(start + uint64_t(index) * 16).at[0] =
             uvec4(packFloat2x16(f16vec2(low.xy)), packFloat2x16(f16vec2(low.zw)),
                   packFloat2x16(f16vec2(high.xy)), packFloat2x16(f16vec2(high.zw)));
 }
@@ -56,17 +51,19 @@ void main()
     const uint64_t x = x_address(source.batch, source.column);
     const uint own = gl_LocalInvocationID.x;
     const uint eights = step_count() * 16;
+    const uint within = MMA_K == 0 ? 0 : slot % TILE_N;
+    const uint64_t start = vectors_at() + uint64_t(slot - within) * (eights * 16) + within * 64;
 
     uint peak = 0;
     EACH(round, AHEAD) EACH(i, 2) kept[round][i] = quad_at(x, 2 * (round * THREADS + own) + i);
     EACH(round, AHEAD) EACH(i, 2) peak = max(peak, peak_bits(kept[round][i]));
-    for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
+    [[dont_unroll]] for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
         EACH(i, 2) peak = max(peak, peak_bits(quad_at(x, 2 * eight + i)));
 
     const int exponent = excess_exponent(peak_of_workgroup(peak), HALF_HEADROOM);
     const float scale = power_of_2(-exponent);
-    EACH(round, AHEAD) store_eight(slot, round * THREADS + own, kept[round][0] * scale, kept[round][1] * scale);
-    for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
-        store_eight(slot, eight, quad_at(x, 2 * eight) * scale, quad_at(x, 2 * eight + 1) * scale);
+    EACH(round, AHEAD) store_eight(start, round * THREADS + own, kept[round][0] * scale, kept[round][1] * scale);
+    [[dont_unroll]] for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
+        store_eight(start, eight, quad_at(x, 2 * eight) * scale, quad_at(x, 2 * eight + 1) * scale);
     describe_slot(slot, source, exponent);
 }

@@ -60,14 +60,17 @@ uvec4 load_quad(uint64_t x, uint quad)
     return bits;
 }
 
-vec4 read_quad(uvec4 bits, uint quad)
+vec4 quad_values(uvec4 bits)
 {
     if (X_HALF != 0 && X_ALIGNED == 0)
         bits.xy = bits.xz | bits.yw << 16;
-    const vec4 x = X_HALF != 0 ? vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y))
-                               : uintBitsToFloat(bits);
+    return X_HALF != 0 ? vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y)) : uintBitsToFloat(bits);
+}
+
+vec4 read_quad(uvec4 bits, uint quad)
+{
     const uvec4 index = 4 * quad + (X_ALIGNED != 0 ? uvec4(0) : uvec4(0, 1, 2, 3));
-    return mix(vec4(0), x, lessThan(index, uvec4(args.k)));
+    return mix(vec4(0), quad_values(bits), lessThan(index, uvec4(args.k)));
 }
 
 // The bits of the largest magnitude. As integers they order NaN above all else, where max() on

@@ -185,15 +185,23 @@ void main()
     EACH(i, X_AHEAD) x_ring[i] = load_x(first, i);
     EACH(r, RECORDS) EACH(row, 2)
         row_scales[r][row] = power_of_2(-scaling_exponent(matrix, own_row + 2 * (r * LINES + lane / 4) + row));
-    for (uint i = gl_LocalInvocationID.x; i < TILE_N; i += THREADS)
-        tile_columns[i] = column_of_split(share.tile * TILE_N + i, share.split);
-    for (uint i = gl_LocalInvocationID.x; i < TILE_M; i += THREADS)
-        tile_exponents[i] = scaling_exponent(matrix, share.first_row + i);
+    // Loaded now, so that the end need not wait for it.
+    const Column column = columns().at[share.tile * TILE_N + gl_LocalInvocationID.x % TILE_N];
     load_codebook();
 
     EACH(i, MATRICES_M * MATRICES_N) sums[i] = MatrixC(0);
-    [[dont_unroll]] for (uint step = first; step < end; step += RINGS * GROUPS_K)
-        EACH(ring, RINGS) if (ring == 0 || step + ring * GROUPS_K < end)
-            multiply_step(ring, step + ring * GROUPS_K);
+    [[dont_unroll]] for (uint step = first; step < end; step += RINGS * GROUPS_K) {
+        multiply_step(0, step);
+        if (RINGS > 1 && step + GROUPS_K < end)
+            multiply_step(RINGS - 1, step + GROUPS_K);
+    }
+
+    if (gl_LocalInvocationID.x < TILE_N)
+        tile_columns[gl_LocalInvocationID.x] =
+            column_of_split(column, share.tile * TILE_N + gl_LocalInvocationID.x, share.split);
+    if (gl_SubgroupID < GROUPS_M && lane % 4 == 0)
+        EACH(r, RECORDS) EACH(row, 2)
+            tile_exponents[own_row - share.first_row + 2 * (r * LINES + lane / 4) + row] =
+                127 - (floatBitsToInt(row_scales[r][row]) >> 23);
     store_sums(share.first_row);
 }

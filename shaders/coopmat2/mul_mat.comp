@@ -32,8 +32,9 @@ void main()
     const Share share = share_of_workgroup();
     if (share.first_row >= args.m)
         return;
-    for (uint i = gl_LocalInvocationID.x; i < TILE_N; i += THREADS)
-        tile_columns[i] = column_of_split(share.tile * TILE_N + i, share.split);
+    const uint slot = share.tile * TILE_N + gl_LocalInvocationID.x;
+    if (gl_LocalInvocationID.x < TILE_N)
+        tile_columns[gl_LocalInvocationID.x] = column_of_split(columns().at[slot], slot, share.split);
     barrier();
 
     // Strides and offsets are multiples of 8 already. Masking shows the compiler that they are.

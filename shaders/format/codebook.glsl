@@ -37,21 +37,22 @@ void load_codebook()
     barrier();
 }
 
-uint own_copy(uint index)
-{
-    return index * CODEBOOK_COPIES + gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES);
-}
+// An entry is named by its offset in bytes, with its index from this bit up. So each part of an
+// index needs one shift and one mask to reach its place.
+const uint ENTRY_SHIFT = WIDE_ENTRIES ? 3 : 2;
+uint index_shift() { return ENTRY_SHIFT + findMSB(AT_LEAST_1(CODEBOOK_COPIES)); }
+uint own_copy() { return gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES) << ENTRY_SHIFT; }
 
-uvec2 wide_entry(uint index)
+uvec2 wide_entry(uint offset)
 {
     if (CODEBOOK_COPIES == 0)
-        return Words2(args.codebook).at[index];
-    return wide_entries[own_copy(index)];
+        return Words2(args.codebook + offset).at[0];
+    return wide_entries[(offset | own_copy()) >> ENTRY_SHIFT];
 }
 
-uint narrow_entry(uint index)
+uint narrow_entry(uint offset)
 {
     if (CODEBOOK_COPIES == 0)
-        return prepared_entry(Words(args.codebook).at[index]);
-    return narrow_entries[own_copy(index)];
+        return prepared_entry(Words(args.codebook + offset).at[0]);
+    return narrow_entries[(offset | own_copy()) >> ENTRY_SHIFT];
 }

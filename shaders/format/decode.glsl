@@ -12,6 +12,12 @@ const bool HAS_OFFSET = HALVES == 2;
 
 uint bits_of(uint word, uint at, uint count) { return word >> at & ((1u << count) - 1); }
 
+// The same bits, at bit `to` of the result.
+uint moved_bits(uint word, uint at, uint count, uint to)
+{
+    return (at >= to ? word >> at - to : word << to - at) & ((1u << count) - 1) << to;
+}
+
 // The small fields of a row. A word of 7-bit signs has room for the first four bits.
 uint extra_bits(uint record, uint row)
 {
@@ -35,14 +41,18 @@ uint quad_signs(uint record, uint row, uint quad)
     return signs >> (quad % 2 * 4 + quad / 2) & EVERY_BYTE;
 }
 
-uint code_byte(uint record, uint row, uint i) { return bits_of(row_word(record, row, i / 4), i % 4 * 8, 8); }
+// The codebook entry that byte i of a row names.
+uint entry_of_byte(uint record, uint row, uint i)
+{
+    return moved_bits(row_word(record, row, i / 4), i % 4 * 8, 8, index_shift());
+}
 
 uint grid_quad(uint record, uint row, uint quad)
 {
     const uint i = WIDE_ENTRIES ? quad / 2 : quad;
-    const uint index =
-        code_byte(record, row, i) | bits_of(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS) << 8;
-    uint bytes = WIDE_ENTRIES ? wide_entry(index)[quad % 2] : narrow_entry(index);
+    const uint entry = entry_of_byte(record, row, i) |
+                       moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8);
+    uint bytes = WIDE_ENTRIES ? wide_entry(entry)[quad % 2] : narrow_entry(entry);
     if (SIGN_BITS != 0) {
         const uint signs = quad_signs(record, row, quad);
         bytes = (bytes ^ signs * 0xff) + signs;
@@ -54,10 +64,12 @@ uint grid_quad(uint record, uint row, uint quad)
     return bytes;
 }
 
-uint plane_quad(uint record, uint row, uint first_word, uint bits, uint quad)
+// Bits `first` to `first + bits` of a quad's codes. Their plane starts at word `first` too.
+uint plane_quad(uint record, uint row, uint first, uint bits, uint quad)
 {
-    const uint word = row_word(record, row, first_word + quad * bits / 8);
-    return word >> quad * bits % 8 & ((1u << bits) - 1) * EVERY_BYTE;
+    const uint word = row_word(record, row, first + quad * bits / 8);
+    const uint at = quad * bits % 8;
+    return (at >= first ? word >> at - first : word << first - at) & ((1u << bits) - 1) * EVERY_BYTE << first;
 }
 
 // The values of a quad, each plus ZERO.
@@ -66,10 +78,10 @@ uint quad_codes(uint record, uint row, uint quad)
     if (FAMILY == FAMILY_GRID)
         return grid_quad(record, row, quad);
     if (FAMILY == FAMILY_LOOKUP)
-        return narrow_entry(code_byte(record, row, 2 * quad)) |
-               narrow_entry(code_byte(record, row, 2 * quad + 1)) << 8;
+        return narrow_entry(entry_of_byte(record, row, 2 * quad)) +
+               narrow_entry(entry_of_byte(record, row, 2 * quad + 1)) * 256;
     const uint low = plane_quad(record, row, 0, LOW_BITS, quad);
-    return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad) << LOW_BITS;
+    return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad);
 }
 
 // Weights 2 * pair and the next, of a float format.

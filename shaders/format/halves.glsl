@@ -17,7 +17,7 @@ Group centred(Group group)
 f16vec2 code_pair(uint record, uint row, uint pair, float centre)
 {
     if (FAMILY == FAMILY_LOOKUP)
-        return unpackFloat2x16(narrow_entry(code_byte(record, row, pair)));
+        return unpackFloat2x16(narrow_entry(entry_of_byte(record, row, pair)));
 
     const uint quad = pair / 2;
     const bool in_place = FAMILY != FAMILY_GRID && HIGH_BITS == 0;

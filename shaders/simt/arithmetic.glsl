@@ -1,24 +1,27 @@
-// The three ways in which the SIMT kernels multiply, chosen by ARITHMETIC. Each turns a unit of
-// weights or of activations into UNIT_WORDS words, and adds up products of words into a Partial.
-// After 16 weights a partial sum is flushed into f32, with two factors from either side:
+// The ways in which the SIMT kernels multiply, chosen by ARITHMETIC. Each turns a unit of weights
+// or of activations into UNIT_WORDS words, and adds up products of words into a Partial. After 16
+// weights a partial sum is flushed into f32, with two factors from either side.
 //
-//   F32   a word is one number as it is, and there are no factors
-//   F16   a word is two codes, or two activations scaled by a power of 2. Each half of the partial
-//         sum takes 8 products, which keeps it in range and its rounding within the contract.
-//   INT8  a word is four codes, or four activations rounded to 8 bits. With one scale for 16 of
-//         them, even an outlier costs its neighbours less than 1e-2 of the norm.
-#if ARITHMETIC == ARITHMETIC_F16
+//   F32    A word is one number as it is, and there are no factors.
+//   F16    A word is two codes, or two activations scaled by a power of 2. Each half of the partial
+//          sum takes 8 products, which keeps it in range and its rounding within the contract.
+//   INT8   A word is four codes, or four activations rounded to 8 bits. With one scale for 16 of
+//          them, even an outlier costs its neighbours less than 1e-2 of the norm.
+//   INT16  Activations are rounded to 16 bits, and four have a word of high bytes and one of low
+//          bytes. Two dot products cost less than turning four codes into halves.
+#if ARITHMETIC == ARITHMETIC_F32
+#define Partial float
+const uint QUAD_WORDS = 4;
+#elif ARITHMETIC == ARITHMETIC_F16
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define USES_HALVES
 #define Partial f16vec2
 const uint QUAD_WORDS = 2;
-#elif ARITHMETIC == ARITHMETIC_INT8
-#extension GL_EXT_integer_dot_product : require
-#define Partial int
-const uint QUAD_WORDS = 1;
 #else
-#define Partial float
-const uint QUAD_WORDS = 4;
+#extension GL_EXT_integer_dot_product : require
+#define USES_INTEGERS
+#define Partial ivec2 // of the low bytes, and of the high bytes if there are any
+const uint QUAD_WORDS = ARITHMETIC == ARITHMETIC_INT16 ? 2 : 1;
 #endif
 
 const uint UNIT_WORDS = 8 * QUAD_WORDS;
@@ -28,53 +31,77 @@ const bool HAS_FACTORS = ARITHMETIC != ARITHMETIC_F32;
 const uint KEPT_WORDS = UNIT_WORDS + (HAS_FACTORS ? 4 : 0);
 
 struct EncodedQuad {
-    uvec4 words;  // QUAD_WORDS of them
-    vec2 factors; // the scale of the group's activations, and their sum
+    uvec4 words;   // QUAD_WORDS of them
+    uvec2 factors; // the scale of the group's activations, and their sum before that scale
 };
+
+uint peak_of_group(vec4 x)
+{
+    const uint own = peak_bits(x);
+    const uint pair = max(own, subgroupShuffleXor(own, 1));
+    return max(pair, subgroupShuffleXor(pair, 2));
+}
 
 // Four neighbouring threads must call this together, on the four quads of a group.
 EncodedQuad encode_quad(vec4 x)
 {
 #if ARITHMETIC == ARITHMETIC_F32
-    return EncodedQuad(floatBitsToUint(x), vec2(0));
-#else
-    uint peak = peak_bits(x);
-    peak = max(peak, subgroupShuffleXor(peak, 1));
-    peak = max(peak, subgroupShuffleXor(peak, 2));
-#if ARITHMETIC == ARITHMETIC_F16
+    return EncodedQuad(floatBitsToUint(x), uvec2(0));
+#elif ARITHMETIC == ARITHMETIC_F16
     // Codes are within 2^7, and 16 products must stay below 2^16.
-    const int exponent = excess_exponent(peak, 4);
-    const float scale = power_of_2(exponent);
-    const f16vec4 halves = f16vec4(x * power_of_2(-exponent));
-    const uvec4 words = uvec4(packFloat2x16(halves.xy), packFloat2x16(halves.zw), 0, 0);
-    float sum = (x.x + x.y) + (x.z + x.w);
-#else
-    const float scale = uintBitsToFloat(max(peak, 0x04000000u)) * (1.0 / 127);
-    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the lowest byte.
-    const uvec4 bytes = floatBitsToUint(fma(x, vec4(1 / scale), vec4(12582912.0))) & 0xffu;
-    const uvec4 words = uvec4(bytes.x | bytes.z << 8 | bytes.y << 16 | bytes.w << 24, 0, 0, 0);
-    float sum = float(dotPacked4x8EXT(int(words.x), 0x01010101)) * scale;
-#endif
+    const int exponent = excess_exponent(peak_of_group(x), 4);
+    const vec4 scaled = x * power_of_2(-exponent);
+    float sum = (scaled.x + scaled.y) + (scaled.z + scaled.w);
     sum += subgroupShuffleXor(sum, 1);
     sum += subgroupShuffleXor(sum, 2);
-    return EncodedQuad(words, vec2(scale, sum));
+    return EncodedQuad(uvec4(packFloat2x16(f16vec2(scaled.xy)), packFloat2x16(f16vec2(scaled.zw)), 0, 0),
+                       floatBitsToUint(vec2(power_of_2(exponent), sum)));
+#else
+    // The least peak keeps the scale a normal float.
+    const bool wide = QUAD_WORDS == 2;
+    const float peak = uintBitsToFloat(max(peak_of_group(x), wide ? 0x08000000u : 0x04000000u));
+    const float scale = peak * (wide ? 1.0 / 32512 : 1.0 / 127);
+    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the lowest bits. With 128
+    // more, the high byte is the one that goes with a signed low byte.
+    const float bias = wide ? 12582912.0 + 128 : 12582912.0;
+    const uvec4 bits = floatBitsToUint(fma(x, vec4(1 / scale), vec4(bias)));
+    const uvec2 pairs = bits.xz & 0xffffu | bits.yw << 16;
+    const uint low = (pairs.x & 0x00ff00ffu | pairs.y << 8 & 0xff00ff00u) ^ (wide ? 0x80808080u : 0);
+    const uint high = pairs.x >> 8 & 0x00ff00ffu | pairs.y & 0xff00ff00u;
+    uint sum = bits.x + bits.y + bits.z + bits.w - 4 * floatBitsToUint(bias);
+    sum += subgroupShuffleXor(sum, 1);
+    sum += subgroupShuffleXor(sum, 2);
+    return EncodedQuad(uvec4(low, high, 0, 0), uvec2(floatBitsToUint(scale), sum));
 #endif
 }
 
-Partial multiply_add(uint w, uint x, Partial sum)
+// Integer codes still hold ZERO, so their sum starts with its share taken away.
+Partial empty_partial(uvec2 x_factors)
 {
-#if ARITHMETIC == ARITHMETIC_F16
-    return fma(unpackFloat2x16(w), unpackFloat2x16(x), sum);
-#elif ARITHMETIC == ARITHMETIC_INT8
-    return dotPacked4x8EXT(int(w), int(x)) + sum;
+#ifdef USES_INTEGERS
+    return ivec2(-int(ZERO) * int(x_factors.y), 0);
 #else
+    return Partial(0);
+#endif
+}
+
+// For word i of a group.
+Partial multiply_add(uint w, uint x, uint i, Partial sum)
+{
+#if ARITHMETIC == ARITHMETIC_F32
     precise const float result = fma(uintBitsToFloat(w), uintBitsToFloat(x), sum);
     return result;
+#elif ARITHMETIC == ARITHMETIC_F16
+    return fma(unpackFloat2x16(w), unpackFloat2x16(x), sum);
+#else
+    // More GPUs have the signed product than the mixed one, and most codes fit a signed byte.
+    const int product = ZERO < 128 ? dotPacked4x8EXT(int(w), int(x)) : dotPacked4x8EXT(w, int(x));
+    return sum + (i % QUAD_WORDS == 0 ? ivec2(product, 0) : ivec2(0, product));
 #endif
 }
 
-// `w` is the scale and the offset of the weights, and `x` the factors of the activations.
-float flush(Partial partial, vec2 w, vec2 x, float sum)
+// `w` is the scale and the offset of the weights.
+float flush(Partial partial, vec2 w, uvec2 x_factors, float sum)
 {
 #if ARITHMETIC == ARITHMETIC_F32
     precise const float result = sum + partial;
@@ -82,9 +109,12 @@ float flush(Partial partial, vec2 w, vec2 x, float sum)
 #else
 #if ARITHMETIC == ARITHMETIC_F16
     const float products = float(partial.x) + float(partial.y);
+    const float x_sum = uintBitsToFloat(x_factors.y);
 #else
-    const float products = float(partial);
+    const float products = float(partial.x + 256 * partial.y);
+    const float x_sum = float(int(x_factors.y));
 #endif
-    return fma(products, w.x * x.x, HALVES == 2 ? fma(w.y, x.y, sum) : sum);
+    const float unscaled = HALVES == 2 ? fma(products, w.x, w.y * x_sum) : products * w.x;
+    return fma(unscaled, uintBitsToFloat(x_factors.x), sum);
 #endif
 }

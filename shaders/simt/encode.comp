@@ -33,8 +33,7 @@ void main()
             const uint unit = quad / 8 * KEPT_WORDS;
             EACH(i, QUAD_WORDS) kept.at[unit + quad % 8 * QUAD_WORDS + i] = encoded.words[i];
             if (HAS_FACTORS && quad % 4 < 2)
-                kept.at[unit + UNIT_WORDS + quad / 4 % 2 * 2 + quad % 2] =
-                    floatBitsToUint(quad % 2 == 0 ? encoded.factors.x : encoded.factors.y);
+                kept.at[unit + UNIT_WORDS + quad / 4 % 2 * 2 + quad % 2] = quad % 2 == 0 ? encoded.factors.x : encoded.factors.y;
         }
     }
 }

@@ -60,15 +60,26 @@ void fetch(uint ring, uint step)
 
 uint cache_index(uint side, uint panel) { return ((side * TEAMS + team) * PANELS + panel) * 8 + lane / 4; }
 
+// Past the end of k, activations must count as zero. Where there are factors, k ends with a group,
+// so it is enough to clear the scale.
+EncodedQuad encode_own_quad(uvec4 bits, uint quad)
+{
+    if (!HAS_FACTORS)
+        return encode_quad(read_quad(bits, quad));
+    EncodedQuad encoded = encode_quad(quad_values(bits));
+    if (quad >= args.k / 4)
+        encoded.factors.x = 0;
+    return encoded;
+}
+
 void pass_round(uint ring, uint step, uint side)
 {
     EACH(n, TILE_N) {
-        const EncodedQuad quad = encode_quad(read_quad(quads[ring][n], 32 * step + lane));
+        const EncodedQuad quad = encode_own_quad(quads[ring][n], 32 * step + lane);
         const uint first = lane % 8 * QUAD_WORDS;
         EACH(i, QUAD_WORDS) activations[side][team][n][lane / 8][first / 4][first % 4 + i] = quad.words[i];
-        if (HAS_FACTORS && lane % 4 < (HAS_OFFSET ? 2 : 1))
-            activations[side][team][n][lane / 8][UNIT_VECTORS - 1][lane / 4 % 2 * 2 + lane % 2] =
-                floatBitsToUint(lane % 2 == 0 ? quad.factors.x : quad.factors.y);
+        if (HAS_FACTORS && lane % 4 == 0)
+            EACH(i, 2) activations[side][team][n][lane / 8][UNIT_VECTORS - 1][lane / 4 % 2 * 2 + i] = quad.factors[i];
     }
     if (SCALE_CACHE != 0 && lane % 4 == 0)
         EACH(p, PANELS) scale_cache[cache_index(side, p)] = vec4(block_halves(p, 0), block_halves(p, 1));
@@ -85,10 +96,15 @@ vec2 halves_of(uint side, uint panel, uint row)
 void multiply_group(uint side, uint which)
 {
     Group group[PANELS][2];
+    uvec2 x_factors[TILE_N];
     Partial partial[PANELS][2][TILE_N];
+    EACH(n, TILE_N) {
+        const uvec4 both = activations[side][team][n][lane % 4][UNIT_VECTORS - 1];
+        x_factors[n] = which == 0 ? both.xy : both.zw;
+    }
     EACH(p, PANELS) EACH(row, 2) {
         group[p][row] = word_group(p, row, which, halves_of(side, p, row));
-        EACH(n, TILE_N) partial[p][row][n] = Partial(0);
+        EACH(n, TILE_N) partial[p][row][n] = empty_partial(x_factors[n]);
     }
     EACH(v, GROUP_WORDS / 4) {
         const uint first = which * GROUP_WORDS + 4 * v;
@@ -96,15 +112,25 @@ void multiply_group(uint side, uint which)
         EACH(n, TILE_N) words[n] = activations[side][team][n][lane % 4][first / 4];
         EACH(p, PANELS) EACH(row, 2) EACH(i, 4) {
             const uint w = weight_word(p, row, first + i, group[p][row]);
-            EACH(n, TILE_N) partial[p][row][n] = multiply_add(w, words[n][i], partial[p][row][n]);
+            EACH(n, TILE_N) partial[p][row][n] = multiply_add(w, words[n][i], i, partial[p][row][n]);
         }
     }
-    EACH(n, TILE_N) {
-        const vec4 both = uintBitsToFloat(activations[side][team][n][lane % 4][UNIT_VECTORS - 1]);
-        EACH(p, PANELS) EACH(row, 2)
-            sums[p][row][n] = flush(partial[p][row][n], vec2(group[p][row].scale, group[p][row].offset),
-                                    which == 0 ? both.xy : both.zw, sums[p][row][n]);
-    }
+    EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N)
+        sums[p][row][n] = flush(partial[p][row][n], vec2(group[p][row].scale, group[p][row].offset),
+                                x_factors[n], sums[p][row][n]);
+}
+
+void multiply_step(uint ring, uint round)
+{
+    const uint step = team / TEAMS_M + round * TEAMS_K;
+    const uint side = round % BUFFERS;
+    EACH(p, PANELS) copy_record(p, (ring + 1) * PANELS + p);
+    if (BUFFERS == 1)
+        wait_for_team();
+    pass_round(ring, step, side);
+    fetch(ring, step + AHEAD * TEAMS_K);
+    wait_for_team();
+    EACH(which, 2) multiply_group(side, which);
 }
 
 void store_sums(uint batch, uint first_column, uint first_row)
@@ -117,7 +143,7 @@ void store_sums(uint batch, uint first_column, uint first_row)
             team_sums[team / TEAMS_M][n][team % TEAMS_M * OWN_M + p * PANEL_ROWS + lane / 2 + row] = sum;
     }
     barrier();
-    for (uint i = gl_LocalInvocationID.x; i < TILE_M * TILE_N; i += THREADS) {
+    [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < TILE_M * TILE_N; i += THREADS) {
         const uint row = first_row + i % TILE_M;
         const uint column = first_column + i / TILE_M;
         precise float sum = 0;
@@ -129,8 +155,9 @@ void store_sums(uint batch, uint first_column, uint first_row)
 
 void main()
 {
-    const uint tile = args.tiles == 1 ? 0 : workgroup() % args.tiles;
-    const uint first_row = (args.tiles == 1 ? workgroup() : workgroup() / args.tiles) * TILE_M;
+    const uint row_group = args.tiles == 1 ? workgroup() : workgroup() / args.tiles;
+    const uint tile = workgroup() - row_group * args.tiles;
+    const uint first_row = row_group * TILE_M;
     if (first_row >= args.m)
         return;
     const uint batch_tiles = CEIL_DIV(args.n, TILE_N);
@@ -145,26 +172,15 @@ void main()
                           p * PANEL_ROWS + lane / 4 * 2);
         EACH(row, 2) EACH(n, TILE_N) sums[p][row][n] = 0;
     }
-    const uint own_step = team / TEAMS_M;
-    EACH(ring, AHEAD) fetch(ring, own_step + ring * TEAMS_K);
+    EACH(ring, AHEAD) fetch(ring, team / TEAMS_M + ring * TEAMS_K);
     load_codebook();
 
     // Every team makes the same number of rounds, as they may share barriers.
     const uint rounds = CEIL_DIV(step_count(), TEAMS_K);
-    [[dont_unroll]] for (uint first = 0; first < rounds; first += AHEAD) {
-        EACH(ring, AHEAD) {
-            if (ring > 0 && first + ring >= rounds)
-                continue;
-            const uint step = own_step + (first + ring) * TEAMS_K;
-            const uint side = (first + ring) % BUFFERS;
-            EACH(p, PANELS) copy_record(p, (ring + 1) * PANELS + p);
-            if (BUFFERS == 1)
-                wait_for_team();
-            pass_round(ring, step, side);
-            fetch(ring, step + AHEAD * TEAMS_K);
-            wait_for_team();
-            EACH(which, 2) multiply_group(side, which);
-        }
+    [[dont_unroll]] for (uint round = 0; round < rounds; round += AHEAD) {
+        multiply_step(0, round);
+        if (AHEAD > 1 && round + 1 < rounds)
+            multiply_step(AHEAD - 1, round + 1);
     }
     store_sums(batch, first_column, first_row);
 }

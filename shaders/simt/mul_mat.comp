@@ -117,21 +117,23 @@ void multiply_group(uint unit, uint which)
 #if ARITHMETIC == ARITHMETIC_F32
 #define partial sums
 #else
+    const uint line = unit * KEPT_WORDS + UNIT_WORDS + 2 * which;
+    uvec2 x_factors[4 * FOURS_N];
     Partial partial[4 * FOURS_M][4 * FOURS_N];
-    EACH(m, OWN_M) EACH(n, OWN_N) partial[m][n] = Partial(0);
+    EACH(n, OWN_N) x_factors[n] = uvec2(x_word(line, n), x_word(line + 1, n));
+    EACH(m, OWN_M) EACH(n, OWN_N) partial[m][n] = empty_partial(x_factors[n]);
 #endif
     EACH(i, GROUP_WORDS) {
         uint w[4 * FOURS_M], x[4 * FOURS_N];
         EACH(m, OWN_M) w[m] = w_word(first + i, m);
         EACH(n, OWN_N) x[n] = x_word(first + i, n);
-        EACH(m, OWN_M) EACH(n, OWN_N) partial[m][n] = multiply_add(w[m], x[n], partial[m][n]);
+        EACH(m, OWN_M) EACH(n, OWN_N) partial[m][n] = multiply_add(w[m], x[n], i, partial[m][n]);
     }
 #if ARITHMETIC != ARITHMETIC_F32
-    const uint line = unit * KEPT_WORDS + UNIT_WORDS + 2 * which;
-    vec2 w[4 * FOURS_M], x[4 * FOURS_N];
-    EACH(m, OWN_M) w[m] = uintBitsToFloat(uvec2(w_word(line, m), w_word(line + 1, m)));
-    EACH(n, OWN_N) x[n] = uintBitsToFloat(uvec2(x_word(line, n), x_word(line + 1, n)));
-    EACH(m, OWN_M) EACH(n, OWN_N) sums[m][n] = flush(partial[m][n], w[m], x[n], sums[m][n]);
+    EACH(m, OWN_M) {
+        const vec2 w = uintBitsToFloat(uvec2(w_word(line, m), w_word(line + 1, m)));
+        EACH(n, OWN_N) sums[m][n] = flush(partial[m][n], w, x_factors[n], sums[m][n]);
+    }
 #endif
 }
 
@@ -167,7 +169,7 @@ void main()
 
     EACH(n, OWN_N) {
         const uint slot = share.tile * TILE_N + 4 * (thread_n + n / 4 * THREADS_N) + n % 4;
-        const Column column = column_of_split(slot, share.split);
+        const Column column = column_of_split(columns().at[slot], slot, share.split);
         EACH(m, OWN_M)
             store_result(column, share.first_row + 4 * (thread_m + m / 4 * THREADS_M) + m % 4, sums[m][n], 0);
     }

@@ -18,9 +18,8 @@ uint weight_word(uint record, uint row, uint i, Group group)
 {
 #if ARITHMETIC == ARITHMETIC_F16
     return packFloat2x16(code_pair(record, row, i, group.centre));
-#elif ARITHMETIC == ARITHMETIC_INT8
-    const uint codes = quad_codes(record, row, i);
-    return ZERO == 0 ? codes : (codes + (128 - ZERO) * EVERY_BYTE) ^ 128 * EVERY_BYTE;
+#elif defined(USES_INTEGERS)
+    return quad_codes(record, row, i / QUAD_WORDS);
 #else
     if (FAMILY == FAMILY_FLOAT)
         return floatBitsToUint(float_pair(record, row, i / 2)[i % 2]);

@@ -20,8 +20,8 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
             &job, plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16, .ahead = 1}));
     return record_mma(&job, mma,
                       (struct plan){.threads = 4 * mma->subgroup,
-                                    .tile_m = 32,
-                                    .own_m = 16,
+                                    .tile_m = 2 * mma->m,
+                                    .own_m = mma->m,
                                     .tile_n = mma->n,
                                     .own_n = mma->n,
                                     .splits = 1,

@@ -1,0 +1,70 @@
+/* The first row that fits a device and a type wins. Only NVIDIA's rows were measured, on an H100
+ * (docs/benchmarks.md); the others follow published results for similar kernels. */
+#include "table.h"
+
+#define ANY_VENDOR 0
+#define VENDOR_AMD 0x1002
+#define VENDOR_INTEL 0x8086
+#define VENDOR_NVIDIA 0x10de
+
+enum types {
+    FLOATS = 1,
+    LOOKUP_TYPES = 2,
+    K_QUANTS_2_3 = 4, /* q2_K and q3_K, which spend the most on their scales */
+    OTHER_TYPES = 8,
+    ALL_TYPES = 15,
+};
+
+/* Dot products where the precision allows, else halves; the library steps down from there. */
+#define INTEGERS .arithmetic = ARITHMETIC_INT8
+
+/* Large register tiles need a large register file, and spill elsewhere. */
+#define LARGE_TILES                                                         \
+    {                                                                       \
+        INTEGERS, .own_m = 8, .own_n = 8, .warp_m = 8, .codebook_copies = 1 \
+    }
+#define SMALL_TILES                                                         \
+    {                                                                       \
+        INTEGERS, .own_m = 4, .own_n = 4, .warp_m = 8, .codebook_copies = 1 \
+    }
+#define MAT_VEC(threads_, ...)                                                \
+    {                                                                         \
+        INTEGERS, .threads = (threads_), .own_m = 16, .ahead = 1, __VA_ARGS__ \
+    }
+
+static const struct row {
+    uint32_t vendor;
+    enum types types;
+    struct preference preference;
+} rows[] = {
+    {VENDOR_NVIDIA, FLOATS, {8, MAT_VEC(256, .codebook_copies = 0), LARGE_TILES}},
+    {VENDOR_NVIDIA, LOOKUP_TYPES, {8, MAT_VEC(1024, .codebook_copies = 32), LARGE_TILES}},
+    {VENDOR_NVIDIA, ALL_TYPES, {8, MAT_VEC(512, .codebook_copies = 1), LARGE_TILES}},
+    {VENDOR_AMD, ALL_TYPES, {8, MAT_VEC(256, .codebook_copies = 1), LARGE_TILES}},
+    {VENDOR_INTEL, K_QUANTS_2_3, {8, MAT_VEC(128, .scale_cache = 2), SMALL_TILES}},
+    {ANY_VENDOR, ALL_TYPES, {4, MAT_VEC(128, .codebook_copies = 1), SMALL_TILES}},
+};
+
+static enum types types_of(const struct qmat_format *format)
+{
+    if (format->family == QMAT_FAMILY_FLOAT)
+        return FLOATS;
+    if (format->family == QMAT_FAMILY_LOOKUP)
+        return LOOKUP_TYPES;
+    const enum qmat_type type = format->info->type;
+    return type == QMAT_TYPE_Q2_K || type == QMAT_TYPE_Q3_K ? K_QUANTS_2_3 : OTHER_TYPES;
+}
+
+struct preference preference_for(const struct job *job)
+{
+    const struct row *row = rows;
+    while ((row->vendor != ANY_VENDOR && row->vendor != job->gpu->vendor_id) ||
+           !(row->types & types_of(job->tiling.format)))
+        row++;
+
+    /* An emulated dot product loses to halves. */
+    struct preference preference = row->preference;
+    if (!job->gpu->integer_dot_fast)
+        preference.mat_vec.arithmetic = preference.mul_mat.arithmetic = ARITHMETIC_F16;
+    return preference;
+}
