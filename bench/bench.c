@@ -42,7 +42,7 @@ void must_succeed(enum qmat_status status)
 void print_header(void)
 {
     puts("suite,op,plugin,precision,type,m,n,k,matrices,us,error,peer,peer_us,peer_error,"
-         "bytes,bound,floor_us,share,packed,host_bytes");
+         "bytes,bound,floor_us,share,packed,host_bytes,settings");
 }
 
 static void print_text(const char *text)
@@ -76,6 +76,7 @@ static void print_row(const struct bench *bench, const struct row *row)
     print_fixed(row->floor_us / row->us, 3);
     print_fixed(row->packed, 4);
     print_fixed((double) row->host_bytes, 0);
+    print_text(row->settings);
     putchar('\n');
     if (fflush(stdout))
         err(1, "cannot write the results");

@@ -45,6 +45,7 @@ struct row {
     double floor_us;
     double packed; /* device bytes for each GGUF byte */
     uint64_t host_bytes;
+    const char *settings;
 };
 
 /* Each benchmark type, or NULL past the last. */

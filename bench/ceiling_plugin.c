@@ -38,16 +38,16 @@ static enum qmat_status probe_device(struct qmat_probe *probe)
         probe, QMAT_PARAMS(qmat_impl, .ops = QMAT_OP_MUL_MAT, .kernels = "none", .record = refuse));
 }
 
-static struct qmat_plugin plugin = {
+static const struct qmat_plugin plugin = {
     .size = sizeof plugin,
     .abi = QMAT_PLUGIN_ABI,
     .name = CEILING_PLUGIN,
+    .runtime = &qmat_vk_runtime,
     .request = request,
     .probe = probe_device,
 };
 
 const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)
 {
-    plugin.runtime = qmat_vk_runtime();
     return core_abi >= QMAT_PLUGIN_ABI ? &plugin : NULL;
 }

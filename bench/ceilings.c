@@ -306,7 +306,7 @@ struct ceilings *ceilings_open(const char *device_id, double warmup)
                                   QMAT_PARAMS(qmat_device_params, .device = device_id,
                                               .plugin = CEILING_PLUGIN, .settings = ""),
                                   &ceilings->device));
-    ceilings->runtime = qmat_vk_runtime();
+    ceilings->runtime = &qmat_vk_runtime;
     ceilings->vk = ceiling_device()->vk;
     ceilings->info = qmat_vk_get_info(ceilings->vk);
     ceilings->warmup = warmup;

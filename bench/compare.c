@@ -6,8 +6,10 @@
 
 #include <argp.h>
 #include <err.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,6 +45,12 @@ static const struct suite suites[] = {
      .floors = true,
      .plugin = "vulkan-generic-simt",
      .precisions = "fast,default"},
+    {.name = "variants",
+     .run = suite_variants,
+     .rival = GGML_WITHOUT_TENSOR_CORES,
+     .floors = true,
+     .plugin = "vulkan-generic-simt",
+     .precisions = "fast"},
     /* Its rows follow one another with no pause in which the GPU could slow down. */
     {.name = "ladder", .run = suite_ladder, .floors = true, .warmup = TIMING_USUAL_WARMUP / 10},
     {.name = "cold", .run = suite_first_call, .caches = COLD_CACHES},
@@ -54,37 +62,39 @@ static const struct suite suites[] = {
 static const char documentation[] =
     "Times qmat beside ggml's Vulkan back end, checks both results, and prints CSV.\v"
     "Suites:\n"
-    "  types   23 types at n = 1 and 512, and the common ones at n = 2 to 128\n"
-    "  layers  other layer shapes, mul_mat_id and attention\n"
-    "  simt    vulkan-generic-simt, and ggml without cooperative matrices\n"
-    "  ladder  qmat alone at every n from 1 to 64\n"
-    "  cold    the first call on each type, with new caches in --caches\n"
-    "  warm    the same, with the caches that cold left there\n"
-    "  submit  the host's time to submit a list of 200 ops\n"
-    "  load    time and host memory to load 4.5 GB of q4_K";
+    "  types     23 types at n = 1 and 512, and the common ones at n = 2 to 128\n"
+    "  layers    other layer shapes, mul_mat_id and attention\n"
+    "  simt      vulkan-generic-simt, and ggml without cooperative matrices\n"
+    "  variants  the SIMT kernels' variants, each beside its alternatives\n"
+    "  ladder    qmat alone at every n from 1 to 64\n"
+    "  cold      the first call on each type, with new caches in --caches\n"
+    "  warm      the same, with the caches that cold left there\n"
+    "  submit    the host's time to submit a list of 200 ops\n"
+    "  load      time and host memory to load 4.5 GB of q4_K";
 
 enum {
     OPTION_CACHES = 256,
-    OPTION_COMPILE_ONLY,
     OPTION_DEVICE,
     OPTION_NO_PEER,
     OPTION_PLUGIN,
     OPTION_PRECISION,
     OPTION_SHARD,
     OPTION_SHRINK,
+    OPTION_TURNS,
     OPTION_TYPE,
     OPTION_WARMUP,
 };
 
 static const struct argp_option option_table[] = {
     {"caches", OPTION_CACHES, "DIR", 0, "where qmat and the driver keep compiled kernels", 0},
-    {"compile-only", OPTION_COMPILE_ONLY, NULL, 0, "check each case once, and time nothing", 0},
     {"device", OPTION_DEVICE, "NAME", 0, "a Vulkan device (default: the best)", 0},
     {"no-peer", OPTION_NO_PEER, NULL, 0, "leave ggml out", 0},
     {"plugin", OPTION_PLUGIN, "NAME", 0, "use this plugin alone", 0},
     {"precision", OPTION_PRECISION, "LIST", 0, "of fast, default and exact, with commas", 0},
     {"shard", OPTION_SHARD, "I/N", 0, "take every Nth type, from the Ith (1 to N)", 0},
     {"shrink", OPTION_SHRINK, "N", 0, "divide m and k, to try a suite on a software device", 0},
+    {"turns", OPTION_TURNS, "FILE", 0,
+     "compile beside the processes that lock this file, then time alone", 0},
     {"type", OPTION_TYPE, "LIST", 0, "these types alone, with commas", 0},
     {"warmup", OPTION_WARMUP, "SECONDS", 0, "before each timing (default 0.4)", 0},
     {0},
@@ -92,7 +102,7 @@ static const struct argp_option option_table[] = {
 
 struct options {
     const struct suite *suite;
-    const char *device, *plugin, *precisions, *caches;
+    const char *device, *plugin, *precisions, *caches, *turns;
     bool no_peer;
     struct bench bench;
 };
@@ -162,9 +172,6 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
     case OPTION_CACHES:
         options->caches = value;
         return 0;
-    case OPTION_COMPILE_ONLY:
-        options->bench.compile_only = true;
-        return 0;
     case OPTION_DEVICE:
         options->device = value;
         return 0;
@@ -182,6 +189,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         return 0;
     case OPTION_SHRINK:
         options->bench.shrink = (uint64_t) parse_number(value, 1, '\0');
+        return 0;
+    case OPTION_TURNS:
+        options->turns = value;
         return 0;
     case OPTION_TYPE:
         options->bench.types &= parse_types(value);
@@ -249,6 +259,22 @@ static void log_warnings(void *data, enum qmat_log_level level, const char *mess
         warnx("%s", message);
 }
 
+/* ggml compiles for seconds at its first call of a kernel, and an idle GPU lowers its clocks. So
+ * every case runs once before any is timed. Processes that share a lock do that side by side. */
+static void compile_ahead(const struct suite *suite, struct bench *bench)
+{
+    bench->compile_only = true;
+    suite->run(bench);
+    bench->compile_only = false;
+}
+
+/* The lock lasts until the process ends. */
+static void take_turn(int turns, int kind)
+{
+    if (turns >= 0 && flock(turns, kind))
+        err(1, "cannot take turns");
+}
+
 int main(int argc, char **argv)
 {
     struct options options = parse_options(argc, argv);
@@ -256,6 +282,11 @@ int main(int argc, char **argv)
     struct bench *bench = &options.bench;
     if (options.caches)
         use_caches(options.caches, suite->caches);
+
+    int turns = options.turns ? open(options.turns, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (options.turns && turns < 0)
+        err(1, "cannot open %s", options.turns);
+    take_turn(turns, LOCK_SH);
 
     qmat_context *context = NULL;
     must_succeed(
@@ -268,11 +299,13 @@ int main(int argc, char **argv)
     warnx("suite %s: qmat %s on %s, %s", suite->name, qmat_version(), info->name, info->driver);
     if (suite->rival != NO_RIVAL && !options.no_peer)
         bench->peer = peer_open(info->name, suite->rival == GGML);
-    if (suite->floors && !bench->compile_only)
+    if (suite->floors)
+        compile_ahead(suite, bench);
+    take_turn(turns, LOCK_EX);
+    if (suite->floors)
         bench->ceilings = ceilings_open(info->id, bench->warmup);
 
-    if (!bench->compile_only)
-        print_header();
+    print_header();
     suite->run(bench);
 
     ceilings_close(bench->ceilings);

@@ -119,15 +119,21 @@ static void run_trial(struct bench *bench, const struct sides *sides, const stru
         row.peer_error = theirs.deviation.error;
     }
     for (size_t i = 0; i < bench->precision_count; i++) {
-        struct measurement ours = measure_ours(bench, sides->ours, trial, bench->precisions[i]);
         row.precision = bench->precisions[i];
-        row.us = ours.us;
-        row.error = ours.deviation.error;
-        /* Now, while the GPU's clocks are up. */
-        if (bench->ceilings)
-            add_floor(bench->ceilings, problem, &row);
-        bench_report(bench, &row, ours.right && theirs.right);
+        size_t variant = 0;
+        do {
+            row.settings = trial->layer->settings[variant];
+            must_succeed(qmat_device_set(bench->device, row.settings));
+            struct measurement ours = measure_ours(bench, sides->ours, trial, row.precision);
+            row.us = ours.us;
+            row.error = ours.deviation.error;
+            /* Now, while the GPU's clocks are up. */
+            if (bench->ceilings)
+                add_floor(bench->ceilings, problem, &row);
+            bench_report(bench, &row, ours.right && theirs.right);
+        } while (row.settings && trial->layer->settings[++variant]);
     }
+    must_succeed(qmat_device_set(bench->device, NULL));
 }
 
 void time_layer(struct bench *bench, const struct layer *layer)

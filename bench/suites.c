@@ -62,6 +62,37 @@ void suite_simt(struct bench *bench)
                                       .n = {howmany(4096, bench->shrink)}});
 }
 
+#define MAT_VEC_ARITHMETICS \
+    "mat_vec.arithmetic=0", "mat_vec.arithmetic=1", "mat_vec.arithmetic=3", "mat_vec.arithmetic=2"
+#define SIMT_ARITHMETICS "simt.arithmetic=0", "simt.arithmetic=1", "simt.arithmetic=2"
+#define SCALE_CACHES                                                           \
+    "mat_vec.scale_cache=0", "mat_vec.scale_cache=1", "mat_vec.scale_cache=2", \
+        "mat_vec.scale_cache=1 mat_vec.barriers=1", "mat_vec.scale_cache=2 mat_vec.barriers=1"
+#define REGISTER_TILES                                                                       \
+    "simt.own_m=4 simt.own_n=4 simt.tile_m=64 simt.tile_n=64", "simt.own_m=8 simt.warp_m=8", \
+        "simt.own_m=8 simt.warp_m=16", "simt.own_m=16 simt.warp_m=4"
+
+void suite_variants(struct bench *bench)
+{
+    const struct layer layers[] = {
+        {USUAL_LAYER, .type = QMAT_TYPE_F32, .n = {512}, .settings = {REGISTER_TILES}},
+        {USUAL_LAYER, .type = QMAT_TYPE_Q4_0, .n = {512}, .settings = {SIMT_ARITHMETICS}},
+        {USUAL_LAYER, .type = QMAT_TYPE_Q4_K, .n = {512}, .settings = {SIMT_ARITHMETICS}},
+        {USUAL_LAYER, .type = QMAT_TYPE_Q4_0, .n = {1}, .settings = {MAT_VEC_ARITHMETICS}},
+        {USUAL_LAYER, .type = QMAT_TYPE_Q4_K, .n = {1}, .settings = {MAT_VEC_ARITHMETICS}},
+        {USUAL_LAYER, .type = QMAT_TYPE_Q2_K, .n = {1}, .settings = {SCALE_CACHES}},
+        {USUAL_LAYER, .type = QMAT_TYPE_Q6_K, .n = {1}, .settings = {SCALE_CACHES}},
+        {.op = QMAT_OP_MUL_MAT,
+         .type = QMAT_TYPE_Q4_K,
+         .m = 1024,
+         .k = USUAL_K,
+         .n = {64},
+         .settings = {"simt.splits=1", "simt.splits=4", "simt.splits=16"}},
+    };
+    for (size_t i = 0; i < COUNT_OF(layers); i++)
+        time_layer(bench, &layers[i]);
+}
+
 void suite_ladder(struct bench *bench)
 {
     struct layer layer = {USUAL_LAYER};

@@ -21,21 +21,31 @@ static const struct run {
 
 /* What goes into the buffer. */
 struct operands {
-    uint8_t blocks[M * K * sizeof(float)];
+    uint8_t blocks[sizeof(float) * M * K];
     float x[N][K];
     int32_t ids[N];
     float y[N][M];
 };
 
-struct trial {
+struct problem {
+    qmat_device *device;
     const struct offer *offer;
     enum qmat_op_kind kind;
     struct operands host;
-    float w[M][K];
+    float w[M * K];
     qmat_weights *weights;
+};
+
+/* One run of the problem. */
+struct trial {
+    const struct problem *problem;
+    uint64_t n;
+    enum qmat_precision precision;
     qmat_buffer *buffer;
     qmat_list *list;
-    bool wrong;
+    float y[N][M];
+    enum qmat_status status;
+    char message[MESSAGE_BYTES];
 };
 
 static uint8_t random_byte(uint32_t *seed)
@@ -69,97 +79,133 @@ static void make_blocks(const struct qmat_format *format, uint32_t *seed, uint8_
     }
 }
 
-static enum qmat_status set_up(qmat_device *device, struct trial *trial)
+static enum qmat_status set_up(struct problem *problem)
 {
-    const struct qmat_format *format = qmat_format_get(trial->offer->impl.type);
+    const struct qmat_format *format = qmat_format_get(problem->offer->impl.type);
+    struct operands *host = &problem->host;
     uint32_t seed = 1;
-    make_blocks(format, &seed, trial->host.blocks);
+    make_blocks(format, &seed, host->blocks);
     for (size_t j = 0; j < N; j++)
         for (size_t l = 0; l < K; l++)
-            trial->host.x[j][l] = ((float) random_byte(&seed) - 127.5F) / 100;
-    for (size_t i = 0; i < M; i++)
-        TRY(qmat_decode(format->info->type, trial->host.blocks + i * row_bytes(format->info, K), K,
-                        trial->w[i]));
+            host->x[j][l] = ((float) random_byte(&seed) - 127.5F) / 100;
+    memset(host->y, 0xff, sizeof host->y);
+    TRY(qmat_decode(format->info->type, host->blocks, COUNT(problem->w), problem->w));
 
-    if (trial->kind != QMAT_OP_MUL_MAT_PLAIN) {
-        TRY(qmat_weights_allocate(device, trial->offer, (uint64_t[]){K, M, 1, 1}, &trial->weights));
-        TRY(qmat_weights_write(trial->weights, 0, M, trial->host.blocks));
-    }
-    TRY(qmat_buffer_create(device, sizeof trial->host, &trial->buffer));
-    return qmat_list_create(device, &trial->list);
+    if (problem->kind == QMAT_OP_MUL_MAT_PLAIN)
+        return QMAT_OK;
+    TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1},
+                              &problem->weights));
+    return qmat_weights_write(problem->weights, 0, M, host->blocks);
 }
 
 #define TENSOR(member, TYPE, ...)                                                                  \
     QMAT_PARAMS(qmat_tensor, .buffer = trial->buffer, .offset = offsetof(struct operands, member), \
                 .type = (TYPE), .dims = 3, .shape = {__VA_ARGS__})
 
-static enum qmat_status record(struct trial *trial, uint64_t n, enum qmat_precision precision)
+static enum qmat_status record(const struct trial *trial)
 {
-    if (trial->kind == QMAT_OP_MUL_MAT_ID)
+    const struct problem *problem = trial->problem;
+    const uint64_t n = trial->n;
+    if (problem->kind == QMAT_OP_MUL_MAT_ID)
         return qmat_list_mul_mat_id(trial->list,
-                                    QMAT_PARAMS(qmat_mul_mat_id, .weights = trial->weights,
+                                    QMAT_PARAMS(qmat_mul_mat_id, .weights = problem->weights,
                                                 .x = TENSOR(x, QMAT_TYPE_F32, K, 1, n),
                                                 .ids = TENSOR(ids, QMAT_TYPE_I32, 1, n, 1),
                                                 .y = TENSOR(y, QMAT_TYPE_F32, M, 1, n),
-                                                .precision = precision));
-    const struct qmat_tensor *plain = TENSOR(blocks, trial->offer->impl.type, K, M, 1);
+                                                .precision = trial->precision));
+    const struct qmat_tensor *plain = TENSOR(blocks, problem->offer->impl.type, K, M, 1);
     return qmat_record_mul_mat(
         trial->list,
-        QMAT_PARAMS(qmat_mul_mat, .weights = trial->weights, .w = trial->weights ? NULL : plain,
+        QMAT_PARAMS(qmat_mul_mat, .weights = problem->weights, .w = problem->weights ? NULL : plain,
                     .x = TENSOR(x, QMAT_TYPE_F32, K, n, 1), .y = TENSOR(y, QMAT_TYPE_F32, M, n, 1),
-                    .precision = precision),
-        trial->offer);
+                    .precision = trial->precision),
+        problem->offer);
 }
 
-static bool is_right(const struct trial *trial, size_t j, enum qmat_precision precision)
+static enum qmat_status multiply(struct trial *trial)
 {
-    double bound = trial->offer->impl.type == QMAT_TYPE_BF16 ? 3e-3 : 1e-3;
-    if (precision == QMAT_PRECISION_FAST)
+    const struct problem *problem = trial->problem;
+    TRY(qmat_buffer_create(problem->device, sizeof problem->host, &trial->buffer));
+    TRY(qmat_buffer_write(trial->buffer, 0, &problem->host, sizeof problem->host));
+    TRY(qmat_list_create(problem->device, &trial->list));
+    TRY(record(trial));
+    TRY(qmat_list_submit(trial->list));
+    TRY(qmat_list_wait(trial->list, QMAT_FOREVER));
+    return qmat_buffer_read(trial->buffer, offsetof(struct operands, y), trial->y, sizeof trial->y);
+}
+
+static void *run_trial(void *argument)
+{
+    struct trial *trial = argument;
+    trial->status = multiply(trial);
+    (void) snprintf(trial->message, sizeof trial->message, "%s", qmat_last_error());
+    qmat_list_destroy(trial->list);
+    qmat_buffer_destroy(trial->buffer);
+    return NULL;
+}
+
+static bool is_right(const struct trial *trial, size_t j)
+{
+    const struct problem *problem = trial->problem;
+    double bound = problem->offer->impl.type == QMAT_TYPE_BF16 ? 3e-3 : 1e-3;
+    if (trial->precision == QMAT_PRECISION_FAST)
         bound = 1e-2;
     double error = 0;
     double norm = 0;
     for (size_t i = 0; i < M; i++) {
         double sum = 0;
         for (size_t l = 0; l < K; l++)
-            sum += (double) trial->w[i][l] * trial->host.x[j][l];
-        error += (trial->host.y[j][i] - sum) * (trial->host.y[j][i] - sum);
+            sum += (double) problem->w[i * K + l] * problem->host.x[j][l];
+        error += (trial->y[j][i] - sum) * (trial->y[j][i] - sum);
         norm += sum * sum;
     }
     return error <= bound * bound * norm;
 }
 
-static enum qmat_status try_run(struct trial *trial, const struct run *run)
+/* Side by side, since nearly all of the time goes into compiling a kernel for each. */
+static enum qmat_status run_trials(const struct problem *problem, bool *right)
 {
-    const enum qmat_precision precision = MIN(run->precision, trial->offer->impl.strictest);
-    memset(trial->host.y, 0xff, sizeof trial->host.y);
-    TRY(qmat_buffer_write(trial->buffer, 0, &trial->host, sizeof trial->host));
-    TRY(qmat_list_reset(trial->list));
-    TRY(record(trial, run->n, precision));
-    TRY(qmat_list_submit(trial->list));
-    TRY(qmat_list_wait(trial->list, QMAT_FOREVER));
-    TRY(qmat_buffer_read(trial->buffer, offsetof(struct operands, y), trial->host.y,
-                         sizeof trial->host.y));
-    for (size_t j = 0; j < run->n; j++)
-        trial->wrong |= !is_right(trial, j, precision);
+    struct trial trials[COUNT(runs)];
+    pthread_t threads[COUNT(runs)];
+    bool started[COUNT(runs)];
+    for (size_t i = 0; i < COUNT(runs); i++) {
+        trials[i] =
+            (struct trial){.problem = problem,
+                           .n = runs[i].n,
+                           .precision = MIN(runs[i].precision, problem->offer->impl.strictest)};
+        started[i] = pthread_create(&threads[i], NULL, run_trial, &trials[i]) == 0;
+    }
+    for (size_t i = 0; i < COUNT(runs); i++) {
+        if (started[i])
+            pthread_join(threads[i], NULL);
+        else
+            run_trial(&trials[i]);
+    }
+
+    *right = true;
+    for (size_t i = 0; i < COUNT(runs); i++) {
+        if (trials[i].status != QMAT_OK)
+            return FAIL(trials[i].status, "%s", trials[i].message);
+        for (size_t j = 0; j < trials[i].n; j++)
+            *right &= is_right(&trials[i], j);
+    }
     return QMAT_OK;
 }
 
 static enum qmat_status compute_verdict(qmat_device *device, const struct offer *offer,
                                         enum qmat_op_kind kind, bool *right)
 {
-    struct trial *trial = calloc(1, sizeof *trial);
-    if (!trial)
+    struct problem *problem = calloc(1, sizeof *problem);
+    if (!problem)
         return NO_MEMORY();
-    trial->offer = offer;
-    trial->kind = kind;
-    enum qmat_status status = set_up(device, trial);
-    for (size_t i = 0; i < COUNT(runs) && status == QMAT_OK; i++)
-        status = try_run(trial, &runs[i]);
-    *right = !trial->wrong;
-    qmat_list_destroy(trial->list);
-    qmat_buffer_destroy(trial->buffer);
-    qmat_weights_destroy(trial->weights);
-    free(trial);
+    problem->device = device;
+    problem->offer = offer;
+    problem->kind = kind;
+    enum qmat_status status = set_up(problem);
+    if (status == QMAT_OK)
+        status = run_trials(problem, right);
+    qmat_weights_destroy(problem->weights);
+    free(problem);
     return status;
 }
 

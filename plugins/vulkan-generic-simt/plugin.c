@@ -20,16 +20,16 @@ static enum qmat_status probe(struct qmat_probe *probe)
                                      .kernels = "SIMT mul_mat and mat-vec", .record = record));
 }
 
-static struct qmat_plugin plugin = {
+static const struct qmat_plugin plugin = {
     .size = sizeof plugin,
     .abi = QMAT_PLUGIN_ABI,
     .name = "vulkan-generic-simt",
+    .runtime = &qmat_vk_runtime,
     .settings = kernel_settings,
     .probe = probe,
 };
 
 const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)
 {
-    plugin.runtime = qmat_vk_runtime();
     return core_abi >= QMAT_PLUGIN_ABI ? &plugin : NULL;
 }

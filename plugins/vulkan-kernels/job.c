@@ -28,6 +28,25 @@ static enum qmat_status narrow_stride(const struct qmat_operand *tensor, size_t 
     return QMAT_OK;
 }
 
+/* Batches that share a matrix, as in grouped-query attention, become more columns of one batch if
+ * their vectors are evenly spaced. The matrix is then read once. */
+static void merge_shared_batches(struct Arguments *args)
+{
+    const uint64_t repeat = args->repeat2;
+    const bool even =
+        args->n == 1 || (args->x_stride[1] == (uint64_t) args->n * args->x_stride[0] &&
+                         args->y_stride[1] == (uint64_t) args->n * args->y_stride[0]);
+    if (repeat == 1 || !even || MAX(args->x_stride[1], args->y_stride[1]) * repeat > UINT32_MAX)
+        return;
+    args->x_stride[0] = args->x_stride[1] / args->n;
+    args->y_stride[0] = args->y_stride[1] / args->n;
+    args->x_stride[1] *= args->repeat2;
+    args->y_stride[1] *= args->repeat2;
+    args->n *= args->repeat2;
+    args->batch2 /= args->repeat2;
+    args->repeat2 = 1;
+}
+
 static enum qmat_status describe_batches(struct job *job)
 {
     const struct qmat_op *op = job->op;
@@ -42,17 +61,7 @@ static enum qmat_status describe_batches(struct job *job)
         TRY(narrow_stride(op->x, i + 1, op->x->stride[0], &args->x_stride[i]));
         TRY(narrow_stride(op->y, i + 1, op->y->stride[0], &args->y_stride[i]));
     }
-    /* Single vectors that share a matrix, as in grouped-query attention, are as good as columns. */
-    if (args->n == 1 && args->repeat2 > 1 &&
-        (uint64_t) MAX(args->x_stride[1], args->y_stride[1]) * args->repeat2 <= UINT32_MAX) {
-        args->n = args->repeat2;
-        args->x_stride[0] = args->x_stride[1];
-        args->y_stride[0] = args->y_stride[1];
-        args->x_stride[1] *= args->repeat2;
-        args->y_stride[1] *= args->repeat2;
-        args->batch2 /= args->repeat2;
-        args->repeat2 = 1;
-    }
+    merge_shared_batches(args);
     job->matrices = args->batch2 * args->batch3;
     job->vectors = args->n;
     job->batch = job->matrices > 1 ? BATCH_STRIDED : BATCH_NONE;
@@ -126,16 +135,19 @@ bool job_suits_mat_vec(const struct job *job, uint32_t limit)
     return job->vectors <= (job->batch == BATCH_EXPERTS ? MIN(most, 1) : most);
 }
 
+/* Sums in halves come to about 5e-4. In a result of few rows that leaves too little margin for
+ * precision default, so they serve precision fast alone. */
 uint32_t job_arithmetic(const struct job *job, uint32_t wish)
 {
+    const bool fast = job->op->precision == QMAT_PRECISION_FAST;
     if (job->tiling.format->family == QMAT_FAMILY_FLOAT ||
         job->op->precision == QMAT_PRECISION_EXACT)
         return ARITHMETIC_F32;
 #ifdef HAVE_INT8_SHADERS
     if (wish >= ARITHMETIC_INT8 && job->gpu->integer_dot)
-        return job->op->precision == QMAT_PRECISION_FAST ? wish : ARITHMETIC_INT16;
+        return fast ? wish : ARITHMETIC_INT16;
 #endif
-    return wish != ARITHMETIC_F32 && job->gpu->fp16 ? ARITHMETIC_F16 : ARITHMETIC_F32;
+    return wish != ARITHMETIC_F32 && job->gpu->fp16 && fast ? ARITHMETIC_F16 : ARITHMETIC_F32;
 }
 
 struct pass pass_over_vectors(const struct job *job, const struct shader *shader)
@@ -209,6 +221,7 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
     constant[AHEAD] = plan->ahead;
     constant[X_AHEAD] = plan->x_ahead;
     constant[STAGE_UNITS] = plan->stage_units;
+    constant[FENCES] = plan->fences;
     constant[WARP_M] = plan->warp_m;
     constant[SCALE_CACHE] = plan->scale_cache;
     return QMAT_OK;

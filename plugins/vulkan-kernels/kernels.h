@@ -34,7 +34,8 @@ struct plan {
     uint32_t ahead, x_ahead;
     uint32_t stage_units;
     uint32_t warp_m;
-    uint32_t scale_cache;
+    uint32_t scale_cache, barriers;
+    uint32_t fences;
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 
@@ -77,7 +78,8 @@ enum qmat_status mma_request(qmat_vk *vk);
 enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma);
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan);
 
-/* Workgroup-scope matrices, for plain f16 tensors with STORED_PLAIN_ALIGNED. */
+/* Workgroup-scope matrices, for plain f16 tensors whose rows are aligned to 16 bytes. */
+bool job_suits_coopmat2(const struct job *job);
 enum qmat_status record_coopmat2(struct job *job, struct plan plan);
 
 static inline uint32_t power_of_2_above(uint64_t value)

@@ -33,24 +33,24 @@ static const uint64_t activation_bytes[] = {
 /* Enough threads on a compute unit to keep its loads in flight. */
 #define BUSY_THREADS 1024
 
-/* A size that holds whole teams, which then need no barrier; or 0. */
-static uint32_t team_subgroup(const struct qmat_vk_info *gpu, uint32_t threads)
+/* A subgroup size that holds whole teams, which then need no barrier; or 0. */
+static uint32_t team_subgroup(const struct job *job, const struct plan *plan)
 {
-    if (gpu->min_subgroup_size >= TEAM)
-        return threads % gpu->min_subgroup_size == 0 &&
-                       (gpu->subgroup_size_control ||
-                        gpu->min_subgroup_size == gpu->max_subgroup_size)
-                   ? gpu->min_subgroup_size
-                   : 0;
-    return gpu->subgroup_size_control && gpu->max_subgroup_size >= TEAM ? TEAM : 0;
+    const struct qmat_vk_info *gpu = job->gpu;
+    const uint32_t size = MAX(gpu->min_subgroup_size, TEAM);
+    const bool certain =
+        gpu->subgroup_size_control || gpu->min_subgroup_size == gpu->max_subgroup_size;
+    const bool possible = size <= gpu->max_subgroup_size && plan->threads % size == 0 &&
+                          plan->threads / size <= gpu->max_subgroups;
+    return certain && possible && !plan->barriers ? size : 0;
 }
 
 static uint64_t shared_bytes(const struct job *job, const struct plan *plan)
 {
     const uint64_t teams = plan->threads / TEAM;
-    const uint64_t buffers = plan->scale_cache                        ? plan->scale_cache
-                             : team_subgroup(job->gpu, plan->threads) ? 1
-                                                                      : 2;
+    const uint64_t buffers = plan->scale_cache          ? plan->scale_cache
+                             : team_subgroup(job, plan) ? 1
+                                                        : 2;
     const uint64_t unit_bytes = UNIT_WEIGHTS * activation_bytes[plan->arithmetic] + 16;
     const uint64_t activations = buffers * plan->tile_n * 4 * unit_bytes;
     const uint64_t scales = (uint64_t) plan->scale_cache * plan->own_m / 2 * 16;
@@ -108,7 +108,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
 
     struct pass pass = pass_over_vectors(job, &shaders[plan.arithmetic]);
     TRY(pass_over_weights(job, &plan, shared_bytes(job, &plan), &pass));
-    pass.constant[SUBGROUP] = team_subgroup(job->gpu, plan.threads);
+    pass.constant[SUBGROUP] = team_subgroup(job, &plan);
     job->args.tiles = job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
     return record_passes(job, &pass, 1, 0);

@@ -37,7 +37,8 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
     PLAN_NEEDS(job->stored < STORED_PLAIN);
     PLAN_NEEDS(plan.own_m % mma->m == 0 && BAND_ROWS % plan.own_m == 0 && plan.own_n % mma->n == 0);
     PLAN_NEEDS(plan.tile_m % plan.own_m == 0 && plan.tile_n % plan.own_n == 0);
-    PLAN_NEEDS(plan.tile_n <= plan.threads);
+    PLAN_NEEDS(plan.tile_n <= plan.threads &&
+               plan.threads / mma->subgroup <= job->gpu->max_subgroups);
     const uint32_t subgroups_across = plan.tile_m / plan.own_m * (plan.tile_n / plan.own_n);
     PLAN_NEEDS(plan.threads % (subgroups_across * mma->subgroup) == 0);
 

@@ -24,6 +24,8 @@ const struct qmat_setting *const kernel_settings[] = {
     SETTING("mat_vec.own_m", 16, 64, "rows of a team of 32 threads"),
     SETTING("mat_vec.ahead", 1, 2, "steps by which loads run ahead"),
     SETTING("mat_vec.scale_cache", 0, 2, "buffers through which threads share K-quant scales"),
+    SETTING("mat_vec.barriers", 0, 1,
+            "1 uses workgroup barriers even where a subgroup holds a team"),
     COPIES("mat_vec"),
 
     SETTING("simt.arithmetic", 0, 2, ARITHMETIC_HELP),
@@ -39,8 +41,10 @@ const struct qmat_setting *const kernel_settings[] = {
     TILES("mma"),
     SETTING("mma.own_m", 8, 64, "rows of a subgroup"),
     SETTING("mma.own_n", 8, 128, "vectors of a subgroup"),
-    SETTING("mma.ahead", 0, 2, "steps by which loads of weights run ahead; 0 is piece by piece"),
+    SETTING("mma.ahead", 0, 1, "1 loads weights a whole step ahead, 0 piece by piece"),
     SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead"),
+    SETTING("mma.fences", 0, 1,
+            "1 keeps the compiler from moving loads between quarters of a step"),
     SPLITS_OF("mma"),
     COPIES("mma"),
 
@@ -65,7 +69,7 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         MEMBER(arithmetic),      MEMBER(threads), MEMBER(tile_m),      MEMBER(tile_n),
         MEMBER(own_m),           MEMBER(own_n),   MEMBER(splits),      MEMBER(ahead),
         MEMBER(x_ahead),         MEMBER(warp_m),  MEMBER(stage_units), MEMBER(scale_cache),
-        MEMBER(codebook_copies),
+        MEMBER(codebook_copies), MEMBER(fences),  MEMBER(barriers),
     };
     for (size_t i = 0; i < COUNT(members); i++) {
         char name[64];

@@ -38,11 +38,11 @@ static const struct variant {
 /* A split shorter than this does not earn its pass over the partial results. */
 #define MIN_SPLIT_STEPS 4
 
-/* Here decoding is shared by many vectors, so two dot products would gain nothing on halves. */
+/* Here decoding is shared by many vectors, so two dot products would gain nothing on f32. */
 static uint32_t choose_arithmetic(const struct job *job, uint32_t wish)
 {
     const uint32_t allowed = job_arithmetic(job, wish);
-    return allowed == ARITHMETIC_INT16 ? job_arithmetic(job, ARITHMETIC_F16) : allowed;
+    return allowed == ARITHMETIC_INT16 ? ARITHMETIC_F32 : allowed;
 }
 
 static uint32_t count_threads(const struct plan *plan)

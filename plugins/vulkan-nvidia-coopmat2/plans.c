@@ -1,52 +1,146 @@
+/* Tiles from the shape of an op and the size of the GPU. The constants were measured on an H100.
+ * What they rest on, 64 Ki registers and four schedulers to a multiprocessor, holds since Turing.
+ */
 #include "plans.h"
 
-static struct plan plan_mma(const struct job *job)
+#define WARP 32
+
+/* A vector more costs the mat-vec kernel about as long as the tensor cores' extra pass takes, when
+ * each multiprocessor has this many weights to go through. */
+#define BREAK_EVEN_WEIGHTS 680000
+#define MOST_MAT_VEC_VECTORS 8
+
+/* A warp with fewer steps than this spends longer on starting and on adding up. */
+#define LEAST_STEPS 2
+/* The same for a workgroup, whose results take another pass if k is split between several. */
+#define LEAST_SPLIT_STEPS 32
+
+static enum qmat_family family_of(const struct job *job)
 {
-    const uint32_t n = job->vectors;
-    if (n <= 16)
-        return (struct plan){.threads = 512,
-                             .tile_m = 32,
-                             .own_m = 32,
-                             .tile_n = n <= 8 ? 8 : 16,
-                             .own_n = n <= 8 ? 8 : 16,
-                             .splits = 1,
-                             .ahead = 1,
-                             .x_ahead = 4,
-                             .codebook_copies = 1};
-    if (n <= 32)
-        return (struct plan){.threads = 512,
-                             .tile_m = 32,
-                             .own_m = 32,
-                             .tile_n = 32,
-                             .own_n = 32,
-                             .splits = 1,
-                             .ahead = 0,
-                             .x_ahead = 4,
-                             .codebook_copies = 1};
-    return (struct plan){.threads = 128,
-                         .tile_m = 128,
-                         .own_m = 32,
-                         .tile_n = 64,
-                         .own_n = 64,
-                         .splits = 1,
-                         .ahead = 0,
-                         .x_ahead = 8,
-                         .codebook_copies = 1};
+    return job->tiling.format->family;
+}
+
+static uint32_t mat_vec_limit(const struct job *job)
+{
+    const uint64_t weights = (uint64_t) job->matrices * job->args.m * job->args.k;
+    const uint64_t extra = (uint64_t) job->compute_units * BREAK_EVEN_WEIGHTS / weights;
+    const uint64_t least = family_of(job) == QMAT_FAMILY_FLOAT ? 4 : 2;
+    return (uint32_t) MIN(MAX(1 + extra, least), MOST_MAT_VEC_VECTORS);
+}
+
+static struct plan choose_mat_vec(const struct job *job)
+{
+    struct plan wish = {.arithmetic = ARITHMETIC_INT8,
+                        .threads = 512,
+                        .own_m = 16,
+                        .ahead = 1,
+                        .codebook_copies = 1};
+    /* With two panels to a team, converting activations costs half as much for each weight. That
+     * pays where arithmetic is the limit, if there are still rows enough to go round. */
+    const bool rows_enough =
+        (uint64_t) job->matrices * job->args.m >= 24 * (uint64_t) job->compute_units;
+    if (family_of(job) == QMAT_FAMILY_FLOAT) {
+        wish.threads = 256; /* their records fill the registers */
+    } else if (rows_enough && (job->args.n == 2 || job->tiling.row_words <= 2)) {
+        wish.own_m = 32;
+    }
+    /* A look-up for every two weights is bound by bank conflicts, unless each lane has a copy. */
+    if (family_of(job) == QMAT_FAMILY_LOOKUP) {
+        wish.threads = job->args.n == 1 ? 1024 : 512;
+        wish.codebook_copies = 32;
+    }
+    return plan_mat_vec(job, &wish);
+}
+
+/* Tiles of equal width, up to `widest`. Experts get room for more than their average. */
+static uint32_t tile_width(const struct job *job, const struct mma *mma, uint32_t widest)
+{
+    const uint32_t n = job->batch == BATCH_EXPERTS ? job->vectors + job->vectors / 4 : job->vectors;
+    return roundup(howmany(n, howmany(n, widest)), mma->n);
+}
+
+static uint64_t count_tiles(const struct job *job, uint32_t tile_m, uint32_t tile_n)
+{
+    return (uint64_t) job->matrices * howmany(job->vectors, tile_n) * howmany(job->args.m, tile_m);
+}
+
+/* How many warps of this share fit the registers of a multiprocessor. */
+static uint32_t resident_warps(const struct job *job, const struct plan *plan)
+{
+    const uint32_t sums = plan->own_m * plan->own_n / WARP;
+    const uint32_t records = plan->own_m / PANEL_ROWS * job->tiling.record_bytes / 4;
+    const uint32_t registers = 2 * sums + 2 * records;
+    return registers <= 44 ? 32 : registers <= 120 ? 16 : 8;
+}
+
+/* 128 vectors to a warp halve the decoding for each product, but leave the compiler little room.
+ * That pays for the formats that take the most decoding, and for f32, which takes the most reading;
+ * and only if there are enough such tiles to fill the GPU. */
+static bool suits_wide_tiles(const struct job *job)
+{
+    const struct tiling *tiling = &job->tiling;
+    const bool costly = family_of(job) == QMAT_FAMILY_GRID ||
+                        tiling->code_bits != tiling->low_bits || job->op->w->type == QMAT_TYPE_F32;
+    return costly && job->batch != BATCH_EXPERTS && job->vectors > 96 &&
+           4 * count_tiles(job, 128, 128) >= 3 * (uint64_t) job->compute_units;
+}
+
+static struct plan choose_mma(const struct job *job, const struct mma *mma)
+{
+    const bool f32 = job->op->w->type == QMAT_TYPE_F32;
+    struct plan plan = {0};
+    plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : 1;
+
+    const bool wide = suits_wide_tiles(job);
+    plan.tile_n = plan.own_n = tile_width(job, mma, wide ? 128 : 64);
+    plan.own_m = plan.own_n <= 16 || f32 ? 16 : 32;
+    plan.fences = wide && !f32;
+    /* A second record costs registers, which narrow tiles of sums have few of for their warps. */
+    plan.ahead = plan.own_m == 16 ? !f32 : wide || job->op->w->type == QMAT_TYPE_F16;
+
+    /* Warps share out k until they fill the GPU. */
+    const uint32_t resident = resident_warps(job, &plan);
+    const uint64_t shares = count_tiles(job, plan.own_m, plan.own_n);
+    const uint32_t filling = power_of_2_below((uint64_t) job->compute_units * resident / shares);
+    const uint32_t along_k =
+        MIN(MIN(MAX(filling, plan.own_m == 16 && !wide ? 4 : 1), MIN(resident, 16)),
+            power_of_2_below(job->steps / LEAST_STEPS));
+    plan.splits =
+        power_of_2_below(MIN(filling / MAX(along_k, resident), job->steps / LEAST_SPLIT_STEPS));
+
+    /* Where one wave does the job, a workgroup as large as a multiprocessor holds the compiler to
+     * the registers that were counted on. Otherwise small ones even out the last wave. */
+    const bool one_wave = filling == along_k && (2 * along_k >= resident || resident == 8);
+    const bool whole = (one_wave && along_k > 1 && plan.own_n > 8) || f32;
+    const uint32_t warps = MAX(along_k, whole ? resident : 4);
+    plan.x_ahead = resident > 8 ? 4 : plan.own_n <= 32 ? 16 : 8;
+    plan.threads = warps * WARP;
+    plan.tile_m = warps / along_k * plan.own_m;
+    return plan;
+}
+
+static struct plan choose_coopmat2(const struct job *job)
+{
+    struct plan plan = {.threads = 256, .tile_m = 128, .tile_n = 128, .stage_units = 2};
+    if (job->vectors <= 64 || count_tiles(job, 128, 128) < job->compute_units / 2)
+        plan = (struct plan){.threads = 128,
+                             .tile_m = 128,
+                             .tile_n = job->vectors <= 32 ? 32 : 64,
+                             .stage_units = 1};
+    plan.splits = power_of_2_below(
+        MIN(2 * (uint64_t) job->compute_units / count_tiles(job, plan.tile_m, plan.tile_n),
+            MIN(job->steps / 4, 16)));
+    return plan;
 }
 
 enum qmat_status record_planned(struct job *job, const struct mma *mma)
 {
-    if (job_suits_mat_vec(job, 2))
-        return record_mat_vec(job, plan_mat_vec(job, &(struct plan){.arithmetic = ARITHMETIC_INT8,
-                                                                    .threads = 512,
-                                                                    .own_m = 16,
-                                                                    .ahead = 1,
-                                                                    .codebook_copies = 1}));
+    if (job_suits_mat_vec(job, mat_vec_limit(job)))
+        return record_mat_vec(job, choose_mat_vec(job));
     if (job->stored < STORED_PLAIN)
-        return record_mma(job, mma, plan_mma(job));
-    if (job->stored == STORED_PLAIN_ALIGNED && job->op->w->type == QMAT_TYPE_F16)
-        return record_coopmat2(
-            job, (struct plan){
-                     .threads = 128, .tile_m = 64, .tile_n = 64, .stage_units = 2, .splits = 1});
+        return record_mma(job, mma, choose_mma(job, mma));
+    if (job_suits_coopmat2(job))
+        return record_coopmat2(job, choose_coopmat2(job));
+    /* Plain f32 and bf16 have no row exponents to bring them into the range of halves. */
     return record_simt(job, plan_simt(job, &(struct plan){.own_m = 8, .own_n = 8, .warp_m = 8}));
 }

@@ -59,10 +59,11 @@ static enum qmat_status probe(struct qmat_probe *probe)
                                             .data = mma, .record = record));
 }
 
-static struct qmat_plugin plugin = {
+static const struct qmat_plugin plugin = {
     .size = sizeof plugin,
     .abi = QMAT_PLUGIN_ABI,
     .name = "vulkan-nvidia-coopmat2",
+    .runtime = &qmat_vk_runtime,
     .settings = kernel_settings,
     .request = request,
     .probe = probe,
@@ -71,6 +72,5 @@ static struct qmat_plugin plugin = {
 
 const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)
 {
-    plugin.runtime = qmat_vk_runtime();
     return core_abi >= QMAT_PLUGIN_ABI ? &plugin : NULL;
 }

@@ -165,6 +165,7 @@ static enum qmat_status inspect_limits(qmat_vk *vk)
     for (size_t i = 0; i < COUNT(info->max_groups); i++)
         info->max_groups[i] = lowered(vk, "vulkan.max_groups", limits->maxComputeWorkGroupCount[i]);
     info->subgroup_size = info->min_subgroup_size = info->max_subgroup_size = core11.subgroupSize;
+    info->max_subgroups = info->max_threads;
     info->subgroup_operations = core11.subgroupSupportedOperations;
     vk->max_allocation = core11.maxMemoryAllocationSize;
     return QMAT_OK;
@@ -181,6 +182,7 @@ static enum qmat_status inspect_subgroup_sizes(qmat_vk *vk)
     TRY(qmat_vk_get_properties(vk, name, &sizes));
     vk->info.min_subgroup_size = sizes.minSubgroupSize;
     vk->info.max_subgroup_size = sizes.maxSubgroupSize;
+    vk->info.max_subgroups = sizes.maxComputeWorkgroupSubgroups;
     vk->info.subgroup_size_control =
         has.subgroupSizeControl && has.computeFullSubgroups &&
         sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&

@@ -1,5 +1,5 @@
 /* libqmat-vulkan: the runtime that all Vulkan plugins share, so that they work on one VkDevice and
- * in the same buffers. A plugin names qmat_vk_runtime() as its runtime. Then qmat_probe.handle is a
+ * in the same buffers. A plugin names qmat_vk_runtime as its runtime. Then qmat_probe.handle is a
  * qmat_vk, and the list that record() gets is a qmat_vk_list.
  *
  * Kernels have no descriptors. They get device addresses (GL_EXT_buffer_reference) and sizes in
@@ -19,8 +19,8 @@ typedef struct qmat_vk qmat_vk;
 typedef struct qmat_vk_list qmat_vk_list;
 typedef struct qmat_vk_pipeline qmat_vk_pipeline;
 
-/* Static storage. It touches no driver. Any thread. */
-QMAT_API const struct qmat_runtime *qmat_vk_runtime(void);
+/* For qmat_plugin.runtime to point at. */
+QMAT_API extern const struct qmat_runtime qmat_vk_runtime;
 
 /* What kernels may use, after the user's mask (the vulkan.* settings). All of it is enabled. */
 struct qmat_vk_info {
@@ -39,6 +39,7 @@ struct qmat_vk_info {
     uint32_t max_groups[3]; /* in a dispatch */
     uint32_t subgroup_size;
     uint32_t min_subgroup_size, max_subgroup_size;
+    uint32_t max_subgroups; /* in a workgroup that requires their size */
     VkSubgroupFeatureFlags subgroup_operations;
     bool subgroup_size_control; /* qmat_vk_kernel.subgroup_size may be set */
     bool fp16;                  /* arithmetic on halves */

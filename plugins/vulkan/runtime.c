@@ -1,32 +1,28 @@
 /* The table through which the core drives Vulkan devices. */
 #include "runtime.h"
 
-const struct qmat_runtime *qmat_vk_runtime(void)
-{
-    static const struct qmat_runtime runtime = {
-        .size = sizeof runtime,
-        .name = "vulkan",
-        .settings = vk_settings,
-        .find = vk_find,
-        .release = vk_release,
-        .open = vk_open,
-        .start = vk_start,
-        .close = vk_close,
-        .allocate = vk_allocate,
-        .free = vk_free,
-        .write = vk_write,
-        .read = vk_read,
-        .list_create = vk_list_create,
-        .list_destroy = vk_list_destroy,
-        .list_reset = vk_list_reset,
-        .barrier = vk_list_barrier,
-        .copy = vk_list_copy,
-        .submit = vk_list_submit,
-        .wait = vk_list_wait,
-        .elapsed = vk_list_elapsed,
-    };
-    return &runtime;
-}
+const struct qmat_runtime qmat_vk_runtime = {
+    .size = sizeof qmat_vk_runtime,
+    .name = "vulkan",
+    .settings = vk_settings,
+    .find = vk_find,
+    .release = vk_release,
+    .open = vk_open,
+    .start = vk_start,
+    .close = vk_close,
+    .allocate = vk_allocate,
+    .free = vk_free,
+    .write = vk_write,
+    .read = vk_read,
+    .list_create = vk_list_create,
+    .list_destroy = vk_list_destroy,
+    .list_reset = vk_list_reset,
+    .barrier = vk_list_barrier,
+    .copy = vk_list_copy,
+    .submit = vk_list_submit,
+    .wait = vk_list_wait,
+    .elapsed = vk_list_elapsed,
+};
 
 enum qmat_status vk_status(const char *function, VkResult result)
 {

@@ -47,12 +47,11 @@ Column column_of_split(Column column, uint slot, uint split)
 // the range of a float where the result does not.
 void store_result(Column column, uint row, float sum, int exponent)
 {
-    if (column.y == 0 || row >= args.m)
-        return;
     const int total = exponent + column.exponent;
     precise const float result = sum * power_of_2(total >> 1) * power_of_2(total - (total >> 1));
     const bool zero = BATCH == BATCH_EXPERTS && column.exponent == ZERO_RESULT;
-    OutFloats(column.y).at[row] = zero ? 0 : result;
+    if (column.y != 0 && row < args.m)
+        OutFloats(column.y).at[row] = zero ? 0 : result;
 }
 
 // What one workgroup of a multiplying kernel computes. Tiles vary fastest, so that workgroups that

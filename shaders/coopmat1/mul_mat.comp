@@ -1,15 +1,15 @@
 #version 460
-// TILE_M rows times TILE_N vectors on subgroup-scope cooperative matrices, with no shared memory
-// and no barrier in the main loop.
+// TILE_M rows times TILE_N vectors on subgroup-scope cooperative matrices.
 //
 // A subgroup takes OWN_M rows by OWN_N vectors. Each lane loads whole records, so four lanes hold a
 // step of two rows, and decodes them in registers straight into A. The activations come from
 // to_halves.comp in the same order. Subgroups that share rows and vectors take the steps of k in
 // turn, and meet in shared memory at the end, in a fixed order.
 //
-// Weights are loaded AHEAD steps before their use. With AHEAD 0 each piece is loaded when the
+// With AHEAD 1, weights are loaded a step before their use. With 0 each piece is loaded when the
 // registers of the last one fall free, for tiles whose sums leave little room. Activations are
-// loaded X_AHEAD fragments before their use.
+// loaded X_AHEAD fragments before their use, through the cache: passing them through shared memory
+// puts subgroups in step, so that all decode at once while the tensor cores wait.
 #include "common/prelude.glsl"
 #include "common/scratch.glsl"
 #include "coopmat1/fragments.glsl"
@@ -18,8 +18,7 @@ const uint MATRICES_M = AT_LEAST_1(OWN_M / MMA_M), MATRICES_N = AT_LEAST_1(OWN_N
 const uint GROUPS_M = AT_LEAST_1(TILE_M / OWN_M), GROUPS_N = AT_LEAST_1(TILE_N / OWN_N);
 const uint GROUPS_K = AT_LEAST_1(SUBGROUPS / GROUPS_M / GROUPS_N);
 const uint RECORDS = AT_LEAST_1(MATRICES_M * A_LINES / 2); // of a lane, in one step
-const uint RINGS = AT_LEAST_1(AHEAD);
-const uint HELD = (RINGS + 1) * RECORDS; // the first RECORDS are being multiplied
+const uint HELD = 2 * RECORDS; // those being multiplied, then the next
 #define USES_HALVES
 #include "format/decode.glsl"
 #include "format/halves.glsl"
@@ -27,7 +26,6 @@ const uint HELD = (RINGS + 1) * RECORDS; // the first RECORDS are being multipli
 // A lane takes eight weights of each row at a time: a quarter of a step, and 16 bytes of B.
 const uint QUARTER_MMAS = AT_LEAST_1(4 / LINE_PAIRS);
 const uint QUARTER_LOADS = MATRICES_N * B_LINES;
-const uint STEP_LOADS = 4 * QUARTER_LOADS;
 const bool NEEDS_SCALING = FAMILY != FAMILY_FLOAT || CODE_BITS == 32 || BRAIN_FLOAT != 0;
 
 const uint PADDED_M = OWN_M + 4; // spreads the columns over the banks
@@ -74,9 +72,9 @@ uint reload_quarter(uint piece)
     return words >= 4 && 2 * piece < words ? (8 * (piece + 1) - 1) / words : 1;
 }
 
-void fetch(uint ring, uint step)
+void fetch(uint step)
 {
-    EACH(r, RECORDS) fetch_record((ring + 1) * RECORDS + r, rows[r], step, gl_SubgroupInvocationID % 4);
+    EACH(r, RECORDS) fetch_record(RECORDS + r, rows[r], step, gl_SubgroupInvocationID % 4);
 }
 
 void fetch_spent(uint quarter, uint step)
@@ -85,13 +83,21 @@ void fetch_spent(uint quarter, uint step)
         fetch_piece(RECORDS + r, piece, rows[r], place_of(rows[r], step, gl_SubgroupInvocationID % 4));
 }
 
-// Load i of a step. From STEP_LOADS on, it is one of the subgroup's next step.
-uvec4 load_x(uint step, uint i)
+// Load i of a step. Those past its last belong to the subgroup's next step.
+void load_x(uint step, uint i)
 {
-    const uint inside = min(step + i / STEP_LOADS * GROUPS_K, step_count() - 1);
-    const uint quarter = i % STEP_LOADS / QUARTER_LOADS;
-    return Words4(x_start + uint64_t(inside) * (TILE_N * STEP_WEIGHTS * 2))
-        .at[(quarter * TILE_N + i % QUARTER_LOADS * LINES) * 4];
+    const uint quarter = i / QUARTER_LOADS;
+    const uint inside = min(step + quarter / 4 * GROUPS_K, step_count() - 1);
+    x_ring[i % X_AHEAD] = Words4(x_start + uint64_t(inside) * (TILE_N * STEP_WEIGHTS * 2))
+                              .at[quarter % 4 * 4 * TILE_N + i % QUARTER_LOADS * SUBGROUP];
+}
+
+// Within a block of straight code the compiler starts every load as early as it can, which leaves no
+// registers for large tiles. A branch that is never taken ends the block.
+void fence(uint opaque)
+{
+    if (opaque == ~args.k)
+        barrier();
 }
 
 void multiply_quarter(uint step, uint quarter)
@@ -107,53 +113,67 @@ void multiply_quarter(uint step, uint quarter)
         fetch_spent(quarter, step + GROUPS_K);
 
     EACH(n, MATRICES_N) {
-        const uint first = quarter * QUARTER_LOADS + n * B_LINES;
+        uvec4 halves[B_LINES];
+        EACH(line, B_LINES) {
+            const uint i = quarter * QUARTER_LOADS + n * B_LINES + line;
+            halves[line] = x_ring[i % X_AHEAD];
+            load_x(step, i + X_AHEAD);
+        }
         EACH(j, QUARTER_MMAS) {
             EACH(line, B_LINES) EACH(i, LINE_PAIRS)
-                fragment[line * LINE_PAIRS + i] =
-                    unpackFloat2x16(x_ring[(first + line) % X_AHEAD][j * LINE_PAIRS + i]);
+                fragment[line * LINE_PAIRS + i] = unpackFloat2x16(halves[line][j * LINE_PAIRS + i]);
             const MatrixB b = fragment_as_b();
             EACH(m, MATRICES_M)
                 sums[n * MATRICES_M + m] = coopMatMulAdd(a[j * MATRICES_M + m], b, sums[n * MATRICES_M + m]);
         }
-        EACH(line, B_LINES) x_ring[(first + line) % X_AHEAD] = load_x(step, first + line + X_AHEAD);
     }
 }
 
-void multiply_step(uint ring, uint step)
+void multiply_step(uint step)
 {
-    EACH(r, RECORDS) copy_record(r, (ring + 1) * RECORDS + r);
+    EACH(r, RECORDS) copy_record(r, RECORDS + r);
     if (AHEAD != 0)
-        fetch(ring, step + AHEAD * GROUPS_K);
+        fetch(step + GROUPS_K);
     EACH(quarter, 4) {
         if (FAMILY != FAMILY_FLOAT && 8 * quarter % GROUP_WEIGHTS == 0)
             prepare_groups(quarter / 2);
         multiply_quarter(step, quarter);
+        if (FENCES != 0)
+            fence(step + quarter);
     }
 }
 
-// MMA_N vectors of each subgroup at a time, so that little shared memory is needed.
+// Result i of the MMA_N vectors of each subgroup that are in `meeting`.
+void store_met(uint first_row, uint n, uint i)
+{
+    const uint row = i % TILE_M, column = i / TILE_M % MMA_N, group_n = i / TILE_M / MMA_N;
+    // The two rows of a record lie LINES apart in the matrix.
+    const uint pair = row % OWN_M / 2;
+    const uint line = pair % LINES + LINES * (pair / LINES * 2 + row % 2);
+    float sum = 0;
+    EACH(group_k, GROUPS_K) {
+        const uint subgroup = (group_k * GROUPS_N + group_n) * GROUPS_M + row / OWN_M;
+        sum += meeting[(subgroup * MMA_N + column) * PADDED_M + line];
+    }
+    store_result(tile_columns[group_n * OWN_N + n * MMA_N + column], first_row + row, sum, tile_exponents[row]);
+}
+
+// One column of matrices at a time, so that little shared memory is needed. The loop stays rolled,
+// as it would double the time to compile, so it picks its registers by branching.
 void store_sums(uint first_row)
 {
-    EACH(n, MATRICES_N) {
+    const uint results = TILE_M * GROUPS_N * MMA_N;
+    [[dont_unroll]] for (uint n = 0; n < MATRICES_N; n++) {
         if (n > 0)
             barrier();
-        EACH(m, MATRICES_M)
-            coopMatStore(sums[n * MATRICES_M + m], meeting, gl_SubgroupID * MMA_N * PADDED_M + m * MMA_M,
+        EACH(picked, MATRICES_N) if (picked == n) EACH(m, MATRICES_M)
+            coopMatStore(sums[picked * MATRICES_M + m], meeting, gl_SubgroupID * MMA_N * PADDED_M + m * MMA_M,
                          PADDED_M, gl_CooperativeMatrixLayoutColumnMajor);
         barrier();
-        [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < TILE_M * GROUPS_N * MMA_N; i += THREADS) {
-            const uint row = i % TILE_M, column = i / TILE_M % MMA_N, group_n = i / TILE_M / MMA_N;
-            // The two rows of a record lie LINES apart in the matrix.
-            const uint pair = row % OWN_M / 2;
-            const uint line = pair % LINES + LINES * (pair / LINES * 2 + row % 2);
-            float sum = 0;
-            EACH(group_k, GROUPS_K) {
-                const uint subgroup = (group_k * GROUPS_N + group_n) * GROUPS_M + row / OWN_M;
-                sum += meeting[(subgroup * MMA_N + column) * PADDED_M + line];
-            }
-            store_result(tile_columns[group_n * OWN_N + n * MMA_N + column], first_row + row, sum,
-                         tile_exponents[row]);
+        EACH(round, CEIL_DIV(results, THREADS)) {
+            const uint i = round * THREADS + gl_LocalInvocationID.x % THREADS;
+            if (results % THREADS == 0 || i < results)
+                store_met(first_row, n, i);
         }
     }
 }
@@ -179,10 +199,10 @@ void main()
     const uint end = step_count() * (share.split + 1) / SPLITS;
 
     EACH(r, RECORDS) rows[r] = rows_at(matrix, own_row, 2 * (r * LINES + lane / 4));
-    EACH(ring, RINGS) fetch(ring, first + ring * GROUPS_K);
+    fetch(first);
     x_start = vectors_at() + uint64_t(share.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * own_column + lane) * 16;
-    EACH(i, X_AHEAD) x_ring[i] = load_x(first, i);
+    EACH(i, X_AHEAD) load_x(first, i);
     EACH(r, RECORDS) EACH(row, 2)
         row_scales[r][row] = power_of_2(-scaling_exponent(matrix, own_row + 2 * (r * LINES + lane / 4) + row));
     // Loaded now, so that the end need not wait for it.
@@ -190,11 +210,8 @@ void main()
     load_codebook();
 
     EACH(i, MATRICES_M * MATRICES_N) sums[i] = MatrixC(0);
-    [[dont_unroll]] for (uint step = first; step < end; step += RINGS * GROUPS_K) {
-        multiply_step(0, step);
-        if (RINGS > 1 && step + GROUPS_K < end)
-            multiply_step(RINGS - 1, step + GROUPS_K);
-    }
+    [[dont_unroll]] for (uint step = first; step < end; step += GROUPS_K)
+        multiply_step(step);
 
     if (gl_LocalInvocationID.x < TILE_N)
         tile_columns[gl_LocalInvocationID.x] =

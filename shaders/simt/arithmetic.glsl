@@ -4,7 +4,7 @@
 //
 //   F32    A word is one number as it is, and there are no factors.
 //   F16    A word is two codes, or two activations scaled by a power of 2. Each half of the partial
-//          sum takes 8 products, which keeps it in range and its rounding within the contract.
+//          sum takes 8 products, which keeps it in range and its error near 5e-4.
 //   INT8   A word is four codes, or four activations rounded to 8 bits. With one scale for 16 of
 //          them, even an outlier costs its neighbours less than 1e-2 of the norm.
 //   INT16  Activations are rounded to 16 bits, and four have a word of high bytes and one of low
