@@ -96,7 +96,6 @@ struct Arguments {
     X(41, MMA_N)                                                                        \
     X(42, MMA_K)                                                                        \
     X(43, A_ORDER)                                                                      \
-    X(44, FENCES)                                                                       \
-    X(45, EXPERTS) /* room for this many */
+    X(44, EXPERTS) /* room for this many */
 
 #endif

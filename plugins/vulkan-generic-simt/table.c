@@ -27,9 +27,9 @@ enum types {
     {                                                                       \
         INTEGERS, .own_m = 4, .own_n = 4, .warp_m = 8, .codebook_copies = 1 \
     }
-#define MAT_VEC(threads_, ...)                                                \
-    {                                                                         \
-        INTEGERS, .threads = (threads_), .own_m = 16, .ahead = 1, __VA_ARGS__ \
+#define MAT_VEC(threads_, ...)                                    \
+    {                                                             \
+        INTEGERS, .threads = (threads_), .own_m = 16, __VA_ARGS__ \
     }
 
 static const struct row {

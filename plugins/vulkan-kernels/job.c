@@ -8,8 +8,7 @@
 
 _Static_assert(sizeof(struct Arguments) <= QMAT_VK_MAX_ARGUMENT_BYTES, "too many arguments");
 
-/* True if every row starts and ends at a multiple of `bytes`. */
-static bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes)
+bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes)
 {
     uint64_t all = tensor->offset | tensor->shape[0] * tensor->stride[0];
     for (size_t i = 1; i < QMAT_MAX_DIMS; i++)
@@ -200,8 +199,9 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
     shared_bytes += SHARED_SLACK;
     PLAN_NEEDS(shared_bytes <= job->gpu->shared_bytes);
     PLAN_NEEDS(plan->threads <= job->gpu->max_threads);
-    const uint64_t codebook_bytes =
-        (uint64_t) job->tiling.codebook_entries * job->tiling.codebook_entry_bytes;
+    const bool as_halves = plan->arithmetic == ARITHMETIC_F16 && job->tiling.format->sign_bits;
+    const uint64_t codebook_bytes = (uint64_t) job->tiling.codebook_entries *
+                                    job->tiling.codebook_entry_bytes * (1 + as_halves);
     uint32_t copies =
         codebook_bytes && plan->codebook_copies ? power_of_2_below(plan->codebook_copies) : 0;
     while (shared_bytes + copies * codebook_bytes > job->gpu->shared_bytes)
@@ -221,7 +221,6 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
     constant[AHEAD] = plan->ahead;
     constant[X_AHEAD] = plan->x_ahead;
     constant[STAGE_UNITS] = plan->stage_units;
-    constant[FENCES] = plan->fences;
     constant[WARP_M] = plan->warp_m;
     constant[SCALE_CACHE] = plan->scale_cache;
     return QMAT_OK;

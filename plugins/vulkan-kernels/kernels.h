@@ -35,7 +35,6 @@ struct plan {
     uint32_t stage_units;
     uint32_t warp_m;
     uint32_t scale_cache, barriers;
-    uint32_t fences;
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 
@@ -59,7 +58,7 @@ uint32_t job_arithmetic(const struct job *job, uint32_t wish);
 /* The plan_ functions finish a plan from the shape of the op and the limits of the device. Their
  * `wish` holds what a plugin's table prefers; each says which of its members it reads. */
 
-/* Reads arithmetic, threads, own_m, ahead, scale_cache and codebook_copies. */
+/* Reads arithmetic, threads, own_m, scale_cache and codebook_copies. */
 struct plan plan_mat_vec(const struct job *job, const struct plan *wish);
 enum qmat_status record_mat_vec(struct job *job, struct plan plan);
 
@@ -78,7 +77,7 @@ enum qmat_status mma_request(qmat_vk *vk);
 enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma);
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan);
 
-/* Workgroup-scope matrices, for plain f16 tensors whose rows are aligned to 16 bytes. */
+/* Workgroup-scope matrices, for plain f16 tensors, where they and the result are aligned. */
 bool job_suits_coopmat2(const struct job *job);
 enum qmat_status record_coopmat2(struct job *job, struct plan plan);
 

@@ -40,6 +40,9 @@ struct pass {
 /* settings.c: lays the user's settings for a kernel over a plan. */
 void plan_override(const struct job *job, const char *kernel, struct plan *plan);
 
+/* job.c: true if every row starts and ends at a multiple of `bytes`. */
+bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes);
+
 /* job.c: a pass that reads x, and a pass that multiplies with `shared_bytes` of its own. */
 struct pass pass_over_vectors(const struct job *job, const struct shader *shader);
 enum qmat_status pass_over_weights(const struct job *job, const struct plan *plan,

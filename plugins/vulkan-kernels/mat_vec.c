@@ -80,7 +80,7 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *wish)
     const uint64_t row_teams = products * howmany(job->args.m, plan.own_m);
     const uint64_t busy_teams = (uint64_t) job->compute_units * BUSY_THREADS / TEAM;
     const uint32_t teams = plan.threads / TEAM;
-    const uint32_t useful_teams = MAX(power_of_2_above(job->steps), 4);
+    const uint32_t useful_teams = job->steps == 1 ? 1 : MAX(power_of_2_above(job->steps), 4);
     const uint32_t teams_k =
         MIN(MIN(power_of_2_below(busy_teams / row_teams), useful_teams), teams);
     const uint32_t teams_m =
@@ -105,6 +105,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     PLAN_NEEDS(plan.own_m % PANEL_ROWS == 0 && BAND_ROWS % plan.own_m == 0);
     PLAN_NEEDS(plan.tile_m % plan.own_m == 0 && plan.tile_n <= 8);
     PLAN_NEEDS(plan.threads % (TEAM * plan.tile_m / plan.own_m) == 0);
+    plan.ahead = job->steps > plan.threads / TEAM / (plan.tile_m / plan.own_m);
 
     struct pass pass = pass_over_vectors(job, &shaders[plan.arithmetic]);
     TRY(pass_over_weights(job, &plan, shared_bytes(job, &plan), &pass));

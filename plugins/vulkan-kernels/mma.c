@@ -13,7 +13,8 @@ static const struct shader multiply_shader = SHADER("mma", multiply_spirv);
 struct pass pass_to_halves(const struct job *job, uint32_t mma_k)
 {
     struct pass pass = pass_over_vectors(job, &to_halves);
-    const uint32_t threads = job->args.k > 4096 ? 1024 : job->args.k > 2048 ? 256 : 128;
+    /* Enough threads to hold a vector in registers, in few sizes, so as to need few pipelines. */
+    const uint32_t threads = job->args.k > 4096 ? 1024 : job->args.k > 512 ? 256 : 32;
     pass.constant[THREADS] = power_of_2_below(MIN(threads, job->gpu->max_threads));
     pass.constant[AHEAD] = 2;
     pass.constant[MMA_K] = mma_k;
@@ -31,6 +32,7 @@ static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan)
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan)
 {
     plan_override(job, "mma", &plan);
+    plan.arithmetic = ARITHMETIC_F16;
     plan.splits = MIN(plan.splits, job->steps);
     const uint32_t lines = mma->subgroup / 4;
     const uint32_t step_loads = 4 * plan.own_n / lines;

@@ -22,7 +22,6 @@ const struct qmat_setting *const kernel_settings[] = {
     SETTING("mat_vec.threads", 32, 1024, "of a workgroup"),
     TILES("mat_vec"),
     SETTING("mat_vec.own_m", 16, 64, "rows of a team of 32 threads"),
-    SETTING("mat_vec.ahead", 1, 2, "steps by which loads run ahead"),
     SETTING("mat_vec.scale_cache", 0, 2, "buffers through which threads share K-quant scales"),
     SETTING("mat_vec.barriers", 0, 1,
             "1 uses workgroup barriers even where a subgroup holds a team"),
@@ -43,12 +42,11 @@ const struct qmat_setting *const kernel_settings[] = {
     SETTING("mma.own_n", 8, 128, "vectors of a subgroup"),
     SETTING("mma.ahead", 0, 1, "1 loads weights a whole step ahead, 0 piece by piece"),
     SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead"),
-    SETTING("mma.fences", 0, 1,
-            "1 keeps the compiler from moving loads between quarters of a step"),
     SPLITS_OF("mma"),
     COPIES("mma"),
 
     TILES("coopmat2"),
+    SETTING("coopmat2.own_m", 64, 256, "rows of one matrix"),
     SETTING("coopmat2.threads", 128, 256, "of a workgroup"),
     SETTING("coopmat2.stage_units", 1, 4, "runs of 32 weights in one matrix"),
     SPLITS_OF("coopmat2"),
@@ -66,10 +64,10 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         const char *name;
         uint32_t *value;
     } members[] = {
-        MEMBER(arithmetic),      MEMBER(threads), MEMBER(tile_m),      MEMBER(tile_n),
-        MEMBER(own_m),           MEMBER(own_n),   MEMBER(splits),      MEMBER(ahead),
-        MEMBER(x_ahead),         MEMBER(warp_m),  MEMBER(stage_units), MEMBER(scale_cache),
-        MEMBER(codebook_copies), MEMBER(fences),  MEMBER(barriers),
+        MEMBER(arithmetic),      MEMBER(threads),  MEMBER(tile_m),      MEMBER(tile_n),
+        MEMBER(own_m),           MEMBER(own_n),    MEMBER(splits),      MEMBER(ahead),
+        MEMBER(x_ahead),         MEMBER(warp_m),   MEMBER(stage_units), MEMBER(scale_cache),
+        MEMBER(codebook_copies), MEMBER(barriers),
     };
     for (size_t i = 0; i < COUNT(members); i++) {
         char name[64];

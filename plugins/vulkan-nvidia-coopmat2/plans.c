@@ -30,11 +30,8 @@ static uint32_t mat_vec_limit(const struct job *job)
 
 static struct plan choose_mat_vec(const struct job *job)
 {
-    struct plan wish = {.arithmetic = ARITHMETIC_INT8,
-                        .threads = 512,
-                        .own_m = 16,
-                        .ahead = 1,
-                        .codebook_copies = 1};
+    struct plan wish = {
+        .arithmetic = ARITHMETIC_INT8, .threads = 512, .own_m = 16, .codebook_copies = 1};
     /* With two panels to a team, converting activations costs half as much for each weight. That
      * pays where arithmetic is the limit, if there are still rows enough to go round. */
     const bool rows_enough =
@@ -64,56 +61,52 @@ static uint64_t count_tiles(const struct job *job, uint32_t tile_m, uint32_t til
     return (uint64_t) job->matrices * howmany(job->vectors, tile_n) * howmany(job->args.m, tile_m);
 }
 
-/* How many warps of this share fit the registers of a multiprocessor. */
+/* A warp's rows and vectors. More sums than 32 by 64 leave the compiler too few registers. */
+static struct plan choose_share(const struct job *job, const struct mma *mma)
+{
+    /* f32 records fill the registers, and are so large that they had best be read few times. */
+    if (job->op->w->type == QMAT_TYPE_F32)
+        return (struct plan){.own_m = 16, .own_n = tile_width(job, mma, 128)};
+
+    /* Few vectors wait for memory, and many small warps keep the most loads in flight. */
+    const uint32_t width = tile_width(job, mma, 64);
+    const bool small = width <= 8 || (width <= 16 && job->tiling.record_bytes <= 40);
+    return (struct plan){.own_m = small ? 16 : 32,
+                         .own_n = width,
+                         .ahead = small || job->op->w->type == QMAT_TYPE_F16};
+}
+
+/* How many warps with this share fit the registers of a multiprocessor. */
 static uint32_t resident_warps(const struct job *job, const struct plan *plan)
 {
     const uint32_t sums = plan->own_m * plan->own_n / WARP;
     const uint32_t records = plan->own_m / PANEL_ROWS * job->tiling.record_bytes / 4;
-    const uint32_t registers = 2 * sums + 2 * records;
-    return registers <= 44 ? 32 : registers <= 120 ? 16 : 8;
-}
-
-/* 128 vectors to a warp halve the decoding for each product, but leave the compiler little room.
- * That pays for the formats that take the most decoding, and for f32, which takes the most reading;
- * and only if there are enough such tiles to fill the GPU. */
-static bool suits_wide_tiles(const struct job *job)
-{
-    const struct tiling *tiling = &job->tiling;
-    const bool costly = family_of(job) == QMAT_FAMILY_GRID ||
-                        tiling->code_bits != tiling->low_bits || job->op->w->type == QMAT_TYPE_F32;
-    return costly && job->batch != BATCH_EXPERTS && job->vectors > 96 &&
-           4 * count_tiles(job, 128, 128) >= 3 * (uint64_t) job->compute_units;
+    return sums + records <= 22 ? 32 : sums + records <= 58 && sums <= 32 ? 16 : 8;
 }
 
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
-    const bool f32 = job->op->w->type == QMAT_TYPE_F32;
-    struct plan plan = {0};
-    plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : 1;
-
-    const bool wide = suits_wide_tiles(job);
-    plan.tile_n = plan.own_n = tile_width(job, mma, wide ? 128 : 64);
-    plan.own_m = plan.own_n <= 16 || f32 ? 16 : 32;
-    plan.fences = wide && !f32;
-    /* A second record costs registers, which narrow tiles of sums have few of for their warps. */
-    plan.ahead = plan.own_m == 16 ? !f32 : wide || job->op->w->type == QMAT_TYPE_F16;
-
-    /* Warps share out k until they fill the GPU. */
+    struct plan plan = choose_share(job, mma);
     const uint32_t resident = resident_warps(job, &plan);
+    plan.tile_n = plan.own_n;
+    plan.x_ahead = resident == 8                   ? (plan.own_n <= 32 ? 16 : 8)
+                   : plan.ahead || plan.own_n > 16 ? 4
+                                                   : 8;
+    plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : plan.own_n <= 16 ? 8 : 1;
+
+    /* Warps share out k until they fill the GPU, and after them workgroups do. */
     const uint64_t shares = count_tiles(job, plan.own_m, plan.own_n);
     const uint32_t filling = power_of_2_below((uint64_t) job->compute_units * resident / shares);
-    const uint32_t along_k =
-        MIN(MIN(MAX(filling, plan.own_m == 16 && !wide ? 4 : 1), MIN(resident, 16)),
-            power_of_2_below(job->steps / LEAST_STEPS));
-    plan.splits =
-        power_of_2_below(MIN(filling / MAX(along_k, resident), job->steps / LEAST_SPLIT_STEPS));
+    const uint32_t most = MIN(MIN(resident, 16), power_of_2_below(job->steps / LEAST_STEPS));
+    const uint32_t along_k = MIN(MAX(filling, resident == 32 ? 4 : 1), most);
+    plan.splits = power_of_2_below(MIN(filling / resident, job->steps / LEAST_SPLIT_STEPS));
 
     /* Where one wave does the job, a workgroup as large as a multiprocessor holds the compiler to
      * the registers that were counted on. Otherwise small ones even out the last wave. */
-    const bool one_wave = filling == along_k && (2 * along_k >= resident || resident == 8);
-    const bool whole = (one_wave && along_k > 1 && plan.own_n > 8) || f32;
+    const bool one_wave =
+        filling == along_k && along_k > 1 && (2 * along_k >= resident || resident == 8);
+    const bool whole = (one_wave && plan.own_n > 8) || plan.own_n > 64;
     const uint32_t warps = MAX(along_k, whole ? resident : 4);
-    plan.x_ahead = resident > 8 ? 4 : plan.own_n <= 32 ? 16 : 8;
     plan.threads = warps * WARP;
     plan.tile_m = warps / along_k * plan.own_m;
     return plan;
@@ -121,15 +114,17 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
 
 static struct plan choose_coopmat2(const struct job *job)
 {
-    struct plan plan = {.threads = 256, .tile_m = 128, .tile_n = 128, .stage_units = 2};
-    if (job->vectors <= 64 || count_tiles(job, 128, 128) < job->compute_units / 2)
-        plan = (struct plan){.threads = 128,
-                             .tile_m = 128,
-                             .tile_n = job->vectors <= 32 ? 32 : 64,
-                             .stage_units = 1};
-    plan.splits = power_of_2_below(
-        MIN(2 * (uint64_t) job->compute_units / count_tiles(job, plan.tile_m, plan.tile_n),
-            MIN(job->steps / 4, 16)));
+    /* With short rows, as in attention, time goes into waiting and storing. Small tiles let several
+     * workgroups share a multiprocessor, and two to a workgroup halve the cost of starting. */
+    const bool short_rows = job->steps <= 2;
+    struct plan plan = {.threads = 256, .own_m = 128, .tile_n = 128, .stage_units = 2};
+    if (short_rows || job->vectors <= 64 || count_tiles(job, 128, 128) < job->compute_units / 2)
+        plan = (struct plan){
+            .threads = 128, .own_m = 128, .tile_n = job->vectors <= 32 ? 32 : 64, .stage_units = 1};
+    const uint64_t tiles = count_tiles(job, plan.own_m, plan.tile_n);
+    plan.tile_m = plan.own_m * (short_rows && tiles >= 16 * (uint64_t) job->compute_units ? 2 : 1);
+    plan.splits =
+        power_of_2_below(MIN(2 * (uint64_t) job->compute_units / tiles, MIN(job->steps / 4, 16)));
     return plan;
 }
 

@@ -64,22 +64,19 @@ f16vec2 weight_pair(uint record, uint row, uint pair)
     return HAS_OFFSET ? fma(codes, group.scale, group.offset) : codes * group.scale;
 }
 
-// The quarter after which a piece of the next record is loaded, with AHEAD 0. Low bits are used in
-// order, so their pieces can wait until they are spent. The rest gets half a step to arrive.
+// The quarter after whose decoding a piece of the next record is loaded. Low bits are used in order,
+// so with AHEAD 0 their pieces wait until they are spent, and the rest gets half a step to arrive.
 uint reload_quarter(uint piece)
 {
     const uint words = FAMILY == FAMILY_GRID || FAMILY == FAMILY_TERNARY ? 0 : LOW_BITS;
-    return words >= 4 && 2 * piece < words ? (8 * (piece + 1) - 1) / words : 1;
+    return AHEAD != 0 ? 0 : words >= 4 && 2 * piece < words ? (8 * (piece + 1) - 1) / words : 1;
 }
 
-void fetch(uint step)
-{
-    EACH(r, RECORDS) fetch_record(RECORDS + r, rows[r], step, gl_SubgroupInvocationID % 4);
-}
+const uint EVERY_QUARTER = 4;
 
-void fetch_spent(uint quarter, uint step)
+void fetch(uint quarter, uint step)
 {
-    EACH(r, RECORDS) EACH(piece, PIECES) if (reload_quarter(piece) == quarter)
+    EACH(r, RECORDS) EACH(piece, PIECES) if (quarter == EVERY_QUARTER || quarter == reload_quarter(piece))
         fetch_piece(RECORDS + r, piece, rows[r], place_of(rows[r], step, gl_SubgroupInvocationID % 4));
 }
 
@@ -92,14 +89,6 @@ void load_x(uint step, uint i)
                               .at[quarter % 4 * 4 * TILE_N + i % QUARTER_LOADS * SUBGROUP];
 }
 
-// Within a block of straight code the compiler starts every load as early as it can, which leaves no
-// registers for large tiles. A branch that is never taken ends the block.
-void fence(uint opaque)
-{
-    if (opaque == ~args.k)
-        barrier();
-}
-
 void multiply_quarter(uint step, uint quarter)
 {
     MatrixA a[QUARTER_MMAS * MATRICES_M];
@@ -109,8 +98,7 @@ void multiply_quarter(uint step, uint quarter)
                 weight_pair((m * A_LINES + line) / 2, line % 2, 4 * quarter + j * LINE_PAIRS + i);
         a[j * MATRICES_M + m] = fragment_as_a();
     }
-    if (AHEAD == 0)
-        fetch_spent(quarter, step + GROUPS_K);
+    fetch(quarter, step + GROUPS_K);
 
     EACH(n, MATRICES_N) {
         uvec4 halves[B_LINES];
@@ -132,14 +120,10 @@ void multiply_quarter(uint step, uint quarter)
 void multiply_step(uint step)
 {
     EACH(r, RECORDS) copy_record(r, RECORDS + r);
-    if (AHEAD != 0)
-        fetch(step + GROUPS_K);
     EACH(quarter, 4) {
         if (FAMILY != FAMILY_FLOAT && 8 * quarter % GROUP_WEIGHTS == 0)
             prepare_groups(quarter / 2);
         multiply_quarter(step, quarter);
-        if (FENCES != 0)
-            fence(step + quarter);
     }
 }
 
@@ -199,7 +183,7 @@ void main()
     const uint end = step_count() * (share.split + 1) / SPLITS;
 
     EACH(r, RECORDS) rows[r] = rows_at(matrix, own_row, 2 * (r * LINES + lane / 4));
-    fetch(first);
+    fetch(EVERY_QUARTER, first);
     x_start = vectors_at() + uint64_t(share.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * own_column + lane) * 16;
     EACH(i, X_AHEAD) load_x(first, i);

@@ -4,19 +4,29 @@
 // Random reads of shared memory collide in its banks. With CODEBOOK_COPIES interleaved copies,
 // neighbouring threads read different banks whatever their indices.
 
-const bool WIDE_ENTRIES = GRID_WIDTH == 8;
-const uint SHARED_ENTRIES = CODEBOOK_ENTRIES * CODEBOOK_COPIES;
-shared uvec2 wide_entries[AT_LEAST_1(WIDE_ENTRIES ? SHARED_ENTRIES : 0)];
-shared uint narrow_entries[AT_LEAST_1(WIDE_ENTRIES ? 0 : SHARED_ENTRIES)];
-
-// Kernels on halves keep look-up entries as the two halves themselves.
-uint prepared_entry(uint entry)
-{
+// Kernels on halves keep the values themselves as halves, unless there is a nudge to add to them.
 #ifdef USES_HALVES
-    if (FAMILY == FAMILY_LOOKUP)
-        return packHalf2x16(vec2(entry & 0xff, entry >> 16) - float(ZERO));
+const bool HALF_ENTRIES = FAMILY == FAMILY_LOOKUP || SIGN_BITS != 0;
+#else
+const bool HALF_ENTRIES = false;
 #endif
-    return entry;
+const uint STORED_WORDS = GRID_WIDTH == 8 ? 2 : 1;
+const uint ENTRY_WORDS = HALF_ENTRIES && FAMILY == FAMILY_GRID ? 2 * STORED_WORDS : STORED_WORDS;
+
+const uint SHARED_ENTRIES = CODEBOOK_ENTRIES * CODEBOOK_COPIES;
+shared uint entries1[AT_LEAST_1(ENTRY_WORDS == 1 ? SHARED_ENTRIES : 0)];
+shared uvec2 entries2[AT_LEAST_1(ENTRY_WORDS == 2 ? SHARED_ENTRIES : 0)];
+shared uvec4 entries4[AT_LEAST_1(ENTRY_WORDS == 4 ? SHARED_ENTRIES : 0)];
+
+uint bytes_as_halves(uint bytes) { return packHalf2x16(vec2(bytes & 0xff, bytes >> 16 & 0xff) - float(ZERO)); }
+
+uvec4 global_entry(uint index)
+{
+    const uvec2 bytes = STORED_WORDS == 2 ? Words2(args.codebook).at[index] : uvec2(Words(args.codebook).at[index]);
+    if (!HALF_ENTRIES)
+        return bytes.xyxy;
+    return uvec4(bytes_as_halves(bytes.x), bytes_as_halves(bytes.x >> 8),
+                 bytes_as_halves(bytes.y), bytes_as_halves(bytes.y >> 8));
 }
 
 // Every thread of the workgroup must call this.
@@ -28,31 +38,26 @@ void load_codebook()
         const uint i = round * THREADS + gl_LocalInvocationID.x;
         if (SHARED_ENTRIES % THREADS != 0 && i >= SHARED_ENTRIES)
             continue;
-        const uint entry = i / AT_LEAST_1(CODEBOOK_COPIES);
-        if (WIDE_ENTRIES)
-            wide_entries[i] = Words2(args.codebook).at[entry];
+        const uvec4 entry = global_entry(i / AT_LEAST_1(CODEBOOK_COPIES));
+        if (ENTRY_WORDS == 1)
+            entries1[i] = entry.x;
+        else if (ENTRY_WORDS == 2)
+            entries2[i] = entry.xy;
         else
-            narrow_entries[i] = prepared_entry(Words(args.codebook).at[entry]);
+            entries4[i] = entry;
     }
     barrier();
 }
 
 // An entry is named by its offset in bytes, with its index from this bit up. So each part of an
 // index needs one shift and one mask to reach its place.
-const uint ENTRY_SHIFT = WIDE_ENTRIES ? 3 : 2;
-uint index_shift() { return ENTRY_SHIFT + findMSB(AT_LEAST_1(CODEBOOK_COPIES)); }
-uint own_copy() { return gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES) << ENTRY_SHIFT; }
+uint index_shift() { return findMSB(4 * ENTRY_WORDS * AT_LEAST_1(CODEBOOK_COPIES)); }
 
-uvec2 wide_entry(uint offset)
+uvec4 codebook_entry(uint offset)
 {
     if (CODEBOOK_COPIES == 0)
-        return Words2(args.codebook + offset).at[0];
-    return wide_entries[(offset | own_copy()) >> ENTRY_SHIFT];
-}
-
-uint narrow_entry(uint offset)
-{
-    if (CODEBOOK_COPIES == 0)
-        return prepared_entry(Words(args.codebook + offset).at[0]);
-    return narrow_entries[(offset | own_copy()) >> ENTRY_SHIFT];
+        return global_entry(offset / (4 * ENTRY_WORDS));
+    const uint own_copy = gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES) * (4 * ENTRY_WORDS);
+    const uint i = (offset | own_copy) / (4 * ENTRY_WORDS);
+    return ENTRY_WORDS == 1 ? uvec4(entries1[i]) : ENTRY_WORDS == 2 ? entries2[i].xyxy : entries4[i];
 }

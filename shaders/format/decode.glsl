@@ -28,33 +28,30 @@ uint extra_bits(uint record, uint row)
     return SIGN_BITS == 7 ? bits << 4 | row_word(record, row, ROW_WORDS - 1) >> 28 : bits;
 }
 
-// One bit in each byte, set where the weight is negative. Eight weights have their signs four bits
-// apart in the word, so three shifts find the parity of all four eights at once.
-uint quad_signs(uint record, uint row, uint quad)
+// Bit sign_bit(quad) of each byte is set where a weight of the quad is negative. Eight weights have
+// their signs four bits apart, so three shifts find the parity of all four eights at once.
+uint sign_bit(uint quad) { return quad % 2 * 4 + quad / 2; }
+
+uint sign_word(uint record, uint row)
 {
-    uint signs = row_word(record, row, ROW_WORDS - 1);
-    if (SIGN_BITS == 7) {
-        uint parity = signs ^ signs << 16;
-        parity ^= parity << 8;
-        signs ^= (parity ^ parity << 4) & 0xf0000000u;
-    }
-    return signs >> (quad % 2 * 4 + quad / 2) & EVERY_BYTE;
+    const uint signs = row_word(record, row, ROW_WORDS - 1);
+    uint parity = signs ^ signs << 16;
+    parity ^= parity << 8;
+    return SIGN_BITS == 7 ? signs ^ (parity ^ parity << 4) & 0xf0000000u : signs;
 }
 
-// The codebook entry that byte i of a row names.
-uint entry_of_byte(uint record, uint row, uint i)
+// The codebook entry that byte i of a row names, with any high bits of its index.
+uvec4 entry_of_byte(uint record, uint row, uint i)
 {
-    return moved_bits(row_word(record, row, i / 4), i % 4 * 8, 8, index_shift());
+    return codebook_entry(moved_bits(row_word(record, row, i / 4), i % 4 * 8, 8, index_shift()) |
+                          moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8));
 }
 
 uint grid_quad(uint record, uint row, uint quad)
 {
-    const uint i = WIDE_ENTRIES ? quad / 2 : quad;
-    const uint entry = entry_of_byte(record, row, i) |
-                       moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8);
-    uint bytes = WIDE_ENTRIES ? wide_entry(entry)[quad % 2] : narrow_entry(entry);
+    uint bytes = entry_of_byte(record, row, quad / STORED_WORDS)[quad % STORED_WORDS];
     if (SIGN_BITS != 0) {
-        const uint signs = quad_signs(record, row, quad);
+        const uint signs = sign_word(record, row) >> sign_bit(quad) & EVERY_BYTE;
         bytes = (bytes ^ signs * 0xff) + signs;
     }
     if (NUDGE_WEIGHTS != 0) {
@@ -78,8 +75,7 @@ uint quad_codes(uint record, uint row, uint quad)
     if (FAMILY == FAMILY_GRID)
         return grid_quad(record, row, quad);
     if (FAMILY == FAMILY_LOOKUP)
-        return narrow_entry(entry_of_byte(record, row, 2 * quad)) +
-               narrow_entry(entry_of_byte(record, row, 2 * quad + 1)) * 256;
+        return entry_of_byte(record, row, 2 * quad).x + entry_of_byte(record, row, 2 * quad + 1).x * 256;
     const uint low = plane_quad(record, row, 0, LOW_BITS, quad);
     return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad);
 }

@@ -16,10 +16,13 @@ Group centred(Group group)
 // 2^(10 - shift), a code at bit `shift` counts in ones, so the half is that power plus the code.
 f16vec2 code_pair(uint record, uint row, uint pair, float centre)
 {
-    if (FAMILY == FAMILY_LOOKUP)
-        return unpackFloat2x16(narrow_entry(entry_of_byte(record, row, pair)));
-
     const uint quad = pair / 2;
+    if (HALF_ENTRIES) {
+        const uint values = entry_of_byte(record, row, pair / ENTRY_WORDS)[pair % ENTRY_WORDS];
+        const uint signs = SIGN_BITS == 0 ? 0 : sign_word(record, row) << 15 - sign_bit(quad) - pair % 2 * 8;
+        return unpackFloat2x16(values ^ signs & 0x80008000u);
+    }
+
     const bool in_place = FAMILY != FAMILY_GRID && HIGH_BITS == 0;
     const uint shift = in_place ? quad * LOW_BITS % 8 : 0;
     const uint mask = in_place ? ((1u << LOW_BITS) - 1) << shift : 0xff;

@@ -180,10 +180,15 @@ void fetch_floats(uint record, Rows rows, uint step, uint slot, uint part, uint 
     }
 }
 
-void fetch_record(uint record, Rows rows, uint step, uint slot)
+void fetch_record(uint record, Rows rows, uint step, uint slot, bool with_block_halves)
 {
-    if (FAMILY == FAMILY_FLOAT)
+    if (FAMILY == FAMILY_FLOAT) {
         fetch_floats(record, rows, step, slot, 0, 1);
-    else
-        EACH(piece, PIECES) fetch_piece(record, piece, rows, place_of(rows, step, slot));
+        return;
+    }
+    const Place place = place_of(rows, step, slot);
+    EACH(piece, WHOLE_PIECES) fetch_whole_piece(record, piece, piece_address(rows, place, 16));
+    fetch_small_pieces(record, rows, place);
+    if (with_block_halves)
+        fetch_block_halves(record, rows, place);
 }

@@ -2,9 +2,9 @@
 // TILE_M rows times TILE_N vectors, for few vectors, in one pass that also converts them.
 //
 // A team of 32 threads takes OWN_M rows, one tile of each panel at a step. Teams that share rows
-// take the steps of k in turn, and meet in shared memory at the end, in a fixed order. Loads run
-// AHEAD steps before their use. In each step the team converts its 128 activations, four to a
-// thread, and passes them round through shared memory.
+// take the steps of k in turn, and meet in shared memory at the end, in a fixed order. Loads run a
+// step ahead, unless AHEAD is 0 because no team has a second step. In each step the team converts
+// its 128 activations, four to a thread, and passes them round through shared memory.
 //
 // SCALE_CACHE: with 1 or 2, only one thread in four loads and converts the d and dmin that a tile's
 // row shares, and passes them round too, through one buffer or two. With 0 each loads its own.
@@ -30,7 +30,7 @@ shared float team_sums[TEAMS_K][TILE_N][TILE_M];
 uint team, lane;
 uint64_t x[TILE_N];
 Rows rows[PANELS];
-uvec4 quads[AHEAD][TILE_N];
+uvec4 quads[TILE_N];
 float sums[PANELS][2][TILE_N];
 
 void wait_for_team()
@@ -41,21 +41,10 @@ void wait_for_team()
         barrier();
 }
 
-void fetch(uint ring, uint step)
+void fetch(uint step)
 {
-    EACH(n, TILE_N) quads[ring][n] = load_quad(x[n], 32 * step + lane);
-    EACH(p, PANELS) {
-        const uint record = (ring + 1) * PANELS + p;
-        if (SCALE_CACHE == 0) {
-            fetch_record(record, rows[p], step, lane % 4);
-            continue;
-        }
-        const Place place = place_of(rows[p], step, lane % 4);
-        EACH(piece, WHOLE_PIECES) fetch_piece(record, piece, rows[p], place);
-        fetch_small_pieces(record, rows[p], place);
-        if (lane % 4 == 0)
-            fetch_block_halves(record, rows[p], place);
-    }
+    EACH(n, TILE_N) quads[n] = load_quad(x[n], 32 * step + lane);
+    EACH(p, PANELS) fetch_record(AHEAD * PANELS + p, rows[p], step, lane % 4, SCALE_CACHE == 0 || lane % 4 == 0);
 }
 
 uint cache_index(uint side, uint panel) { return ((side * TEAMS + team) * PANELS + panel) * 8 + lane / 4; }
@@ -72,10 +61,10 @@ EncodedQuad encode_own_quad(uvec4 bits, uint quad)
     return encoded;
 }
 
-void pass_round(uint ring, uint step, uint side)
+void pass_round(uint step, uint side)
 {
     EACH(n, TILE_N) {
-        const EncodedQuad quad = encode_own_quad(quads[ring][n], 32 * step + lane);
+        const EncodedQuad quad = encode_own_quad(quads[n], 32 * step + lane);
         const uint first = lane % 8 * QUAD_WORDS;
         EACH(i, QUAD_WORDS) activations[side][team][n][lane / 8][first / 4][first % 4 + i] = quad.words[i];
         if (HAS_FACTORS && lane % 4 == 0)
@@ -120,15 +109,13 @@ void multiply_group(uint side, uint which)
                                 x_factors[n], sums[p][row][n]);
 }
 
-void multiply_step(uint ring, uint round)
+void multiply_step(uint step, uint side)
 {
-    const uint step = team / TEAMS_M + round * TEAMS_K;
-    const uint side = round % BUFFERS;
-    EACH(p, PANELS) copy_record(p, (ring + 1) * PANELS + p);
     if (BUFFERS == 1)
         wait_for_team();
-    pass_round(ring, step, side);
-    fetch(ring, step + AHEAD * TEAMS_K);
+    pass_round(step, side);
+    if (AHEAD != 0)
+        fetch(step + TEAMS_K);
     wait_for_team();
     EACH(which, 2) multiply_group(side, which);
 }
@@ -172,15 +159,14 @@ void main()
                           p * PANEL_ROWS + lane / 4 * 2);
         EACH(row, 2) EACH(n, TILE_N) sums[p][row][n] = 0;
     }
-    EACH(ring, AHEAD) fetch(ring, team / TEAMS_M + ring * TEAMS_K);
+    fetch(team / TEAMS_M);
     load_codebook();
 
     // Every team makes the same number of rounds, as they may share barriers.
-    const uint rounds = CEIL_DIV(step_count(), TEAMS_K);
-    [[dont_unroll]] for (uint round = 0; round < rounds; round += AHEAD) {
-        multiply_step(0, round);
-        if (AHEAD > 1 && round + 1 < rounds)
-            multiply_step(AHEAD - 1, round + 1);
+    const uint rounds = AHEAD == 0 ? 1 : CEIL_DIV(step_count(), TEAMS_K);
+    [[dont_unroll]] for (uint round = 0; round < rounds; round++) {
+        EACH(p, AHEAD * PANELS) copy_record(p, PANELS + p);
+        multiply_step(team / TEAMS_M + round * TEAMS_K, round % BUFFERS);
     }
     store_sums(batch, first_column, first_row);
 }

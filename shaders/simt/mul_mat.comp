@@ -50,7 +50,7 @@ void fetch(uint64_t matrix, Share share, uint first_unit)
         if (FAMILY == FAMILY_FLOAT)
             fetch_floats(record, rows, unit / 4, unit % 4, job.part % PARTS, PARTS);
         else
-            fetch_record(record, rows, unit / 4, unit % 4);
+            fetch_record(record, rows, unit / 4, unit % 4, true);
     }
     const uint slot_bytes = 4 * step_count() * KEPT_WORDS * 4;
     EACH(j, X_HELD) {

@@ -16,8 +16,8 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     struct job job;
     TRY(job_begin(&job, list, op));
     if (op->precision == QMAT_PRECISION_EXACT || op->kind == QMAT_OP_MUL_MAT_PLAIN)
-        return record_mat_vec(
-            &job, plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16, .ahead = 1}));
+        return record_mat_vec(&job,
+                              plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16}));
     return record_mma(&job, mma,
                       (struct plan){.threads = 4 * mma->subgroup,
                                     .tile_m = 2 * mma->m,
