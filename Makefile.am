@@ -32,6 +32,7 @@ include plugins/vulkan-kernels/local.mk
 include plugins/vulkan-generic-simt/local.mk
 include plugins/vulkan-nvidia-coopmat2/local.mk
 include tools/local.mk
+include examples/local.mk
 include tests/local.mk
 include tests/cli/local.mk
 include tests/plugins/local.mk

@@ -68,9 +68,9 @@ struct qmat_device {
     const struct qmat_runtime *runtime;
     void *handle;
     bool opened;
-    char *settings;  /* as opened */
-    char *overrides; /* from qmat_device_set(), or NULL */
-    struct visit *visits;
+    char *settings;       /* as opened */
+    char *overrides;      /* from qmat_device_set(), or NULL */
+    struct visit *visits; /* followed by one without a plugin */
     size_t visit_count;
     struct offer *offers; /* best first */
     size_t offer_count;

@@ -54,12 +54,13 @@ static enum qmat_status ask(struct visit *visit, enum qmat_status (*step)(struct
 static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
 {
     const qmat_context *context = device->context;
-    device->visits = calloc(context->plugin_count, sizeof *device->visits);
+    const struct qmat_runtime *runtime = device->runtime;
+    device->visits = calloc(context->plugin_count + 1, sizeof *device->visits);
     if (!device->visits)
         return NO_MEMORY();
     for (size_t i = 0; i < context->plugin_count; i++) {
         const struct plugin *plugin = &context->plugins[i];
-        if (plugin->runtime != device->found->runtime)
+        if (!plugin->runtime || &plugin->runtime->api != runtime)
             continue;
         if (forced && strcmp(forced, plugin->info.name) != 0)
             continue;
@@ -69,10 +70,10 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
             (struct qmat_probe){sizeof visit->probe, device, device->handle, forced != NULL, NULL};
         TRY(ask(visit, plugin->api.request));
     }
-    if (device->runtime->start)
-        TRY(device->runtime->start(device->handle));
-    for (size_t i = 0; i < device->visit_count; i++)
-        TRY(ask(&device->visits[i], device->visits[i].plugin->api.probe));
+    if (runtime->start)
+        TRY(runtime->start(device->handle));
+    for (struct visit *visit = device->visits; visit->plugin; visit++)
+        TRY(ask(visit, visit->plugin->api.probe));
     if (device->offer_count > 0)
         return QMAT_OK;
 

@@ -139,13 +139,13 @@ static int by_plugin_name(const void *a, const void *b)
 static enum qmat_status join_runtime(qmat_context *context, struct plugin *plugin)
 {
     const struct qmat_runtime *origin = plugin->api.runtime;
-    for (size_t i = 0; i < context->runtime_count; i++) {
-        struct runtime *runtime = &context->runtimes[i];
+    /* There is room for one runtime for each plugin, so an empty one ends them. */
+    for (struct runtime *runtime = context->runtimes; runtime->origin; runtime++) {
         if (runtime->origin == origin) {
             plugin->runtime = runtime;
             return QMAT_OK;
         }
-        if (strcmp(runtime->api.name, origin->name) == 0) {
+        if (strcmp(runtime->origin->name, origin->name) == 0) {
             plugin->info.problem = qmat_string("it brings a second runtime named %s", origin->name);
             return plugin->info.problem ? QMAT_OK : NO_MEMORY();
         }

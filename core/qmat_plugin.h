@@ -200,7 +200,8 @@ struct qmat_impl {
      * core allocates, uploads and spreads the work over threads. If `band_rows` is 0, a band is one
      * row of GGUF bytes and the three functions are not needed. */
     uint32_t band_rows;
-    /* The size of a band, or 0 to leave rows of this length to another implementation. */
+    /* The size of a band, or 0 to leave rows of this length to another implementation. The
+     * known-answer check needs k = 512. */
     uint64_t (*band_bytes)(const struct qmat_impl *impl, uint64_t k);
     /* Between `rows` rows of GGUF blocks and a band, which is zeroed before pack(). Any thread. */
     void (*pack)(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *blocks,

@@ -27,7 +27,9 @@ enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *
     memcpy(created->info.shape, shape, sizeof created->info.shape);
 
     const enum qmat_status status =
-        qmat_buffer_create(device, created->info.device_bytes, &created->buffer);
+        shape[0] && !created->band_bytes
+            ? FAIL(QMAT_UNSUPPORTED, "it does not take rows of %" PRIu64, shape[0])
+            : qmat_buffer_create(device, created->info.device_bytes, &created->buffer);
     if (status == QMAT_OK)
         *weights = created;
     else

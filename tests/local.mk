@@ -19,7 +19,7 @@ AM_TESTS_ENVIRONMENT = \
 clean-local:
 	rm -rf tests/cache tests/scratch-*
 
-EXTRA_DIST += tests/check.sh tests/symbols.sh tests/tap.sh
+EXTRA_DIST += tests/check.sh tests/example.sh tests/symbols.sh tests/tap.sh
 TESTS += tests/headers.test tests/symbols.sh
 
 check_PROGRAMS += tests/headers.test
@@ -51,7 +51,7 @@ core_tests = \
 	tests/arguments.test tests/cpu.test tests/devices.test tests/lists.test tests/loader.test \
 	tests/selection.test tests/struct_sizes.test tests/threads.test
 check_PROGRAMS += $(core_tests)
-TESTS += tests/check.sh $(core_tests)
+TESTS += tests/check.sh tests/example.sh $(core_tests)
 
 tests_arguments_test_SOURCES = tests/arguments.c
 tests_arguments_test_LDADD = tests/libfixture.la

@@ -35,10 +35,12 @@ static void merge_shared_batches(struct Arguments *args)
     const bool even =
         args->n == 1 || (args->x_stride[1] == (uint64_t) args->n * args->x_stride[0] &&
                          args->y_stride[1] == (uint64_t) args->n * args->y_stride[0]);
-    if (repeat == 1 || !even || MAX(args->x_stride[1], args->y_stride[1]) * repeat > UINT32_MAX)
+    if (repeat <= 1 || !even || MAX(args->x_stride[1], args->y_stride[1]) * repeat > UINT32_MAX)
         return;
-    args->x_stride[0] = args->x_stride[1] / args->n;
-    args->y_stride[0] = args->y_stride[1] / args->n;
+    if (args->n == 1) {
+        args->x_stride[0] = args->x_stride[1];
+        args->y_stride[0] = args->y_stride[1];
+    }
     args->x_stride[1] *= args->repeat2;
     args->y_stride[1] *= args->repeat2;
     args->n *= args->repeat2;

@@ -81,6 +81,7 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
 bool job_suits_coopmat2(const struct job *job);
 enum qmat_status record_coopmat2(struct job *job, struct plan plan);
 
+/* The nearest power of 2 that is no less, or no more. Both are at least 1. */
 static inline uint32_t power_of_2_above(uint64_t value)
 {
     return value <= 1 ? 1 : 1U << MIN(64 - __builtin_clzll(value - 1), 31);

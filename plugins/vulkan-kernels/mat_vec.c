@@ -63,28 +63,37 @@ static bool fits(const struct job *job, const struct plan *plan)
     return shared_bytes(job, plan) + SHARED_SLACK <= job->gpu->shared_bytes;
 }
 
+/* Teams share out k until they fill the GPU. */
+static uint32_t count_teams_along_k(const struct job *job, uint64_t row_teams, uint32_t teams)
+{
+    const uint64_t filling = (uint64_t) job->compute_units * BUSY_THREADS / TEAM / row_teams;
+    /* A few idle teams cost less than a pipeline for every short k. */
+    const uint32_t useful = job->steps == 1 ? 1 : MAX(power_of_2_above(job->steps), 4);
+    return power_of_2_below(MIN(MIN(filling, useful), teams));
+}
+
 struct plan plan_mat_vec(const struct job *job, const struct plan *wish)
 {
-    struct plan plan = *wish;
+    /* The teams along k decide the order of the sums. Where that must not depend on the batch,
+     * nothing that leads to their number may. */
+    const bool exact = job->op->precision == QMAT_PRECISION_EXACT;
+    struct plan plan =
+        exact ? (struct plan){.threads = 256, .own_m = PANEL_ROWS, .codebook_copies = 1} : *wish;
+    const uint64_t products =
+        exact ? 1 : job->matrices * howmany((uint64_t) job->vectors, MAX_TILE_N);
+
     plan.arithmetic = job_arithmetic(job, wish->arithmetic);
-    plan.threads = power_of_2_below(MIN(wish->threads, job->gpu->max_threads));
+    plan.threads = power_of_2_below(MIN(plan.threads, job->gpu->max_threads));
     plan.tile_n = 1;
     while (!fits(job, &plan))
         plan.threads /= 2;
 
-    /* The teams along k decide the order of the sums, so if that must not depend on the batch, they
-     * are chosen as if there were none. */
-    const bool exact = job->op->precision == QMAT_PRECISION_EXACT;
-    const uint64_t products =
-        exact ? 1 : job->matrices * howmany((uint64_t) job->vectors, MAX_TILE_N);
-    const uint64_t row_teams = products * howmany(job->args.m, plan.own_m);
-    const uint64_t busy_teams = (uint64_t) job->compute_units * BUSY_THREADS / TEAM;
+    /* Small workgroups even out the last wave, unless each has to fill a large codebook. */
     const uint32_t teams = plan.threads / TEAM;
-    const uint32_t useful_teams = job->steps == 1 ? 1 : MAX(power_of_2_above(job->steps), 4);
     const uint32_t teams_k =
-        MIN(MIN(power_of_2_below(busy_teams / row_teams), useful_teams), teams);
+        count_teams_along_k(job, products * howmany(job->args.m, plan.own_m), teams);
     const uint32_t teams_m =
-        MIN(teams / teams_k, MAX(wish->threads > 512 ? teams : 4, teams_k) / teams_k);
+        power_of_2_below((plan.codebook_copies > 1 ? teams : MIN(teams, 4)) / teams_k);
     plan.threads = TEAM * teams_k * teams_m;
     plan.tile_m = plan.own_m * teams_m;
 

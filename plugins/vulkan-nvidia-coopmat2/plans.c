@@ -3,8 +3,6 @@
  */
 #include "plans.h"
 
-#define WARP 32
-
 /* A vector more costs the mat-vec kernel about as long as the tensor cores' extra pass takes, when
  * each multiprocessor has this many weights to go through. */
 #define BREAK_EVEN_WEIGHTS 680000
@@ -97,8 +95,8 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
     /* Warps share out k until they fill the GPU, and after them workgroups do. */
     const uint64_t shares = count_tiles(job, plan.own_m, plan.own_n);
     const uint32_t filling = power_of_2_below((uint64_t) job->compute_units * resident / shares);
-    const uint32_t most = MIN(MIN(resident, 16), power_of_2_below(job->steps / LEAST_STEPS));
-    const uint32_t along_k = MIN(MAX(filling, resident == 32 ? 4 : 1), most);
+    const uint32_t most = MIN(MIN(resident, 16), job->steps / LEAST_STEPS);
+    const uint32_t along_k = power_of_2_below(MIN(MAX(filling, resident == 32 ? 4 : 1), most));
     plan.splits = power_of_2_below(MIN(filling / resident, job->steps / LEAST_SPLIT_STEPS));
 
     /* Where one wave does the job, a workgroup as large as a multiprocessor holds the compiler to
@@ -106,9 +104,9 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
     const bool one_wave =
         filling == along_k && along_k > 1 && (2 * along_k >= resident || resident == 8);
     const bool whole = (one_wave && plan.own_n > 8) || plan.own_n > 64;
-    const uint32_t warps = MAX(along_k, whole ? resident : 4);
-    plan.threads = warps * WARP;
-    plan.tile_m = warps / along_k * plan.own_m;
+    const uint32_t along_m = power_of_2_below((whole ? resident : 4) / along_k);
+    plan.threads = along_m * along_k * WARP;
+    plan.tile_m = along_m * plan.own_m;
     return plan;
 }
 

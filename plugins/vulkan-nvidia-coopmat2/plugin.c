@@ -36,8 +36,15 @@ static enum qmat_status request_coopmat2(qmat_vk *vk)
 static enum qmat_status request(struct qmat_probe *probe)
 {
     TRY(request_coopmat2(probe->handle));
-    if (qmat_vk_get_info(probe->handle)->vendor_id != VENDOR_NVIDIA && !probe->forced)
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(probe->handle);
+    if (gpu->vendor_id != VENDOR_NVIDIA && !probe->forced)
         return FAIL(QMAT_UNSUPPORTED, "the device is not NVIDIA's");
+    if (gpu->min_subgroup_size != WARP || gpu->max_threads < PLANNED_THREADS ||
+        gpu->shared_bytes < PLANNED_SHARED_BYTES)
+        return FAIL(
+            QMAT_UNSUPPORTED,
+            "the device lacks subgroups of %d, workgroups of %d or %d bytes of shared memory", WARP,
+            PLANNED_THREADS, PLANNED_SHARED_BYTES);
     return QMAT_OK;
 }
 

@@ -101,8 +101,12 @@ static enum qmat_status enable_features(qmat_vk *vk, const void *features, size_
         *link = (VkBaseOutStructure){type, vk->features};
         vk->features = link;
     }
-    for (size_t i = sizeof *link; i < bytes; i++)
-        ((uint8_t *) link)[i] |= ((const uint8_t *) features)[i];
+    for (size_t at = sizeof *link; at + sizeof(VkBool32) <= bytes; at += sizeof(VkBool32)) {
+        VkBool32 wanted;
+        memcpy(&wanted, (const uint8_t *) features + at, sizeof wanted);
+        if (wanted)
+            memcpy((uint8_t *) link + at, &wanted, sizeof wanted);
+    }
     return QMAT_OK;
 }
 

@@ -6,6 +6,8 @@
 #define COMPUTE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
 #define TRANSFER VK_PIPELINE_STAGE_TRANSFER_BIT
 
+#define TURNS 2 /* chains of scratch memory */
+
 /* The newest is in use. Older ones were outgrown, but recorded ops still point into them. */
 struct scratch {
     struct scratch *older;
@@ -24,7 +26,7 @@ struct qmat_vk_list {
 
     /* Ops take the two in turn. An op has a barrier among its dispatches, which also ends the op
      * before it, so by the next op that one's scratch is free again. */
-    struct scratch *scratch[2];
+    struct scratch *scratch[TURNS];
     unsigned turn;
     bool scratch_unfenced; /* no barrier has followed the latest loan */
 };
@@ -43,7 +45,7 @@ enum qmat_status vk_list_reset(void *list)
 {
     qmat_vk_list *self = list;
     TRY(vk_commands_begin(self->vk, &self->commands));
-    for (size_t i = 0; i < COUNT(self->scratch); i++)
+    for (size_t i = 0; i < TURNS; i++)
         if (self->scratch[i])
             free_scratch(self->vk, &self->scratch[i]->older);
     self->ended = self->scratch_unfenced = false;
@@ -86,7 +88,7 @@ void vk_list_destroy(void *list)
     qmat_vk_list *self = list;
     vk_commands_destroy(self->vk, &self->commands);
     vkDestroyQueryPool(self->vk->info.logical, self->timestamps, NULL);
-    for (size_t i = 0; i < COUNT(self->scratch); i++)
+    for (size_t i = 0; i < TURNS; i++)
         free_scratch(self->vk, &self->scratch[i]);
     free(self);
 }
