@@ -71,7 +71,6 @@ struct qmat_device {
     char *settings;       /* as opened */
     char *overrides;      /* from qmat_device_set(), or NULL */
     struct visit *visits; /* followed by one without a plugin */
-    size_t visit_count;
     struct offer *offers; /* best first */
     size_t offer_count;
     pthread_mutex_t verdicts; /* guards `verified` and `fault` of the offers */

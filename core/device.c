@@ -58,13 +58,14 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
     device->visits = calloc(context->plugin_count + 1, sizeof *device->visits);
     if (!device->visits)
         return NO_MEMORY();
+    struct visit *vacant = device->visits;
     for (size_t i = 0; i < context->plugin_count; i++) {
         const struct plugin *plugin = &context->plugins[i];
         if (!plugin->runtime || &plugin->runtime->api != runtime)
             continue;
         if (forced && strcmp(forced, plugin->info.name) != 0)
             continue;
-        struct visit *visit = &device->visits[device->visit_count++];
+        struct visit *visit = vacant++;
         visit->plugin = plugin;
         visit->probe =
             (struct qmat_probe){sizeof visit->probe, device, device->handle, forced != NULL, NULL};
@@ -78,8 +79,7 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
         return QMAT_OK;
 
     qmat_fail(QMAT_UNSUPPORTED, "no plugin serves it");
-    for (size_t i = 0; i < device->visit_count; i++) {
-        const struct visit *visit = &device->visits[i];
+    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
         qmat_fail(QMAT_UNSUPPORTED, "%s; %s %s", qmat_last_error(), visit->plugin->info.name,
                   visit->refusal[0] ? visit->refusal : "offers nothing");
     }
@@ -222,8 +222,7 @@ void qmat_device_close(qmat_device *device)
 {
     if (!device)
         return;
-    for (size_t i = 0; i < device->visit_count; i++) {
-        const struct visit *visit = &device->visits[i];
+    for (const struct visit *visit = device->visits; visit && visit->plugin; visit++) {
         if (visit->probe.state && visit->plugin->api.finish)
             visit->plugin->api.finish(visit->probe.state);
     }

@@ -83,9 +83,9 @@ static enum qmat_status nothing_serves(const qmat_device *device, const struct d
 {
     qmat_fail(QMAT_UNSUPPORTED, "nothing serves %s on %s", qmat_type_get(demand->type)->name,
               device->found->info.name);
-    for (size_t i = 0; i < device->visit_count; i++) {
+    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
         char text[MESSAGE_BYTES];
-        const struct qmat_choice choice = passed_over(&device->visits[i], demand, NULL, text);
+        const struct qmat_choice choice = passed_over(visit, demand, NULL, text);
         qmat_fail(QMAT_UNSUPPORTED, "%s; %s %s", qmat_last_error(), choice.plugin, choice.reason);
     }
     return QMAT_UNSUPPORTED;
@@ -130,11 +130,11 @@ enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, u
         each(data, QMAT_PARAMS(qmat_choice, .plugin = best->plugin->info.name,
                                .kernels = best->impl.kernels, .reason = text, .serves = true));
     }
-    for (size_t i = 0; i < device->visit_count; i++) {
-        if (best && device->visits[i].plugin == best->plugin)
+    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
+        if (best && visit->plugin == best->plugin)
             continue;
         pthread_mutex_lock(&device->verdicts);
-        const struct qmat_choice choice = passed_over(&device->visits[i], &demand, best, text);
+        const struct qmat_choice choice = passed_over(visit, &demand, best, text);
         pthread_mutex_unlock(&device->verdicts);
         each(data, &choice);
     }
