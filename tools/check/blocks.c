@@ -174,13 +174,19 @@ void blocks_ones(enum qmat_type type, uint64_t count, void *blocks)
     edit_spans(type, count, blocks, copy_fields, &span.fields);
 }
 
+/* Where no offset favours one side, each run of 32 weights takes its own. With one side for all,
+ * rows of long blocks would be nearly alike, and their relative error would be down to chance. */
 static void make_one_sided(struct span *span, const void *data)
 {
     (void) data;
     uint64_t state = span->number;
-    for (size_t i = 0; i < codes_in_span(span->format); i++) {
+    size_t codes = codes_in_span(span->format);
+    bool highest = false;
+    for (size_t i = 0; i < codes; i++) {
+        if (span->format->halves < 2 && i % (codes * 32 / QMAT_SPAN) == 0)
+            highest = random_next(&state) % 2;
         if (random_next(&state) % 16)
-            set_code(span, i, 0);
+            set_code(span, i, highest ? UINT64_MAX : 0);
     }
     for (size_t block = 0; block < COUNT_OF(span->fields.half); block++) {
         uint8_t *bytes = span->fields.half[block][1];

@@ -14,8 +14,8 @@ void blocks_every_code(enum qmat_type type, uint64_t count, void *blocks);
 /* All 1, or as near to that as the type has. */
 void blocks_ones(enum qmat_type type, uint64_t count, void *blocks);
 
-/* Most codes are the lowest, and where there is a minimum it is near zero. A kernel that centres
- * the codes must then cancel two large sums. */
+/* Most codes of a block are at one end of their range: the lowest, if there is a minimum, which is
+ * then near zero. A kernel that centres the codes must cancel two large sums. */
 void blocks_one_sided(enum qmat_type type, uint64_t count, void *blocks);
 
 /* Near 1e15 and 1e-15, or the ends of the type's range. */
