@@ -1,7 +1,8 @@
 /* A plugin for tests, which runs the subgroup-scope tensor-core kernel on any device that has
  * VK_KHR_cooperative_matrix. vulkan-nvidia-coopmat2 runs the same kernel, but declines lavapipe. */
-#include "kernels.h"
+#include "launch.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 static enum qmat_status request(struct qmat_probe *probe)
@@ -9,7 +10,27 @@ static enum qmat_status request(struct qmat_probe *probe)
     return mma_request(probe->handle);
 }
 
-/* Tiles that compile quickly, and still have subgroups along both m and k. */
+/* Tiles that compile quickly, and still have two subgroups along m and two along k. Settings may
+ * change the tiles, and the threads follow.
+ *
+ * Lavapipe takes a subgroup's barrier for one of the whole workgroup, and miscomputes or crashes if
+ * some subgroups meet more of them than others. So they share k only where it divides evenly. */
+static struct plan plan_mma(const struct job *job, const struct mma *mma)
+{
+    struct plan plan = {.tile_m = 2 * mma->m,
+                        .own_m = mma->m,
+                        .tile_n = mma->n,
+                        .own_n = mma->n,
+                        .splits = 1,
+                        .x_ahead = 4,
+                        .codebook_copies = 1};
+    plan_override(job, "mma", &plan);
+    const uint32_t along_k = job->steps % (2 * plan.splits) == 0 ? 2 : 1;
+    plan.threads =
+        mma->subgroup * along_k * (plan.tile_m / plan.own_m) * (plan.tile_n / plan.own_n);
+    return plan;
+}
+
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
     const struct mma *mma = impl->data;
@@ -18,15 +39,13 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     if (op->precision == QMAT_PRECISION_EXACT || op->kind == QMAT_OP_MUL_MAT_PLAIN)
         return record_mat_vec(&job,
                               plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16}));
-    return record_mma(&job, mma,
-                      (struct plan){.threads = 4 * mma->subgroup,
-                                    .tile_m = 2 * mma->m,
-                                    .own_m = mma->m,
-                                    .tile_n = mma->n,
-                                    .own_n = mma->n,
-                                    .splits = 1,
-                                    .x_ahead = 4,
-                                    .codebook_copies = 1});
+
+    /* One plan serves every n, and the known-answer check's threads would each compile it. */
+    static pthread_mutex_t compiling = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&compiling);
+    const enum qmat_status status = record_mma(&job, mma, plan_mma(&job, mma));
+    pthread_mutex_unlock(&compiling);
+    return status;
 }
 
 static enum qmat_status probe(struct qmat_probe *probe)

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# The subgroup-scope tensor-core kernel on other shapes, and with other tiles.
+# shellcheck source=tests/plugins/lavapipe.sh
+source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
+use_coopmat1
+
+cases "rows, tails, offsets and f16 activations" mma q8_0 default \
+    'rows,shapes/tails,tile-edges,long-rows,offsets,shapes/f16-*,values/f16-*,short-sum-overflow'
+cases "tails of floats" mma f16 default shapes/tails
+cases "batches and broadcast" mma q8_0 default \
+    batches,broadcast,grouped-broadcast,shapes/strides,permuted
+cases "experts" mma,route q8_0 default \
+    'basic,one-token,*-x,experts/tails,experts/strides,*-range,all-to-one,most-experts,experts-*'
+cases "lists" mma q8_0 default dependent-ops,independent-ops
+
+# The plugin's own plan has subgroups of 8 rows by 8 vectors, none along n, and mma.ahead=0.
+tier "subgroups along n" mma.tile_n=16 mma q5_K
+tier "the same, loading a step ahead" mma.tile_n=16,mma.ahead=1 mma q5_K
+ok "the distance reaches the kernel" changed mma
+tier "16 rows for a subgroup" mma.own_m=16,mma.tile_m=32,mma.codebook_copies=4 mma iq4_xs
+tier "32 rows for a subgroup" mma.own_m=32,mma.tile_m=32 mma tq2_0
+tier "16 vectors for a subgroup" mma.own_n=16,mma.tile_n=16,mma.codebook_copies=0 mma iq2_xxs
+tier "k in three splits" mma.splits=3 mma,join_splits q4_K
+done_testing

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# vulkan-generic-simt as its table sets it up: shapes, batches, plain tensors, experts and lists.
+# shellcheck source=tests/plugins/lavapipe.sh
+source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
+plugin=vulkan-generic-simt
+
+# At precision fast, floats are multiplied in f32 and the other types in halves.
+families=f16,q8_0,iq4_nl,iq2_xs,tq1_0,q4_K
+floats="mat_vec (f32),simt (f32)"
+halves="mat_vec (f16),simt (f16)"
+
+cases "rows and tails, in every family" "$floats,$halves" "f32,bf16,$families" fast \
+    rows,shapes/tails
+cases "tiles of each width, their edges, and long rows" "$floats,$halves" f16,q8_0 fast,exact \
+    random,tile-edges,long-rows
+cases "batches and broadcast" "$floats,$halves" f16,q8_0 fast \
+    batches,broadcast,grouped-broadcast,shapes/strides,permuted
+cases "offsets and f16 activations" "$floats,$halves" f16,q8_0 fast \
+    'offsets,shapes/f16-*,values/f16-*,short-sum-overflow'
+cases "large operands" "$halves,join_splits" q8_0 fast many-vectors,large,one-row,many-batches
+cases "plain tensors" "$floats" f32,bf16,f16 default 'plain*'
+cases "experts, in every family" "$floats,$halves,route" "$families" fast basic,one-token
+cases "routing to experts" "$halves,route" q8_0 fast,exact 'experts,experts-*'
+cases "lists, and exact bits" "$floats,$halves" f16,q8_0 fast,exact lists
+done_testing
