@@ -37,15 +37,12 @@ thorough() {
 }
 
 # Sanitizers see the host's code and not the shaders, and slow the driver's compiler. So with them,
-# a test keeps to the last of its types and to one set of values, and the layer leaves shaders be.
+# a test keeps to the last of its types and to one set of values.
 brief() {
     ! thorough && grep -q '^CFLAGS = .*-fsanitize' "$top_builddir/Makefile"
 }
 
-if brief; then
-    value_cases=random
-    export VK_KHRONOS_VALIDATION_CHECK_SHADERS=false
-fi
+! brief || value_cases=random
 
 # some_of TYPES
 some_of() {
