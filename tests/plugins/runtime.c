@@ -149,8 +149,8 @@ static bool test_large_weights(void)
 
 struct worker {
     pthread_t thread;
-    uint32_t number;
     const struct matrix *shared;
+    uint32_t number;
     bool passed;
 };
 
