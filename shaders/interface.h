@@ -33,7 +33,8 @@ struct Arguments {
 #define ARITHMETIC_F32 0
 #define ARITHMETIC_F16 1
 #define ARITHMETIC_INT8 2
-#define ARITHMETIC_INT16 3 /* mat-vec only */
+#define ARITHMETIC_INT16 3  /* mat-vec only */
+#define ARITHMETIC_HALVES 4 /* mul_mat on packed floats only */
 
 /* The tiled packing: see format/records.glsl. */
 #define UNIT_WEIGHTS 32

@@ -14,14 +14,15 @@ SPIRV =
 if HAVE_VULKAN
 SPIRV += shaders/common/join_splits.spv.inc shaders/common/route.spv.inc \
 	shaders/simt/encode.f32.inc shaders/simt/mat_vec.f32.inc shaders/simt/mul_mat.f32.inc \
-	shaders/simt/encode.f16.inc shaders/simt/mat_vec.f16.inc shaders/simt/mul_mat.f16.inc
+	shaders/simt/encode.f16.inc shaders/simt/mat_vec.f16.inc shaders/simt/mul_mat.f16.inc \
+	shaders/common/to_halves.spv.inc shaders/simt/mul_mat.halves.inc
 if GLSLC_INTEGER_DOT
 SPIRV += shaders/simt/encode.int8.inc shaders/simt/mat_vec.int8.inc shaders/simt/mul_mat.int8.inc \
 	shaders/simt/mat_vec.int16.inc
 endif
 endif
 if HAVE_COOPMAT
-SPIRV += shaders/common/to_halves.spv.inc shaders/coopmat1/lane_order.spv.inc \
+SPIRV += shaders/coopmat1/lane_order.spv.inc \
 	shaders/coopmat1/mul_mat.spv.inc shaders/coopmat2/mul_mat.spv16.inc
 endif
 BUILT_SOURCES += $(SPIRV)
@@ -30,7 +31,7 @@ $(SPIRV): $(SHADER_INCLUDES)
 
 COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@
 
-SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc
+SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc .halves.inc
 .comp.spv.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.2 $<
 .comp.spv16.inc:
@@ -43,3 +44,5 @@ SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc
 	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_INT8 $<
 .comp.int16.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_INT16 $<
+.comp.halves.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_HALVES $<

@@ -11,8 +11,8 @@ plugins_vulkan_kernels_libsimt_la_SOURCES = \
 	plugins/vulkan-kernels/band.c plugins/vulkan-kernels/job.c plugins/vulkan-kernels/kernels.h \
 	plugins/vulkan-kernels/launch.h plugins/vulkan-kernels/mat_vec.c plugins/vulkan-kernels/offer.c \
 	plugins/vulkan-kernels/passes.c plugins/vulkan-kernels/settings.c plugins/vulkan-kernels/simt.c \
-	plugins/vulkan-kernels/tiling.c plugins/vulkan-kernels/tiling.h plugins/vulkan-kernels/unit.c \
-	plugins/vulkan-kernels/unit.h
+	plugins/vulkan-kernels/tiling.c plugins/vulkan-kernels/tiling.h plugins/vulkan-kernels/to_halves.c \
+	plugins/vulkan-kernels/unit.c plugins/vulkan-kernels/unit.h
 plugins_vulkan_kernels_libsimt_la_CPPFLAGS = $(KERNEL_CPPFLAGS)
 plugins_vulkan_kernels_libsimt_la_LIBADD = -lm
 endif

@@ -1,25 +1,10 @@
 /* Launches shaders/coopmat1/mul_mat.comp, behind to_halves.comp. */
 #include "launch.h"
 
-static const uint32_t to_halves_spirv[] = {
-#include "shaders/common/to_halves.spv.inc"
-};
 static const uint32_t multiply_spirv[] = {
 #include "shaders/coopmat1/mul_mat.spv.inc"
 };
-static const struct shader to_halves = SHADER("to_halves", to_halves_spirv);
 static const struct shader multiply_shader = SHADER("mma", multiply_spirv);
-
-struct pass pass_to_halves(const struct job *job, uint32_t mma_k)
-{
-    struct pass pass = pass_over_vectors(job, &to_halves);
-    /* Enough threads to hold a vector in registers, in few sizes, so as to need few pipelines. */
-    const uint32_t threads = job->args.k > 4096 ? 1024 : job->args.k > 512 ? 256 : 32;
-    pass.constant[THREADS] = power_of_2_below(MIN(threads, job->gpu->max_threads));
-    pass.constant[AHEAD] = 2;
-    pass.constant[MMA_K] = mma_k;
-    return pass;
-}
 
 static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan)
 {

@@ -1,4 +1,4 @@
-/* Launches shaders/simt/mul_mat.comp, behind encode.comp. */
+/* Launches shaders/simt/mul_mat.comp, behind encode.comp or to_halves.comp. */
 #include "launch.h"
 
 static const uint32_t encode_f32[] = {
@@ -12,6 +12,9 @@ static const uint32_t multiply_f32[] = {
 };
 static const uint32_t multiply_f16[] = {
 #include "shaders/simt/mul_mat.f16.inc"
+};
+static const uint32_t multiply_halves[] = {
+#include "shaders/simt/mul_mat.halves.inc"
 };
 #ifdef HAVE_INT8_SHADERS
 static const uint32_t encode_int8[] = {
@@ -29,6 +32,7 @@ static const struct variant {
     [ARITHMETIC_F32] = {SHADER("encode (f32)", encode_f32), SHADER("simt (f32)", multiply_f32),
                         128},
     [ARITHMETIC_F16] = {SHADER("encode (f16)", encode_f16), SHADER("simt (f16)", multiply_f16), 80},
+    [ARITHMETIC_HALVES] = {.multiply = SHADER("simt (halves)", multiply_halves), .unit_bytes = 64},
 #ifdef HAVE_INT8_SHADERS
     [ARITHMETIC_INT8] = {SHADER("encode (int8)", encode_int8), SHADER("simt (int8)", multiply_int8),
                          48},
@@ -38,11 +42,29 @@ static const struct variant {
 /* A split shorter than this does not earn its pass over the partial results. */
 #define MIN_SPLIT_STEPS 4
 
-/* Here decoding is shared by many vectors, so two dot products would gain nothing on f32. */
+static bool suits_halves(const struct job *job)
+{
+    return job->tiling.format->family == QMAT_FAMILY_FLOAT && job->stored < STORED_PLAIN &&
+           job->op->precision == QMAT_PRECISION_FAST && job->gpu->fp16 &&
+           job->gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
+}
+
 static uint32_t choose_arithmetic(const struct job *job, uint32_t wish)
 {
+    if (wish != ARITHMETIC_F32 && suits_halves(job))
+        return ARITHMETIC_HALVES;
+    /* Here decoding is shared by many vectors, so two dot products would gain nothing on f32. */
     const uint32_t allowed = job_arithmetic(job, wish);
     return allowed == ARITHMETIC_INT16 ? ARITHMETIC_F32 : allowed;
+}
+
+static struct pass pass_to_words(const struct job *job, uint32_t arithmetic)
+{
+    if (arithmetic == ARITHMETIC_HALVES)
+        return pass_to_halves(job, 0);
+    struct pass pass = pass_over_vectors(job, &variants[arithmetic].encode);
+    pass.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
+    return pass;
 }
 
 static uint32_t count_threads(const struct plan *plan)
@@ -74,7 +96,7 @@ struct plan plan_simt(const struct job *job, const struct plan *wish)
     while (!fits(job, &plan))
         *(plan.tile_n >= plan.tile_m ? &plan.tile_n : &plan.tile_m) /= 2;
     plan.stage_units = 2;
-    if (!fits(job, &plan) || plan.arithmetic != ARITHMETIC_INT8)
+    if (!fits(job, &plan) || plan.arithmetic < ARITHMETIC_INT8)
         plan.stage_units = 1;
     plan.warp_m = MIN(MAX(plan.warp_m, 32 / (plan.tile_n / plan.own_n)), plan.tile_m / plan.own_m);
 
@@ -90,6 +112,9 @@ enum qmat_status record_simt(struct job *job, struct plan plan)
     plan_override(job, "simt", &plan);
     plan.arithmetic = choose_arithmetic(job, plan.arithmetic);
     plan.threads = count_threads(&plan);
+    while (plan.stage_units > (plan.arithmetic == ARITHMETIC_HALVES ? 2 : 4) ||
+           (plan.stage_units > 1 && !fits(job, &plan)))
+        plan.stage_units /= 2;
     plan.splits = MIN(plan.splits, job->steps);
     PLAN_NEEDS(plan.own_m % 4 == 0 && plan.own_n % 4 == 0 && 4 % plan.stage_units == 0);
     PLAN_NEEDS(32 % plan.warp_m == 0 && plan.tile_m % (plan.own_m * plan.warp_m) == 0);
@@ -97,9 +122,8 @@ enum qmat_status record_simt(struct job *job, struct plan plan)
     PLAN_NEEDS(powerof2(plan.tile_m) && powerof2(plan.threads));
 
     const struct variant *variant = &variants[plan.arithmetic];
-    struct pass encode = pass_over_vectors(job, &variant->encode);
-    encode.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
     struct pass multiply = {.shader = &variant->multiply};
     TRY(pass_over_weights(job, &plan, shared_bytes(&plan), &multiply));
-    return record_staged(job, encode, 4 * variant->unit_bytes, multiply);
+    return record_staged(job, pass_to_words(job, plan.arithmetic), 4 * variant->unit_bytes,
+                         multiply);
 }

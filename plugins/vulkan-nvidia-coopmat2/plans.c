@@ -47,11 +47,10 @@ static struct plan choose_mat_vec(const struct job *job)
     return plan_mat_vec(job, &wish);
 }
 
-/* Tiles of equal width, up to `widest`. Experts get room for more than their average. */
+/* Tiles of equal width, up to `widest`. */
 static uint32_t tile_width(const struct job *job, const struct mma *mma, uint32_t widest)
 {
-    const uint32_t n = job->batch == BATCH_EXPERTS ? job->vectors + job->vectors / 4 : job->vectors;
-    return roundup(howmany(n, howmany(n, widest)), mma->n);
+    return roundup(howmany(job->vectors, howmany(job->vectors, widest)), mma->n);
 }
 
 static uint64_t count_tiles(const struct job *job, uint32_t tile_m, uint32_t tile_n)
@@ -69,9 +68,8 @@ static struct plan choose_share(const struct job *job, const struct mma *mma)
     /* Few vectors wait for memory, and many small warps keep the most loads in flight. */
     const uint32_t width = tile_width(job, mma, 64);
     const bool small = width <= 8 || (width <= 16 && job->tiling.record_bytes <= 40);
-    return (struct plan){.own_m = small ? 16 : 32,
-                         .own_n = width,
-                         .ahead = small || job->op->w->type == QMAT_TYPE_F16};
+    const bool ahead = small || job->batch == BATCH_EXPERTS || job->op->w->type == QMAT_TYPE_F16;
+    return (struct plan){.own_m = small ? 16 : 32, .own_n = width, .ahead = ahead};
 }
 
 /* How many warps with this share fit the registers of a multiprocessor. */
@@ -82,14 +80,20 @@ static uint32_t resident_warps(const struct job *job, const struct plan *plan)
     return sums + records <= 22 ? 32 : sums + records <= 58 && sums <= 32 ? 16 : 8;
 }
 
+/* The fewer the warps, the further each must load ahead, and the more registers it has for that. */
+static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, uint32_t resident)
+{
+    if (resident == 8 && job->batch != BATCH_EXPERTS)
+        return plan->own_n <= 32 ? 16 : 8;
+    return plan->ahead || plan->own_n > 16 ? 4 : 8;
+}
+
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = choose_share(job, mma);
     const uint32_t resident = resident_warps(job, &plan);
     plan.tile_n = plan.own_n;
-    plan.x_ahead = resident == 8                   ? (plan.own_n <= 32 ? 16 : 8)
-                   : plan.ahead || plan.own_n > 16 ? 4
-                                                   : 8;
+    plan.x_ahead = fragments_ahead(job, &plan, resident);
     plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : plan.own_n <= 16 ? 8 : 1;
 
     /* Warps share out k until they fill the GPU, and after them workgroups do. */

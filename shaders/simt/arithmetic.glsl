@@ -9,10 +9,12 @@
 //          them, even an outlier costs its neighbours less than 1e-2 of the norm.
 //   INT16  Activations are rounded to 16 bits, and four have a word of high bytes and one of low
 //          bytes. Two dot products cost less than turning four codes into halves.
+//   HALVES For float weights. A word is two halves, scaled by a power of 2 for the whole row or
+//          vector, so there are no factors, and a partial sum lasts for a stage of 32 products.
 #if ARITHMETIC == ARITHMETIC_F32
 #define Partial float
 const uint QUAD_WORDS = 4;
-#elif ARITHMETIC == ARITHMETIC_F16
+#elif ARITHMETIC == ARITHMETIC_F16 || ARITHMETIC == ARITHMETIC_HALVES
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #define USES_HALVES
 #define Partial f16vec2
@@ -26,7 +28,7 @@ const uint QUAD_WORDS = ARITHMETIC == ARITHMETIC_INT16 ? 2 : 1;
 
 const uint UNIT_WORDS = 8 * QUAD_WORDS;
 const uint GROUP_WORDS = UNIT_WORDS / 2;
-const bool HAS_FACTORS = ARITHMETIC != ARITHMETIC_F32;
+const bool HAS_FACTORS = ARITHMETIC != ARITHMETIC_F32 && ARITHMETIC != ARITHMETIC_HALVES;
 // A unit is kept as its words, and then the factors of its two groups.
 const uint KEPT_WORDS = UNIT_WORDS + (HAS_FACTORS ? 4 : 0);
 
@@ -47,7 +49,7 @@ EncodedQuad encode_quad(vec4 x)
 {
 #if ARITHMETIC == ARITHMETIC_F32
     return EncodedQuad(floatBitsToUint(x), uvec2(0));
-#elif ARITHMETIC == ARITHMETIC_F16
+#elif defined(USES_HALVES)
     // Codes are within 2^7, and 16 products must stay below 2^16.
     const int exponent = excess_exponent(peak_of_group(x), 4);
     const vec4 scaled = x * power_of_2(-exponent);
@@ -91,7 +93,7 @@ Partial multiply_add(uint w, uint x, uint i, Partial sum)
 #if ARITHMETIC == ARITHMETIC_F32
     precise const float result = fma(uintBitsToFloat(w), uintBitsToFloat(x), sum);
     return result;
-#elif ARITHMETIC == ARITHMETIC_F16
+#elif defined(USES_HALVES)
     return fma(unpackFloat2x16(w), unpackFloat2x16(x), sum);
 #else
     // More GPUs have the signed product than the mixed one, and most codes fit a signed byte.
@@ -107,7 +109,7 @@ float flush(Partial partial, vec2 w, uvec2 x_factors, float sum)
     precise const float result = sum + partial;
     return result;
 #else
-#if ARITHMETIC == ARITHMETIC_F16
+#ifdef USES_HALVES
     const float products = float(partial.x) + float(partial.y);
     const float x_sum = uintBitsToFloat(x_factors.y);
 #else

@@ -31,6 +31,18 @@ uint thread_m, thread_n; // a thread's rows and vectors come in fours, THREADS_M
 uvec4 x_held[X_HELD];
 float sums[4 * FOURS_M][4 * FOURS_N];
 
+#if ARITHMETIC == ARITHMETIC_HALVES
+Partial partial[4 * FOURS_M][4 * FOURS_N];
+
+// to_halves.comp scales vectors for the tensor cores, whose sums have more room.
+const int X_SHIFT = HALF_HEADROOM - PRODUCT_HEADROOM;
+#define X_WORD(word) packFloat2x16(unpackFloat2x16(word) * f16vec2(1.0 / float(1 << X_SHIFT)))
+#define ROW_EXPONENT(row) (row_exponent(matrix, row) - PRODUCT_HEADROOM + X_SHIFT)
+#else
+#define X_WORD(word) word
+#define ROW_EXPONENT(row) 0
+#endif
+
 struct Job {
     uint pair, unit, part;
 };
@@ -95,7 +107,7 @@ void stage()
     EACH(j, X_HELD) {
         const uint i = j * THREADS + gl_LocalInvocationID.x;
         if (STAGE_VECTORS % THREADS == 0 || i < STAGE_VECTORS)
-            EACH(word, 4) x_lines[i / TILE_N * 4 + word][i % TILE_N / 4][i % 4] = x_held[j][word];
+            EACH(word, 4) x_lines[i / TILE_N * 4 + word][i % TILE_N / 4][i % 4] = X_WORD(x_held[j][word]);
     }
 }
 
@@ -116,7 +128,7 @@ void multiply_group(uint unit, uint which)
     const uint first = unit * KEPT_WORDS + which * GROUP_WORDS;
 #if ARITHMETIC == ARITHMETIC_F32
 #define partial sums
-#else
+#elif ARITHMETIC != ARITHMETIC_HALVES
     const uint line = unit * KEPT_WORDS + UNIT_WORDS + 2 * which;
     uvec2 x_factors[4 * FOURS_N];
     Partial partial[4 * FOURS_M][4 * FOURS_N];
@@ -129,11 +141,23 @@ void multiply_group(uint unit, uint which)
         EACH(n, OWN_N) x[n] = x_word(first + i, n);
         EACH(m, OWN_M) EACH(n, OWN_N) partial[m][n] = multiply_add(w[m], x[n], i, partial[m][n]);
     }
-#if ARITHMETIC != ARITHMETIC_F32
+#if ARITHMETIC != ARITHMETIC_F32 && ARITHMETIC != ARITHMETIC_HALVES
     EACH(m, OWN_M) {
         const vec2 w = uintBitsToFloat(uvec2(w_word(line, m), w_word(line + 1, m)));
         EACH(n, OWN_N) sums[m][n] = flush(partial[m][n], w, x_factors[n], sums[m][n]);
     }
+#endif
+}
+
+void multiply_stage()
+{
+#if ARITHMETIC == ARITHMETIC_HALVES
+    EACH(m, OWN_M) EACH(n, OWN_N) partial[m][n] = Partial(0);
+#endif
+    [[dont_unroll]] for (uint group = 0; group < 2 * STAGE_UNITS; group++)
+        multiply_group(group / 2, group % 2);
+#if ARITHMETIC == ARITHMETIC_HALVES
+    EACH(m, OWN_M) EACH(n, OWN_N) sums[m][n] += float(partial[m][n].x) + float(partial[m][n].y);
 #endif
 }
 
@@ -158,19 +182,25 @@ void main()
     const uint end = stages * (share.split + 1) / SPLITS;
     fetch(matrix, share, first * STAGE_UNITS);
     load_codebook();
+#if ARITHMETIC == ARITHMETIC_HALVES
+    EACH(record, HELD) EACH(row, 2)
+        row_scales[record][row] =
+            power_of_2(PRODUCT_HEADROOM - row_exponent(matrix, share.first_row + 2 * job_of(record).pair + row));
+#endif
     [[dont_unroll]] for (uint current = first; current < end; current++) {
         stage();
         barrier();
         fetch(matrix, share, min(current + 1, end - 1) * STAGE_UNITS);
-        [[dont_unroll]] for (uint group = 0; group < 2 * STAGE_UNITS; group++)
-            multiply_group(group / 2, group % 2);
+        multiply_stage();
         barrier();
     }
 
     EACH(n, OWN_N) {
         const uint slot = share.tile * TILE_N + 4 * (thread_n + n / 4 * THREADS_N) + n % 4;
         const Column column = column_of_split(columns().at[slot], slot, share.split);
-        EACH(m, OWN_M)
-            store_result(column, share.first_row + 4 * (thread_m + m / 4 * THREADS_M) + m % 4, sums[m][n], 0);
+        EACH(m, OWN_M) {
+            const uint row = share.first_row + 4 * (thread_m + m / 4 * THREADS_M) + m % 4;
+            store_result(column, row, sums[m][n], ROW_EXPONENT(row));
+        }
     }
 }

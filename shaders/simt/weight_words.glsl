@@ -13,10 +13,18 @@ Group word_group(uint record, uint row, uint which, vec2 halves)
 #endif
 }
 
-// Word i of a row's unit. Float formats are only ever multiplied as F32.
+#if ARITHMETIC == ARITHMETIC_HALVES
+// Both operands are below 2^5, so that 32 products stay below 2^16.
+const int PRODUCT_HEADROOM = 5;
+vec2 row_scales[HELD];
+#endif
+
+// Word i of a row's unit. Float formats are multiplied as F32 or as HALVES.
 uint weight_word(uint record, uint row, uint i, Group group)
 {
-#if ARITHMETIC == ARITHMETIC_F16
+#if ARITHMETIC == ARITHMETIC_HALVES
+    return packFloat2x16(f16vec2(float_pair(record, row, i) * row_scales[record][row]));
+#elif ARITHMETIC == ARITHMETIC_F16
     return packFloat2x16(code_pair(record, row, i, group.centre));
 #elif defined(USES_INTEGERS)
     return quad_codes(record, row, i / QUAD_WORDS);
