@@ -103,7 +103,7 @@ def against_ceilings(rows: list[Row]) -> Iterator[Target]:
             f"n=1, {name}, of the read floor", select(types, (name,), n=1), 1, share, "%", 80
         )
     for n, group, cuda_us in CUDA_US:
-        case = f"n={n}, {TYPES_NAME[group]}, beside ggml CUDA in an earlier run"
+        case = f"n={n}, {TYPES_NAME[group]}, beside ggml CUDA in a separate run"
         time = mean(lambda row: row.us)
         yield Target(case, select(types, group, n=n), len(group), time, " µs", most=cuda_us)
     ladder = select(rows, suite="ladder", precision="default")

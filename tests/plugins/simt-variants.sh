@@ -19,6 +19,8 @@ tier "mul_mat with dot products, in every family" "$simt,simt.arithmetic=2" "sim
 tier "dot products with tails, offsets and experts" mat_vec.arithmetic=2,simt.arithmetic=2 \
     "mat_vec (int8),simt (int8),route" q8_0 --precision fast --case shapes/tails,f16-offsets,basic
 
+tier "mul_mat on floats in halves" "$simt" "simt (halves),to_halves" f32,f16,bf16 --precision fast
+
 tier "one buffer for scales" "$mat_vec,mat_vec.scale_cache=1" "$both_mat_vecs" q2_K,q3_K
 tier "two buffers for scales" "$mat_vec,mat_vec.scale_cache=2" "$both_mat_vecs" q2_K,q3_K
 ok "the number of buffers reaches the kernel" changed mat_vec
