@@ -8,10 +8,10 @@ exported() {
     nm --dynamic --defined-only "$top_builddir/$1" | awk '$2 != "A" { print $3 }' | sort
 }
 
-# The name before the first parenthesis of each declaration that starts with QMAT_API.
+# The name before the first parenthesis or semicolon of each declaration that starts with QMAT_API.
 declared() {
     (cd "$top_srcdir" && cat "$@") | sed -n '/^QMAT_API/,/;/p' | tr '\n' ' ' |
-        grep -o 'QMAT_API[^(]*' | grep -o '[a-z_0-9]*$' | grep -vx qmat_plugin_entry | sort
+        grep -o 'QMAT_API[^(;]*' | grep -o '[a-z_0-9]*$' | grep -vx qmat_plugin_entry | sort
 }
 
 exports_exactly() {
