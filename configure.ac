@@ -41,6 +41,7 @@ QMAT_PLUGIN([vulkan-nvidia-coopmat2], [$coopmat_lacks])
 AS_CASE([$PLUGINS], [*vulkan*], [have_vulkan=yes], [have_vulkan=no])
 AM_CONDITIONAL([HAVE_VULKAN], [test "$have_vulkan" = yes])
 AM_CONDITIONAL([HAVE_COOPMAT], [test "$have_vulkan" = yes && test -z "$coopmat_lacks"])
+AC_SUBST([glslc_integer_dot])
 AM_CONDITIONAL([GLSLC_INTEGER_DOT], [test "$glslc_integer_dot" = yes])
 
 QMAT_TEST_TOOLS

@@ -12,6 +12,7 @@ AM_TESTS_ENVIRONMENT = \
 	export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)'; \
 	export PATH='$(abs_top_builddir)/tools':"$$PATH" PYTHONDONTWRITEBYTECODE=1; \
 	export QMAT_PLUGIN_PATH='$(BUILT_PLUGIN_PATH)' QMAT_TEST_PLUGINS='$(PLUGINS)'; \
+	export QMAT_TEST_INTEGER_DOT='$(glslc_integer_dot)'; \
 	export QMAT_CACHE_DIR='$(abs_top_builddir)/tests/cache'; \
 	export QMAT_TEST_ICD='$(QMAT_TEST_ICD)' VK_DRIVER_FILES='$(QMAT_TEST_ICD)'; \
 	export VK_ADD_LAYER_PATH='$(QMAT_TEST_LAYERS)'$${VK_ADD_LAYER_PATH:+":$$VK_ADD_LAYER_PATH"};

@@ -16,6 +16,12 @@ ok() {
     fi
 }
 
+# skip NAME REASON: a test point that this build cannot run.
+skip() {
+    points=$((points + 1))
+    echo "ok $points - $1 # SKIP $2"
+}
+
 done_testing() {
     echo "1..$points"
 }

@@ -118,7 +118,11 @@ tier() {
     local narrowing=(--type "$(some_of "$4")" --case "$value_cases" --precision "fast,default")
     narrowing+=("${@:5}")
     ! thorough || narrowing=()
-    ok "$1" conforms "$3" --settings "$2" "${narrowing[@]}"
+    if [[ ${QMAT_TEST_INTEGER_DOT:?} == no && $3 =~ (^|,)(mat_vec|simt)\ \(int ]]; then
+        skip "$1" "glslc has no integer dot products"
+    else
+        ok "$1" conforms "$3" --settings "$2" "${narrowing[@]}"
+    fi
 }
 
 # cases NAME KERNELS TYPES PRECISIONS CASES: one test point, without settings.
@@ -152,5 +156,5 @@ exits_with 0 qmat info >/dev/null
 # Only what the machine lacks is a reason to skip. Any other failure is left for the tests to show.
 ! grep -q 'no Vulkan driver' "$log" || skip_all "the driver in $QMAT_TEST_ICD does not load"
 if ! layer_was_loaded && grep -Eq '^Device vulkan:0|vkCreateInstance: ' "$log"; then
-    skip_all "no validation layer that checks synchronization; run ./quickstart check"
+    skip_all "no recent validation layer; ./quickstart check fetches one if micromamba is installed"
 fi
