@@ -68,10 +68,10 @@ void suite_simt(struct bench *bench)
 #define SCALE_CACHES                                                           \
     "mat_vec.scale_cache=0", "mat_vec.scale_cache=1", "mat_vec.scale_cache=2", \
         "mat_vec.scale_cache=1 mat_vec.barriers=1", "mat_vec.scale_cache=2 mat_vec.barriers=1"
-#define REGISTER_TILES                                                           \
-    "simt.arithmetic=0 simt.own_m=4 simt.own_n=4 simt.tile_m=64 simt.tile_n=64 " \
-    "simt.stage_units=1",                                                        \
-        "simt.arithmetic=0", "simt.arithmetic=0 simt.warp_m=16",                 \
+#define SMALL_TILE \
+    "simt.arithmetic=0 simt.own_m=4 simt.own_n=4 simt.tile_m=64 simt.tile_n=64 simt.stage_units=1"
+#define REGISTER_TILES                                                   \
+    SMALL_TILE, "simt.arithmetic=0", "simt.arithmetic=0 simt.warp_m=16", \
         "simt.arithmetic=0 simt.own_m=16 simt.warp_m=4", "simt.arithmetic=1"
 
 void suite_variants(struct bench *bench)

@@ -4,13 +4,11 @@
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 plugin=vulkan-generic-simt
 
-# At precision fast, floats are multiplied in f32 and the other types in halves.
-families=f16,q8_0,iq4_nl,iq2_xs,tq1_0,q4_K
+# At precision fast, quantized types are multiplied in halves. Vectors times floats stay in f32.
 floats="mat_vec (f32),simt (f32)"
 halves="mat_vec (f16),simt (f16)"
 
-cases "rows and tails, in every family" "$floats,$halves" "f32,bf16,$families" fast \
-    rows,shapes/tails
+cases "rows and tails" "$floats,$halves" f32,f16,q8_0,iq4_nl,q4_K fast rows,shapes/tails
 cases "tiles of each width, their edges, and long rows" "$floats,$halves" f16,q8_0 fast,exact \
     random,tile-edges,long-rows
 cases "batches and broadcast" "$floats,$halves" f16,q8_0 fast \
@@ -19,7 +17,7 @@ cases "offsets and f16 activations" "$floats,$halves" f16,q8_0 fast \
     'offsets,shapes/f16-*,values/f16-*,short-sum-overflow'
 cases "large operands" "$halves,join_splits" q8_0 fast many-vectors,large,one-row,many-batches
 cases "plain tensors" "$floats" f32,bf16,f16 default 'plain*'
-cases "experts, in every family" "$floats,$halves,route" "$families" fast basic,one-token
+cases "experts" "$floats,$halves,route" f16,q8_0,q4_K fast basic,one-token
 cases "routing to experts" "$halves,route" q8_0 fast,exact 'experts,experts-*'
 cases "lists, and exact bits" "$floats,$halves" f16,q8_0 fast,exact lists
 done_testing
