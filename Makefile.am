@@ -31,9 +31,15 @@ include plugins/vulkan/local.mk
 include plugins/vulkan-kernels/local.mk
 include plugins/vulkan-generic-simt/local.mk
 include plugins/vulkan-nvidia-coopmat2/local.mk
+include plugins/vulkan-intel/local.mk
+include plugins/opencl-adreno/local.mk
 include tools/local.mk
+include tools/check/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/cli/local.mk
 include tests/plugins/local.mk
+include tests/opencl/local.mk
+include tests/tuning/local.mk
+include tests/described/local.mk
 include bench/local.mk

@@ -38,6 +38,8 @@ QMAT_VULKAN
 QMAT_PLUGIN([cpu], [])
 QMAT_PLUGIN([vulkan-generic-simt], [$vulkan_lacks])
 QMAT_PLUGIN([vulkan-nvidia-coopmat2], [$coopmat_lacks])
+QMAT_INTEL
+QMAT_OPENCL
 AS_CASE([$PLUGINS], [*vulkan*], [have_vulkan=yes], [have_vulkan=no])
 AM_CONDITIONAL([HAVE_VULKAN], [test "$have_vulkan" = yes])
 AM_CONDITIONAL([HAVE_COOPMAT], [test "$have_vulkan" = yes && test -z "$coopmat_lacks"])

@@ -12,7 +12,7 @@ typedef const struct qmat_plugin *entry_function(uint32_t core_abi);
 
 static enum qmat_status import_runtime(const struct qmat_runtime *from, struct qmat_runtime *api)
 {
-    TRY(IMPORT(qmat_runtime, elapsed, api, from));
+    TRY(IMPORT(qmat_runtime, wrap, api, from));
     REQUIRE(api->name && api->find && api->release && api->open && api->close && api->allocate &&
                 api->free && api->write && api->read && api->list_create && api->list_destroy &&
                 api->list_reset && api->barrier && api->copy && api->submit && api->wait &&

@@ -188,6 +188,9 @@ struct qmat_device_params {
     const char *plugin;
     /* "name=number,name=number": see qmat_setting_at(). NULL: QMAT_SETTINGS. */
     const char *settings;
+    /* A device that the host has created, for qmat to work on; or NULL. `device` names the runtime,
+     * whose header defines the struct: for "vulkan", qmat_vk_host_device. */
+    const void *native;
 };
 
 /* `params` may be NULL. The caller owns the device. Any thread. */
@@ -246,6 +249,12 @@ qmat_device_explain(qmat_device *device, enum qmat_type type, uint64_t ops, bool
 /* Device memory with undefined contents. The caller owns the buffer. Any thread. */
 QMAT_API enum qmat_status qmat_buffer_create(qmat_device *device, uint64_t bytes,
                                              qmat_buffer **buffer);
+
+/* A buffer on the host's own memory, with no copy, for a device that was opened with `native`. The
+ * runtime's header defines the struct: for "vulkan", qmat_vk_host_buffer. The caller owns the
+ * buffer, and its memory still. No two buffers may cover the same bytes. Any thread. */
+QMAT_API enum qmat_status qmat_buffer_wrap(qmat_device *device, const void *native, uint64_t bytes,
+                                           qmat_buffer **buffer);
 
 /* One thread. */
 QMAT_API void qmat_buffer_destroy(qmat_buffer *buffer);
@@ -365,6 +374,14 @@ QMAT_API enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qma
 QMAT_API enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_offset,
                                          const qmat_buffer *from, uint64_t from_offset,
                                          uint64_t bytes);
+
+/* Copies from and to host memory, each time that the list runs, so that one wait covers it all.
+ * `data` is the list's from qmat_list_submit() until a wait succeeds, and only then holds what was
+ * read. Within one list, nothing else may use the bytes that a read fills. One thread. */
+QMAT_API enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint64_t offset,
+                                          const void *data, uint64_t bytes);
+QMAT_API enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64_t offset,
+                                         void *data, uint64_t bytes);
 
 /* Starts the list and returns. If its last run has not ended, waits for that first. One thread. */
 QMAT_API enum qmat_status qmat_list_submit(qmat_list *list);

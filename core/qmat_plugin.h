@@ -32,6 +32,13 @@ QMAT_API void qmat_log(const qmat_device *device, enum qmat_log_level level, con
 /* The value that the user gave to a declared setting, or else `fallback`. */
 QMAT_API int64_t qmat_setting_get(const qmat_device *device, const char *name, int64_t fallback);
 
+struct qmat_op;
+
+/* The same, for a setting that steers the kernels of `op`. Where the user gave none, the value that
+ * `qmat tune` found for such ops comes before `fallback`. */
+QMAT_API int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op,
+                                 const char *name, int64_t fallback);
+
 /* A digest for cache keys. Start with `digest` 0, and pass the result on to add more bytes. */
 QMAT_API uint64_t qmat_digest(uint64_t digest, const void *data, size_t bytes);
 
@@ -152,9 +159,32 @@ struct qmat_runtime {
     void (*barrier)(void *list);
     enum qmat_status (*copy)(void *list, void *to, uint64_t to_offset, void *from,
                              uint64_t from_offset, uint64_t bytes);
+    /* See qmat_list_write() and qmat_list_read(). */
+    enum qmat_status (*upload)(void *list, void *to, uint64_t offset, const void *data,
+                               uint64_t bytes);
+    enum qmat_status (*download)(void *list, void *from, uint64_t offset, void *data,
+                                 uint64_t bytes);
     enum qmat_status (*submit)(void *list);
     enum qmat_status (*wait)(void *list, uint64_t timeout_ns);
     enum qmat_status (*elapsed)(void *list, uint64_t *ns);
+
+    /* The rest is optional. */
+
+    /* The most that allocate() can give. The core refuses a larger buffer, and stores larger
+     * weights as several pieces of whole bands, each of which gets an op of its own. */
+    uint64_t (*max_allocation)(void *handle);
+    /* What is recorded from now on goes to the device as another submission, with the same barriers
+     * as if it did not. The core calls it, and slices large ops, so that no submission lasts long
+     * enough for a watchdog to reset the device. */
+    enum qmat_status (*cut)(void *list);
+
+    /* For a host's own objects, all three or none. identify() gives the number of the device that
+     * qmat_device_params.native is on, and adopt() takes the place of open(). wrap() serves
+     * qmat_buffer_wrap(), and its memory goes to free() like any other. */
+    enum qmat_status (*identify)(void *instance, const void *native, size_t *number);
+    enum qmat_status (*adopt)(void *instance, const void *native, qmat_device *device,
+                              void **handle);
+    enum qmat_status (*wrap)(void *handle, const void *native, uint64_t bytes, void **memory);
 };
 
 /* Implementations */

@@ -116,3 +116,10 @@ int64_t qmat_setting_get(const qmat_device *device, const char *name, int64_t fa
                 value = next.value;
     return value;
 }
+
+int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, const char *name,
+                        int64_t fallback)
+{
+    (void) op;
+    return qmat_setting_get(device, name, fallback);
+}

@@ -10,9 +10,6 @@ bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
 	tools/bench.c tools/file.c tools/file.h tools/gguf.c tools/gguf.h tools/host.c tools/host.h \
 	tools/info.c tools/main.c tools/model.c tools/model.h tools/mul.c tools/npy.c tools/npy.h \
-	tools/options.c tools/options.h tools/run.c tools/text.c tools/text.h \
-	tools/check/blocks.c tools/check/blocks.h tools/check/check.c tools/check/check.h \
-	tools/check/experts.c tools/check/lists.c tools/check/packing.c tools/check/shapes.c \
-	tools/check/trial.c tools/check/trial.h tools/check/values.c
+	tools/options.c tools/options.h tools/run.c tools/text.c tools/text.h
 tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)
 tools_qmat_LDADD = tools/libworkload.la core/libqmat.la $(CJSON_LIBS)

@@ -26,6 +26,8 @@ static const struct {
     [OPTION_CASE] = {"case", "LIST", "only these cases or subjects; * and ? match names"},
     [OPTION_LIST_CASES] = {"list", NULL, "list the cases and run none"},
     [OPTION_THOROUGH] = {"thorough", NULL, "run every case on every type"},
+    [OPTION_SEED] = {"seed", "N", "where the random cases start"},
+    [OPTION_ROUNDS] = {"rounds", "N", "how many random cases to run"},
     [OPTION_M] = {"m", "LIST", "rows of the weights"},
     [OPTION_K] = {"k", "LIST", "length of a row"},
     [OPTION_N] = {"n", "N", "vectors in a batch; bench takes a list, such as 1-8,512"},

@@ -16,6 +16,8 @@ enum option_id {
     OPTION_CASE,
     OPTION_LIST_CASES,
     OPTION_THOROUGH,
+    OPTION_SEED,
+    OPTION_ROUNDS,
     OPTION_M,
     OPTION_K,
     OPTION_N,

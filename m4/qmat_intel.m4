@@ -1,0 +1,1 @@
+AC_DEFUN([QMAT_INTEL], [])
