@@ -3,6 +3,7 @@
 #define QMAT_CORE_H
 
 #include "status.h"
+#include "tuning.h"
 
 #include <pthread.h>
 
@@ -68,6 +69,7 @@ struct qmat_device {
     const struct qmat_runtime *runtime;
     void *handle;
     bool opened;
+    struct tuning *tuning;
     char *settings;       /* as opened */
     char *overrides;      /* from qmat_device_set(), or NULL */
     struct visit *visits; /* followed by one without a plugin */

@@ -13,3 +13,4 @@ core_libqmat_la_LDFLAGS = -no-undefined -version-info 0:0:0 \
 	-Wl,--version-script=$(top_srcdir)/core/exports.map
 EXTRA_core_libqmat_la_DEPENDENCIES = core/exports.map
 EXTRA_DIST += core/exports.map
+include core/tuning.mk

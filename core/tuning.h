@@ -1,0 +1,6 @@
+#ifndef QMAT_TUNING_H
+#define QMAT_TUNING_H
+
+struct tuning;
+
+#endif

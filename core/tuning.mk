@@ -1,0 +1,1 @@
+core_libqmat_la_SOURCES += core/tuning.h
