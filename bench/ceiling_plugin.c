@@ -18,7 +18,7 @@ static enum qmat_status request(struct qmat_probe *probe)
     };
     latest.vk = probe->handle;
     latest.coopmat = info->fp16 && info->memory_model && info->subgroup_size_control &&
-                     !qmat_vk_get_features(latest.vk, extension, &features) &&
+                     !qmat_vk_get_features(latest.vk, extension, &features, sizeof features) &&
                      features.cooperativeMatrix;
     features.cooperativeMatrixRobustBufferAccess = VK_FALSE;
     return latest.coopmat ? qmat_vk_enable(latest.vk, extension, &features, sizeof features)

@@ -2,19 +2,12 @@
 #ifndef QMAT_CORE_H
 #define QMAT_CORE_H
 
-#include "status.h"
+#include "import.h"
 #include "tuning.h"
 
 #include <pthread.h>
 
 #define MESSAGE_BYTES 1024
-
-/* Copies a caller's struct into ours. `last` is the last member of its first release, and must not
- * be moved when the struct grows. Padding holds garbage, so a new member goes after the old size,
- * and brings no padding of its own. */
-#define IMPORT(tag, last, to, from)                 \
-    qmat_import(#tag, to, sizeof(struct tag), from, \
-                offsetof(struct tag, last) + sizeof(__typeof__(((struct tag *) 0)->last)))
 
 struct runtime {
     struct qmat_runtime api;
@@ -69,6 +62,8 @@ struct qmat_device {
     const struct qmat_runtime *runtime;
     void *handle;
     bool opened;
+    bool adopted;    /* the host created it */
+    double max_work; /* in one submission */
     struct tuning *tuning;
     char *settings;       /* as opened */
     char *overrides;      /* from qmat_device_set(), or NULL */
@@ -87,9 +82,14 @@ struct qmat_buffer {
 struct qmat_weights {
     struct qmat_weights_info info;
     const struct offer *offer;
-    qmat_buffer *buffer;
+    qmat_device *device;
     uint64_t band_rows, band_bytes;
     uint64_t bands; /* in one matrix */
+    /* Each piece holds the same `piece_bands` bands of every matrix, and the last one the rest.
+     * There is more than one only where the runtime cannot allocate the whole. */
+    uint64_t piece_bands;
+    size_t piece_count;
+    qmat_buffer *pieces[];
 };
 
 /* The bytes that an op reads or writes. */
@@ -113,6 +113,14 @@ struct qmat_list {
     /* Since the last barrier. When it is full, a barrier costs less than a longer search. */
     struct access pending[192];
     size_t pending_count;
+    double work; /* in the submission being recorded: see slices.c */
+};
+
+/* An op that has been checked, and who computes it. */
+struct work {
+    const struct qmat_op *op;    /* of packed weights, w has only its type and shape */
+    const qmat_weights *weights; /* or NULL, if w is plain */
+    const struct qmat_impl *impl;
 };
 
 /* What is asked of an implementation. */
@@ -126,6 +134,11 @@ struct demand {
 static inline uint64_t row_bytes(const struct qmat_type_info *type, uint64_t k)
 {
     return k / type->block_weights * type->block_bytes;
+}
+
+static inline uint64_t bands_of_piece(const qmat_weights *weights, size_t piece)
+{
+    return MIN(weights->piece_bands, weights->bands - piece * weights->piece_bands);
 }
 
 static inline bool accesses_conflict(const struct access *a, const struct access *b)
@@ -143,8 +156,6 @@ void qmat_context_log(const qmat_context *context, enum qmat_log_level level, co
 char *qmat_string(const char *format, ...) QMAT_PRINTF(1); /* to free(); NULL without memory */
 
 /* arguments.c */
-enum qmat_status qmat_import(const char *name, void *to, size_t size, const void *from,
-                             size_t least);
 enum qmat_status qmat_check_row(enum qmat_type type, uint64_t k);
 enum qmat_status qmat_check_precision(enum qmat_precision precision);
 enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes);
@@ -153,6 +164,9 @@ enum qmat_status qmat_import_shape(const char *name, uint32_t dims, const uint64
 enum qmat_status qmat_import_tensor(const char *name, const qmat_device *device,
                                     const struct qmat_tensor *from, struct qmat_operand *operand,
                                     struct access *access);
+
+/* buffer.c */
+uint64_t qmat_max_allocation(const qmat_device *device);
 
 /* loader.c */
 enum qmat_status qmat_load_plugins(qmat_context *context);
@@ -174,9 +188,13 @@ enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *
 
 /* list.c */
 enum qmat_status qmat_list_check_open(const qmat_list *list);
-enum qmat_status qmat_list_record(qmat_list *list, const struct qmat_impl *impl,
-                                  const struct qmat_op *op, const struct access *accesses,
-                                  size_t count);
+enum qmat_status qmat_list_record(qmat_list *list, const struct work *work,
+                                  const struct access *accesses, size_t count);
+
+/* slices.c */
+extern const struct qmat_setting *const qmat_core_settings[];
+double qmat_max_work(const qmat_device *device);
+enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work);
 
 /* mul_mat.c: qmat_list_mul_mat(), with `plain` (if not NULL) serving a plain w */
 enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat *op,

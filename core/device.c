@@ -86,6 +86,15 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
     return QMAT_UNSUPPORTED;
 }
 
+static enum qmat_status open_handle(qmat_device *device, const void *native)
+{
+    void *instance = device->found->runtime->instance;
+    device->max_work = qmat_max_work(device);
+    device->adopted = native != NULL;
+    return native ? device->runtime->adopt(instance, native, device, &device->handle)
+                  : device->runtime->open(instance, device->found->number, device, &device->handle);
+}
+
 static enum qmat_status open_found(qmat_context *context, const struct found_device *found,
                                    const struct qmat_device_params *params, qmat_device **result)
 {
@@ -100,8 +109,7 @@ static enum qmat_status open_found(qmat_context *context, const struct found_dev
 
     enum qmat_status status = device->settings ? QMAT_OK : NO_MEMORY();
     if (status == QMAT_OK)
-        status =
-            device->runtime->open(found->runtime->instance, found->number, device, &device->handle);
+        status = open_handle(device, params->native);
     device->opened = status == QMAT_OK;
     if (status == QMAT_OK)
         status = probe_plugins(device, params->plugin);
@@ -193,6 +201,27 @@ static enum qmat_status open_best(qmat_context *context, const struct qmat_devic
     return no_such_device(context, params);
 }
 
+static enum qmat_status open_native(qmat_context *context, const struct qmat_device_params *params,
+                                    qmat_device **device)
+{
+    const struct plugin *forced;
+    if (params->plugin)
+        TRY(find_plugin(context, params->plugin, &forced));
+    for (size_t i = 0; i < context->device_count; i++) {
+        const struct found_device *found = &context->devices[i];
+        const struct runtime *runtime = found->runtime;
+        if (strcmp(found->info.runtime, params->device) != 0)
+            continue;
+        if (!runtime->api.identify || !runtime->api.adopt || !runtime->api.wrap)
+            return FAIL(QMAT_UNSUPPORTED, "runtime %s takes no device from a host", params->device);
+        size_t number;
+        TRY(runtime->api.identify(runtime->instance, params->native, &number));
+        if (found->number == number)
+            return open_found(context, found, params, device);
+    }
+    return FAIL(QMAT_UNSUPPORTED, "no runtime named \"%s\" has a device", params->device);
+}
+
 static const char *given_or_variable(const char *given, const char *variable)
 {
     const char *value = given ? given : secure_getenv(variable);
@@ -207,7 +236,9 @@ enum qmat_status qmat_device_open(qmat_context *context, const struct qmat_devic
     REQUIRE(context, "the context is NULL");
     struct qmat_device_params wish = {0};
     if (params)
-        TRY(IMPORT(qmat_device_params, settings, &wish, params));
+        TRY(IMPORT(qmat_device_params, native, &wish, params));
+    REQUIRE(!wish.native || (wish.device && wish.device[0]),
+            "a host's own device needs the name of its runtime in `device`");
     wish.device = given_or_variable(wish.device, "QMAT_DEVICE");
     wish.plugin = given_or_variable(wish.plugin, "QMAT_PLUGIN");
     wish.settings = given_or_variable(wish.settings, "QMAT_SETTINGS");
@@ -215,7 +246,7 @@ enum qmat_status qmat_device_open(qmat_context *context, const struct qmat_devic
     if (context->plugin_count == 0)
         return FAIL(QMAT_UNSUPPORTED, "there are no plugins in %s", context->plugin_path);
     TRY(qmat_check_settings(context, wish.settings, false));
-    return open_best(context, &wish, device);
+    return wish.native ? open_native(context, &wish, device) : open_best(context, &wish, device);
 }
 
 void qmat_device_close(qmat_device *device)

@@ -40,6 +40,7 @@ enum qmat_status qmat_list_reset(qmat_list *list)
     const enum qmat_status status = list->device->runtime->list_reset(list->handle);
     list->state = status == QMAT_OK ? LIST_RECORDING : LIST_BROKEN;
     list->pending_count = 0;
+    list->work = 0;
     return status;
 }
 
@@ -73,22 +74,27 @@ static enum qmat_status after_recording(qmat_list *list, enum qmat_status status
     return status;
 }
 
-enum qmat_status qmat_list_record(qmat_list *list, const struct qmat_impl *impl,
-                                  const struct qmat_op *op, const struct access *accesses,
-                                  size_t count)
+enum qmat_status qmat_list_record(qmat_list *list, const struct work *work,
+                                  const struct access *accesses, size_t count)
 {
     order_after_pending(list, accesses, count);
-    return after_recording(list, impl->record(impl, list->handle, op));
+    return after_recording(list, qmat_record_slices(list, work));
+}
+
+static enum qmat_status check_copy(const qmat_list *list, const qmat_buffer *buffer,
+                                   uint64_t offset, uint64_t bytes)
+{
+    TRY(qmat_list_check_open(list));
+    TRY(qmat_check_range(buffer, offset, bytes));
+    REQUIRE(buffer->device == list->device, "a buffer of the copy belongs to another device");
+    return QMAT_OK;
 }
 
 enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_offset,
                                 const qmat_buffer *from, uint64_t from_offset, uint64_t bytes)
 {
-    TRY(qmat_list_check_open(list));
-    TRY(qmat_check_range(to, to_offset, bytes));
-    TRY(qmat_check_range(from, from_offset, bytes));
-    REQUIRE(to->device == list->device && from->device == list->device,
-            "a buffer of the copy belongs to another device");
+    TRY(check_copy(list, to, to_offset, bytes));
+    TRY(check_copy(list, from, from_offset, bytes));
     if (bytes == 0)
         return QMAT_OK;
     const struct access accesses[] = {{to->memory, to_offset, to_offset + bytes, true},
@@ -97,6 +103,30 @@ enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_of
     order_after_pending(list, accesses, COUNT(accesses));
     return after_recording(list, list->device->runtime->copy(list->handle, to->memory, to_offset,
                                                              from->memory, from_offset, bytes));
+}
+
+enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint64_t offset,
+                                 const void *data, uint64_t bytes)
+{
+    TRY(check_copy(list, to, offset, bytes));
+    if (bytes == 0)
+        return QMAT_OK;
+    REQUIRE(data, "the data are NULL");
+    order_after_pending(list, &(struct access){to->memory, offset, offset + bytes, true}, 1);
+    return after_recording(
+        list, list->device->runtime->upload(list->handle, to->memory, offset, data, bytes));
+}
+
+enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64_t offset,
+                                void *data, uint64_t bytes)
+{
+    TRY(check_copy(list, from, offset, bytes));
+    if (bytes == 0)
+        return QMAT_OK;
+    REQUIRE(data, "the place for the data is NULL");
+    order_after_pending(list, &(struct access){from->memory, offset, offset + bytes, false}, 1);
+    return after_recording(
+        list, list->device->runtime->download(list->handle, from->memory, offset, data, bytes));
 }
 
 enum qmat_status qmat_list_submit(qmat_list *list)

@@ -13,6 +13,7 @@ enum role {
 
 struct call {
     struct qmat_op op;
+    const qmat_weights *weights; /* or NULL */
     struct qmat_operand operand[ROLES];
     struct access access[ROLES]; /* zero for a role that the op lacks */
 };
@@ -58,15 +59,10 @@ static enum qmat_status import_vectors(const qmat_list *list, const struct qmat_
 static enum qmat_status import_weights(const qmat_list *list, const qmat_weights *weights,
                                        struct call *call)
 {
-    REQUIRE(weights->buffer->device == list->device, "the weights belong to another device");
-    const uint64_t matrix = weights->band_bytes * weights->bands;
+    REQUIRE(weights->device == list->device, "the weights belong to another device");
+    call->weights = weights;
     struct qmat_operand *w = &call->operand[W];
-    *w = (struct qmat_operand){
-        .size = sizeof *w,
-        .memory = weights->buffer->memory,
-        .type = weights->info.type,
-        .stride = {0, weights->band_bytes, matrix, matrix * weights->info.shape[2]},
-    };
+    *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
     memcpy(w->shape, weights->info.shape, sizeof w->shape);
 
     const struct demand demand = {w->type, call->op.kind, call->op.precision, 0};
@@ -107,7 +103,7 @@ static enum qmat_status finish(qmat_list *list, const struct call *call, const u
     if (!offer)
         TRY(qmat_select(list->device, &(struct demand){op->w->type, op->kind, op->precision, 0},
                         &offer));
-    return qmat_list_record(list, &offer->impl, op, accesses, count);
+    return qmat_list_record(list, &(struct work){op, call->weights, &offer->impl}, accesses, count);
 }
 
 enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat *op,

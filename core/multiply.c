@@ -9,7 +9,7 @@ struct job {
 static enum qmat_status run(struct job *job, const qmat_weights *weights, const float *x,
                             uint64_t n, enum qmat_precision precision, float *y)
 {
-    qmat_device *device = weights->buffer->device;
+    qmat_device *device = weights->device;
     const uint64_t k = weights->info.shape[0];
     const uint64_t m = weights->info.shape[1];
     TRY(qmat_buffer_create(device, n * k * sizeof *x, &job->x));

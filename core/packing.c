@@ -126,16 +126,30 @@ static enum qmat_status move_in_parallel(struct transfer *transfer)
     return transfer->out_of_memory ? NO_MEMORY() : QMAT_OK;
 }
 
+/* Between the device and `count` bands that lie one behind the other on the host. */
+static enum qmat_status copy_bands(const qmat_weights *weights, uint64_t band, uint64_t count,
+                                   uint8_t *host, bool writing)
+{
+    for (uint64_t run; count > 0; band += run, count -= run, host += run * weights->band_bytes) {
+        const uint64_t piece = band % weights->bands / weights->piece_bands;
+        const uint64_t within = band % weights->bands % weights->piece_bands;
+        const uint64_t held = bands_of_piece(weights, piece);
+        const uint64_t offset = (band / weights->bands * held + within) * weights->band_bytes;
+        run = weights->piece_count == 1 ? count : MIN(count, held - within);
+        const uint64_t bytes = run * weights->band_bytes;
+        TRY(writing ? qmat_buffer_write(weights->pieces[piece], offset, host, bytes)
+                    : qmat_buffer_read(weights->pieces[piece], offset, host, bytes));
+    }
+    return QMAT_OK;
+}
+
 static enum qmat_status download(const struct transfer *transfer, uint64_t band, uint64_t count)
 {
-    const qmat_weights *weights = transfer->weights;
-    return qmat_buffer_read(weights->buffer, band * weights->band_bytes,
-                            packed_band(transfer, band), count * weights->band_bytes);
+    return copy_bands(transfer->weights, band, count, packed_band(transfer, band), false);
 }
 
 static enum qmat_status move_chunk(struct transfer *transfer)
 {
-    const qmat_weights *weights = transfer->weights;
     const uint64_t first = transfer->first_band;
     const uint64_t count = transfer->end_band - first;
     if (!transfer->writing) {
@@ -147,8 +161,7 @@ static enum qmat_status move_chunk(struct transfer *transfer)
     if (count > 1 && is_partial(transfer, first + count - 1))
         TRY(download(transfer, first + count - 1, 1));
     TRY(move_in_parallel(transfer));
-    return qmat_buffer_write(weights->buffer, first * weights->band_bytes, transfer->packed,
-                             count * weights->band_bytes);
+    return copy_bands(transfer->weights, first, count, transfer->packed, true);
 }
 
 static enum qmat_status move_chunks(struct transfer *transfer)
@@ -185,17 +198,15 @@ static enum qmat_status move_rows(const qmat_weights *weights, uint64_t first_ro
         return QMAT_OK;
     REQUIRE(blocks, "the blocks are NULL");
 
-    const uint64_t bytes = row_bytes(qmat_type_get(weights->info.type), shape[0]);
-    if (weights->offer->impl.band_rows != 0)
-        return move_chunks(&(struct transfer){.weights = weights,
-                                              .writing = writing,
-                                              .first_row = first_row,
-                                              .end_row = first_row + rows,
-                                              .row_bytes = bytes,
-                                              .blocks = (uint8_t *) blocks});
-    if (writing)
-        return qmat_buffer_write(weights->buffer, first_row * bytes, blocks, rows * bytes);
-    return qmat_buffer_read(weights->buffer, first_row * bytes, (void *) blocks, rows * bytes);
+    if (weights->offer->impl.band_rows == 0)
+        return copy_bands(weights, first_row, rows, (uint8_t *) blocks, writing);
+    return move_chunks(
+        &(struct transfer){.weights = weights,
+                           .writing = writing,
+                           .first_row = first_row,
+                           .end_row = first_row + rows,
+                           .row_bytes = row_bytes(qmat_type_get(weights->info.type), shape[0]),
+                           .blocks = (uint8_t *) blocks});
 }
 
 enum qmat_status qmat_weights_write(qmat_weights *weights, uint64_t first_row, uint64_t rows,

@@ -4,36 +4,70 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Pieces of equal size, as few as the runtime's limit allows. */
+static enum qmat_status plan_pieces(qmat_weights *weights)
+{
+    const uint64_t *shape = weights->info.shape;
+    const uint64_t layer = weights->band_bytes * shape[2] * shape[3]; /* a band of each matrix */
+    const uint64_t limit = qmat_max_allocation(weights->device);
+    weights->info.device_bytes = layer * weights->bands;
+    weights->piece_bands = weights->bands;
+    weights->piece_count = 1;
+    if (weights->info.device_bytes <= limit)
+        return QMAT_OK;
+    if (weights->info.device_bytes > weights->device->found->info.memory_bytes)
+        return FAIL(QMAT_NO_MEMORY, "%" PRIu64 " bytes of weights are more than the device has",
+                    weights->info.device_bytes);
+    if (layer > limit)
+        return FAIL(QMAT_NO_MEMORY,
+                    "%" PRIu64 " rows of each matrix take %" PRIu64
+                    " bytes, over the device's limit of %" PRIu64 " for one allocation",
+                    weights->band_rows, layer, limit);
+    weights->piece_bands = howmany(weights->bands, howmany(weights->bands, limit / layer));
+    weights->piece_count = howmany(weights->bands, weights->piece_bands);
+    return QMAT_OK;
+}
+
+static enum qmat_status allocate_pieces(qmat_weights *weights)
+{
+    const uint64_t *shape = weights->info.shape;
+    for (size_t i = 0; i < weights->piece_count; i++)
+        TRY(qmat_buffer_create(
+            weights->device, weights->band_bytes * bands_of_piece(weights, i) * shape[2] * shape[3],
+            &weights->pieces[i]));
+    return QMAT_OK;
+}
+
 enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
                                        const uint64_t *shape, qmat_weights **weights)
 {
-    qmat_weights *created = calloc(1, sizeof *created);
+    const struct qmat_impl *impl = &offer->impl;
+    qmat_weights plan = {
+        .info = {.size = sizeof plan.info,
+                 .type = impl->type,
+                 .plugin = offer->plugin->info.name,
+                 .kernels = impl->kernels},
+        .offer = offer,
+        .device = device,
+        .band_rows = MAX(impl->band_rows, 1),
+        .band_bytes = impl->band_rows && shape[0] ? impl->band_bytes(impl, shape[0])
+                                                  : row_bytes(qmat_type_get(impl->type), shape[0]),
+    };
+    if (shape[0] && !plan.band_bytes)
+        return FAIL(QMAT_UNSUPPORTED, "it does not take rows of %" PRIu64, shape[0]);
+    memcpy(plan.info.shape, shape, sizeof plan.info.shape);
+    plan.bands = howmany(shape[1], plan.band_rows);
+    TRY(plan_pieces(&plan));
+
+    qmat_weights *created = calloc(1, sizeof plan + plan.piece_count * sizeof(qmat_buffer *));
     if (!created)
         return NO_MEMORY();
-    const struct qmat_impl *impl = &offer->impl;
-    created->offer = offer;
-    created->band_rows = MAX(impl->band_rows, 1);
-    created->band_bytes = impl->band_rows && shape[0]
-                              ? impl->band_bytes(impl, shape[0])
-                              : row_bytes(qmat_type_get(impl->type), shape[0]);
-    created->bands = howmany(shape[1], created->band_rows);
-    created->info = (struct qmat_weights_info){
-        .size = sizeof created->info,
-        .type = impl->type,
-        .device_bytes = created->band_bytes * created->bands * shape[2] * shape[3],
-        .plugin = offer->plugin->info.name,
-        .kernels = impl->kernels,
-    };
-    memcpy(created->info.shape, shape, sizeof created->info.shape);
-
-    const enum qmat_status status =
-        shape[0] && !created->band_bytes
-            ? FAIL(QMAT_UNSUPPORTED, "it does not take rows of %" PRIu64, shape[0])
-            : qmat_buffer_create(device, created->info.device_bytes, &created->buffer);
+    *created = plan;
+    const enum qmat_status status = allocate_pieces(created);
     if (status == QMAT_OK)
         *weights = created;
     else
-        free(created);
+        qmat_weights_destroy(created);
     return status;
 }
 
@@ -71,8 +105,8 @@ enum qmat_status qmat_weights_create(qmat_device *device, const struct qmat_weig
 
 void qmat_weights_destroy(qmat_weights *weights)
 {
-    if (weights)
-        qmat_buffer_destroy(weights->buffer);
+    for (size_t i = 0; weights && i < weights->piece_count; i++)
+        qmat_buffer_destroy(weights->pieces[i]);
     free(weights);
 }
 

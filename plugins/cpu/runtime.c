@@ -111,6 +111,19 @@ static enum qmat_status record_copy(void *list, void *to, uint64_t to_offset, vo
     return cpu_list_add(list, run_copy, &copy, sizeof(copy), 0);
 }
 
+/* The host's memory is like any other here. */
+static enum qmat_status record_upload(void *list, void *to, uint64_t offset, const void *data,
+                                      uint64_t bytes)
+{
+    return record_copy(list, to, offset, (void *) data, 0, bytes);
+}
+
+static enum qmat_status record_download(void *list, void *from, uint64_t offset, void *data,
+                                        uint64_t bytes)
+{
+    return record_copy(list, data, 0, from, offset, bytes);
+}
+
 const struct qmat_runtime cpu_runtime = {
     .size = sizeof(cpu_runtime),
     .name = "cpu",
@@ -128,6 +141,8 @@ const struct qmat_runtime cpu_runtime = {
     .list_reset = cpu_list_reset,
     .barrier = do_nothing, /* commands never overlap */
     .copy = record_copy,
+    .upload = record_upload,
+    .download = record_download,
     .submit = cpu_list_submit,
     .wait = cpu_list_wait,
     .elapsed = cpu_list_elapsed,

@@ -15,7 +15,7 @@ enum qmat_status mma_request(qmat_vk *vk)
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR has = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
     TRY(kernels_probe(vk));
-    TRY(qmat_vk_get_features(vk, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &has));
+    TRY(qmat_vk_get_features(vk, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &has, sizeof has));
     const char *missing = !has.cooperativeMatrix        ? "cooperativeMatrix"
                           : !gpu->fp16                  ? "shaderFloat16"
                           : !gpu->memory_model          ? "vulkanMemoryModel"

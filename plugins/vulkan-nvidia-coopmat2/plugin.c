@@ -10,7 +10,7 @@ static enum qmat_status request_coopmat2(qmat_vk *vk)
 {
     VkPhysicalDeviceCooperativeMatrix2FeaturesNV has = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
-    TRY(qmat_vk_get_features(vk, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &has));
+    TRY(qmat_vk_get_features(vk, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &has, sizeof has));
     const struct {
         VkBool32 present;
         const char *name;
@@ -27,7 +27,9 @@ static enum qmat_status request_coopmat2(qmat_vk *vk)
     /* Its shaders are SPIR-V 1.6, which states the size of a workgroup in a way that needs this. */
     VkPhysicalDeviceMaintenance4Features sizes = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES};
-    TRY(qmat_vk_get_features(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &sizes));
+    TRY(qmat_vk_get_features(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &sizes, sizeof sizes));
+    if (!sizes.maintenance4)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature maintenance4");
     TRY(mma_request(vk));
     TRY(qmat_vk_enable(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &sizes, sizeof sizes));
     return qmat_vk_enable(vk, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &has, sizeof has);

@@ -2,8 +2,6 @@
  * without a lock. */
 #include "runtime.h"
 
-#define WORK_STAGES (VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT)
-
 enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands)
 {
     VkDevice device = vk->info.logical;
@@ -23,6 +21,8 @@ enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands)
 
 void vk_commands_destroy(qmat_vk *vk, struct commands *commands)
 {
+    if (commands->running)
+        (void) vkWaitForFences(vk->info.logical, 1, &commands->fence, VK_TRUE, UINT64_MAX);
     vkDestroyFence(vk->info.logical, commands->fence, NULL);
     vkDestroyCommandPool(vk->info.logical, commands->pool, NULL);
     *commands = (struct commands){0};
@@ -68,7 +68,11 @@ enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands)
                                  .commandBufferCount = 1,
                                  .pCommandBuffers = &commands->buffer};
     pthread_mutex_lock(&vk->queue_lock);
+    if (vk->host.lock_queue)
+        vk->host.lock_queue(vk->host.lock_data);
     const VkResult result = vkQueueSubmit(vk->queue, 1, &submit, commands->fence);
+    if (vk->host.unlock_queue)
+        vk->host.unlock_queue(vk->host.lock_data);
     pthread_mutex_unlock(&vk->queue_lock);
     commands->running = result == VK_SUCCESS;
     return vk_status("vkQueueSubmit", result);

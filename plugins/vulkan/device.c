@@ -11,6 +11,8 @@ static enum qmat_status choose_queue_family(qmat_vk *vk)
     vkGetPhysicalDeviceQueueFamilyProperties(vk->info.physical, &count, families);
     int best = 0;
     for (uint32_t i = 0; i < count; i++) {
+        if (vk->host.logical && i != vk->host.queue_family)
+            continue;
         const VkQueueFlags flags = families[i].queueFlags;
         const int merit =
             1 + !(flags & VK_QUEUE_GRAPHICS_BIT) + 2 * (families[i].timestampValidBits > 0);
@@ -20,23 +22,27 @@ static enum qmat_status choose_queue_family(qmat_vk *vk)
             vk->timestamp_bits = families[i].timestampValidBits;
         }
     }
+    REQUIRE(best || !vk->host.logical, "the host's queue cannot compute");
     return best ? QMAT_OK : FAIL(QMAT_UNSUPPORTED, "the device has no compute queue");
 }
 
-enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, void **handle)
+/* Without a logical device, `host` only says which GPU to use. */
+static enum qmat_status open_on(const struct qmat_vk_host_device *host, qmat_device *device,
+                                void **handle)
 {
-    const struct instance *owner = instance;
     qmat_vk *vk = calloc(1, sizeof *vk);
     if (!vk)
         return NO_MEMORY();
     vk->info = (struct qmat_vk_info){.size = sizeof vk->info,
                                      .device = device,
-                                     .instance = owner->handle,
-                                     .physical = owner->devices[number]};
+                                     .instance = host->instance,
+                                     .physical = host->physical};
+    vk->host = *host;
     pthread_mutex_init(&vk->queue_lock, NULL);
     pthread_mutex_init(&vk->memory_lock, NULL);
     pthread_mutex_init(&vk->transfer_lock, NULL);
     pthread_mutex_init(&vk->kernel_lock, NULL);
+    pthread_cond_init(&vk->built, NULL);
 
     enum qmat_status status = vk_inspect(vk);
     if (status == QMAT_OK)
@@ -48,9 +54,24 @@ enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, voi
     return status;
 }
 
-enum qmat_status vk_start(void *handle)
+enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, void **handle)
 {
-    qmat_vk *vk = handle;
+    const struct instance *owner = instance;
+    return open_on(&(struct qmat_vk_host_device){.instance = owner->handle,
+                                                 .physical = owner->devices[number]},
+                   device, handle);
+}
+
+enum qmat_status vk_adopt(void *instance, const void *native, qmat_device *device, void **handle)
+{
+    (void) instance;
+    struct qmat_vk_host_device host;
+    TRY(vk_import_host(native, &host));
+    return open_on(&host, device, handle);
+}
+
+static enum qmat_status create_logical(const qmat_vk *vk, VkDevice *logical)
+{
     const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                            .queueFamilyIndex = vk->queue_family,
                                            .queueCount = 1,
@@ -61,10 +82,18 @@ enum qmat_status vk_start(void *handle)
                                        .pQueueCreateInfos = &queue,
                                        .enabledExtensionCount = vk->enabled_count,
                                        .ppEnabledExtensionNames = vk->enabled};
-    VkDevice logical;
-    VK_TRY(vkCreateDevice, vk->info.physical, &device, NULL, &logical);
+    VK_TRY(vkCreateDevice, vk->info.physical, &device, NULL, logical);
+    return QMAT_OK;
+}
+
+enum qmat_status vk_start(void *handle)
+{
+    qmat_vk *vk = handle;
+    VkDevice logical = vk->host.logical;
+    if (!logical)
+        TRY(create_logical(vk, &logical));
     vk->info.logical = logical;
-    vkGetDeviceQueue(logical, vk->queue_family, 0, &vk->queue);
+    vkGetDeviceQueue(logical, vk->queue_family, vk->host.queue_index, &vk->queue);
 
     const VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                            QMAT_VK_MAX_ARGUMENT_BYTES};
@@ -80,19 +109,20 @@ void vk_close(void *handle)
 {
     qmat_vk *vk = handle;
     if (vk->info.logical) {
-        (void) vkDeviceWaitIdle(vk->info.logical);
+        vk_free_stages(vk);
         vk_free_pipelines(vk);
         vk_free_constants(vk);
-        vk_free_stages(vk);
         vk_free_blocks(vk);
         vkDestroyPipelineLayout(vk->info.logical, vk->layout, NULL);
-        vkDestroyDevice(vk->info.logical, NULL);
+        if (!vk->host.logical)
+            vkDestroyDevice(vk->info.logical, NULL);
     }
     while (vk->features) {
         VkBaseOutStructure *next = vk->features->pNext;
         free(vk->features);
         vk->features = next;
     }
+    pthread_cond_destroy(&vk->built);
     pthread_mutex_destroy(&vk->kernel_lock);
     pthread_mutex_destroy(&vk->transfer_lock);
     pthread_mutex_destroy(&vk->memory_lock);

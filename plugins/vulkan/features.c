@@ -4,11 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MASK(name, min, max, help)                                        \
-    &(const struct qmat_setting)                                          \
-    {                                                                     \
-        sizeof(struct qmat_setting), "vulkan." name, help, min, max, true \
-    }
+#define MASK(suffix, least, most, text)                                                 \
+    QMAT_PARAMS(qmat_setting, .name = "vulkan." suffix, .help = (text), .min = (least), \
+                .max = (most), .at_open = true)
 
 const struct qmat_setting *const vk_settings[] = {
     MASK("fp16", 0, 1, "0 hides arithmetic on halves"),
@@ -19,12 +17,26 @@ const struct qmat_setting *const vk_settings[] = {
     MASK("shared_bytes", 16384, INT32_MAX, "lowers the limit on shared memory"),
     MASK("max_threads", 128, INT32_MAX, "lowers the limit on the size of a workgroup"),
     MASK("max_groups", 64, INT32_MAX, "lowers the limit on workgroups along each axis"),
+    MASK("max_allocation", 1 << 20, INT64_MAX,
+         "lowers the limit on a buffer or a piece of weights"),
     MASK("compute_units", 1, 65536, "replaces the number of multiprocessors"),
     MASK("statistics", 0, 1, "1 logs the driver's figures, such as registers, for each kernel"),
     NULL,
 };
 
 #define STRUCT(type, TYPE, name) type name = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE}
+
+/* Past its header, a features struct is all VkBool32. */
+#define EACH_FEATURE(at, bytes)                                                     \
+    for (size_t at = sizeof(VkBaseInStructure); (at) + sizeof(VkBool32) <= (bytes); \
+         (at) += sizeof(VkBool32))
+
+static VkStructureType type_of(const void *features)
+{
+    VkStructureType type;
+    memcpy(&type, features, sizeof type);
+    return type;
+}
 
 static bool shown(const qmat_vk *vk, const char *setting)
 {
@@ -54,12 +66,17 @@ static enum qmat_status require_extension(const qmat_vk *vk, const char *name)
     return QMAT_OK;
 }
 
-enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension, void *features)
+enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension, void *features,
+                                      size_t bytes)
 {
     TRY(require_extension(vk, extension));
+    const VkStructureType type = type_of(features);
     STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, all);
     all.pNext = features;
-    vkGetPhysicalDeviceFeatures2(vk->info.physical, &all);
+    vkGetPhysicalDeviceFeatures2(vk->info.physical, type == all.sType ? features : &all);
+    EACH_FEATURE(at, bytes)
+    if (vk->host.logical && !vk_host_enabled_feature(vk, type, at))
+        memset((uint8_t *) features + at, 0, sizeof(VkBool32));
     return QMAT_OK;
 }
 
@@ -85,12 +102,11 @@ static enum qmat_status enable_extension(qmat_vk *vk, const char *extension)
     return QMAT_OK;
 }
 
-/* Past its header, a features struct is all VkBool32, so two of a type merge by OR. */
+/* Two structs of a type merge by OR. */
 static enum qmat_status enable_features(qmat_vk *vk, const void *features, size_t bytes)
 {
     REQUIRE(bytes >= sizeof(VkBaseInStructure), "a features struct cannot have %zu bytes", bytes);
-    VkStructureType type;
-    memcpy(&type, features, sizeof type);
+    const VkStructureType type = type_of(features);
     VkBaseOutStructure *link = vk->features;
     while (link && link->sType != type)
         link = link->pNext;
@@ -101,9 +117,14 @@ static enum qmat_status enable_features(qmat_vk *vk, const void *features, size_
         *link = (VkBaseOutStructure){type, vk->features};
         vk->features = link;
     }
-    for (size_t at = sizeof *link; at + sizeof(VkBool32) <= bytes; at += sizeof(VkBool32)) {
+    EACH_FEATURE(at, bytes)
+    {
         VkBool32 wanted;
         memcpy(&wanted, (const uint8_t *) features + at, sizeof wanted);
+        if (wanted && vk->host.logical && !vk_host_enabled_feature(vk, type, at))
+            return FAIL(QMAT_UNSUPPORTED,
+                        "the host has not enabled feature %zu of structure type %d",
+                        (at - sizeof *link) / sizeof wanted + 1, (int) type);
         if (wanted)
             memcpy((uint8_t *) link + at, &wanted, sizeof wanted);
     }
@@ -114,6 +135,9 @@ enum qmat_status qmat_vk_enable(qmat_vk *vk, const char *extension, const void *
                                 size_t bytes)
 {
     REQUIRE(!vk->info.logical, "features can only be enabled during request()");
+    /* Features that a host enabled need no extension where its version of Vulkan has them. */
+    if (extension && !features && vk->host.logical && !vk_host_enabled_extension(vk, extension))
+        return FAIL(QMAT_UNSUPPORTED, "the host has not enabled %s", extension);
     if (extension)
         TRY(enable_extension(vk, extension));
     return features ? enable_features(vk, features, bytes) : QMAT_OK;
@@ -124,9 +148,9 @@ static enum qmat_status inspect_core(qmat_vk *vk)
     STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, has10);
     STRUCT(VkPhysicalDeviceVulkan11Features, VULKAN_1_1_FEATURES, has11);
     STRUCT(VkPhysicalDeviceVulkan12Features, VULKAN_1_2_FEATURES, has12);
-    vkGetPhysicalDeviceFeatures(vk->info.physical, &has10.features);
-    TRY(qmat_vk_get_features(vk, NULL, &has11));
-    TRY(qmat_vk_get_features(vk, NULL, &has12));
+    TRY(qmat_vk_get_features(vk, NULL, &has10, sizeof has10));
+    TRY(qmat_vk_get_features(vk, NULL, &has11, sizeof has11));
+    TRY(qmat_vk_get_features(vk, NULL, &has12, sizeof has12));
     if (!has12.bufferDeviceAddress || !has10.features.shaderInt64)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s",
                     has12.bufferDeviceAddress ? "shaderInt64" : "bufferDeviceAddress");
@@ -171,7 +195,7 @@ static enum qmat_status inspect_limits(qmat_vk *vk)
     info->subgroup_size = info->min_subgroup_size = info->max_subgroup_size = core11.subgroupSize;
     info->max_subgroups = info->max_threads;
     info->subgroup_operations = core11.subgroupSupportedOperations;
-    vk->max_allocation = core11.maxMemoryAllocationSize;
+    vk->max_allocation = (core11.maxMemoryAllocationSize / ALIGNMENT - 1) * ALIGNMENT;
     return QMAT_OK;
 }
 
@@ -182,7 +206,7 @@ static enum qmat_status inspect_subgroup_sizes(qmat_vk *vk)
     STRUCT(VkPhysicalDeviceSubgroupSizeControlProperties, SUBGROUP_SIZE_CONTROL_PROPERTIES, sizes);
     if (!find_extension(vk, name))
         return QMAT_OK;
-    TRY(qmat_vk_get_features(vk, name, &has));
+    TRY(qmat_vk_get_features(vk, name, &has, sizeof has));
     TRY(qmat_vk_get_properties(vk, name, &sizes));
     vk->info.min_subgroup_size = sizes.minSubgroupSize;
     vk->info.max_subgroup_size = sizes.maxSubgroupSize;
@@ -203,7 +227,7 @@ static enum qmat_status inspect_integer_dot(qmat_vk *vk)
            speed);
     if (!find_extension(vk, name) || !shown(vk, "vulkan.integer_dot"))
         return QMAT_OK;
-    TRY(qmat_vk_get_features(vk, name, &has));
+    TRY(qmat_vk_get_features(vk, name, &has, sizeof has));
     TRY(qmat_vk_get_properties(vk, name, &speed));
     vk->info.integer_dot = has.shaderIntegerDotProduct;
     vk->info.integer_dot_fast =

@@ -1,59 +1,57 @@
-/* Lists: one command buffer between two timestamps, with the scratch memory of its ops. */
+/* The life of a list: command buffers between two timestamps, each a submission of its own. */
 #include "runtime.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#define COMPUTE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
-#define TRANSFER VK_PIPELINE_STAGE_TRANSFER_BIT
-
-#define TURNS 2 /* chains of scratch memory */
-
-/* The newest is in use. Older ones were outgrown, but recorded ops still point into them. */
-struct scratch {
-    struct scratch *older;
-    struct memory *memory;
-};
-
-struct qmat_vk_list {
-    qmat_vk *vk;
-    struct commands commands;
-    VkQueryPool timestamps;
-    bool ended;
-
-    /* A barrier is recorded only when work follows it, and names only the stages that need it. */
-    VkPipelineStageFlags busy; /* since the last barrier */
-    VkPipelineStageFlags compute_awaits, transfer_awaits;
-
-    /* Ops take the two in turn. An op has a barrier among its dispatches, which also ends the op
-     * before it, so by the next op that one's scratch is free again. */
-    struct scratch *scratch[TURNS];
-    unsigned turn;
-    bool scratch_unfenced; /* no barrier has followed the latest loan */
-};
-
-static void free_scratch(qmat_vk *vk, struct scratch **chain)
+static void free_host_copies(struct host_copy **chain)
 {
     while (*chain) {
-        struct scratch *scratch = *chain;
-        *chain = scratch->older;
-        vk_free(vk, scratch->memory);
-        free(scratch);
+        struct host_copy *copy = *chain;
+        *chain = copy->next;
+        free(copy);
     }
+}
+
+static void run_host_copies(const struct host_copy *copy)
+{
+    for (; copy; copy = copy->next)
+        memcpy(copy->to, copy->from, copy->bytes);
+}
+
+/* A segment opens with a barrier, which leaves nothing to wait for. */
+static enum qmat_status begin_segment(qmat_vk_list *list, struct segment *segment)
+{
+    TRY(vk_commands_begin(list->vk, &segment->commands));
+    list->last = segment;
+    list->scratch_unfenced = false;
+    list->busy = list->compute_awaits = list->transfer_awaits = 0;
+    return QMAT_OK;
+}
+
+/* A run that failed may have left any of its segments running. */
+static enum qmat_status wait_for_segments(qmat_vk_list *list)
+{
+    for (struct segment *segment = &list->first; segment; segment = segment->next)
+        TRY(vk_commands_wait(list->vk, &segment->commands, QMAT_FOREVER));
+    return QMAT_OK;
 }
 
 enum qmat_status vk_list_reset(void *list)
 {
     qmat_vk_list *self = list;
-    TRY(vk_commands_begin(self->vk, &self->commands));
+    TRY(wait_for_segments(self));
+    TRY(begin_segment(self, &self->first));
     for (size_t i = 0; i < TURNS; i++)
-        if (self->scratch[i])
-            free_scratch(self->vk, &self->scratch[i]->older);
-    self->ended = self->scratch_unfenced = false;
-    self->busy = self->compute_awaits = self->transfer_awaits = 0;
+        vk_arena_empty(self->vk, &self->scratch[i]);
+    vk_arena_empty(self->vk, &self->staging);
+    free_host_copies(&self->uploads);
+    free_host_copies(&self->downloads);
+    self->ended = false;
     if (self->timestamps) {
-        vkCmdResetQueryPool(self->commands.buffer, self->timestamps, 0, 2);
-        vkCmdWriteTimestamp(self->commands.buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                            self->timestamps, 0);
+        VkCommandBuffer commands = self->first.commands.buffer;
+        vkCmdResetQueryPool(commands, self->timestamps, 0, 2);
+        vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, self->timestamps, 0);
     }
     return QMAT_OK;
 }
@@ -65,7 +63,7 @@ static enum qmat_status set_up(qmat_vk_list *list)
                                            .queryCount = 2};
     if (list->vk->timestamp_bits)
         VK_TRY(vkCreateQueryPool, list->vk->info.logical, &queries, NULL, &list->timestamps);
-    TRY(vk_commands_create(list->vk, &list->commands));
+    TRY(vk_commands_create(list->vk, &list->first.commands));
     return vk_list_reset(list);
 }
 
@@ -83,117 +81,84 @@ enum qmat_status vk_list_create(void *handle, void **list)
     return status;
 }
 
+static void free_segment(qmat_vk *vk, struct segment *segment)
+{
+    vk_commands_destroy(vk, &segment->commands);
+    free(segment);
+}
+
 void vk_list_destroy(void *list)
 {
     qmat_vk_list *self = list;
-    vk_commands_destroy(self->vk, &self->commands);
+    for (struct segment *segment = self->first.next, *next; segment; segment = next) {
+        next = segment->next;
+        free_segment(self->vk, segment);
+    }
+    vk_commands_destroy(self->vk, &self->first.commands);
     vkDestroyQueryPool(self->vk->info.logical, self->timestamps, NULL);
     for (size_t i = 0; i < TURNS; i++)
-        free_scratch(self->vk, &self->scratch[i]);
+        vk_arena_free(self->vk, &self->scratch[i]);
+    vk_arena_free(self->vk, &self->staging);
+    free_host_copies(&self->uploads);
+    free_host_copies(&self->downloads);
     free(self);
 }
 
-qmat_vk *qmat_vk_of_list(const qmat_vk_list *list)
+static enum qmat_status add_segment(qmat_vk_list *list)
 {
-    return list->vk;
+    struct segment *segment = calloc(1, sizeof *segment);
+    if (!segment)
+        return NO_MEMORY();
+    const enum qmat_status status = vk_commands_create(list->vk, &segment->commands);
+    if (status == QMAT_OK)
+        list->last->next = segment;
+    else
+        free_segment(list->vk, segment);
+    return status;
 }
 
-void qmat_vk_barrier(qmat_vk_list *list)
-{
-    list->compute_awaits |= list->busy;
-    list->transfer_awaits |= list->busy;
-    list->busy = 0;
-    list->scratch_unfenced = false;
-}
-
-void vk_list_barrier(void *list)
-{
-    qmat_vk_barrier(list);
-}
-
-static void enter_stage(qmat_vk_list *list, VkPipelineStageFlags stage)
-{
-    VkPipelineStageFlags *awaits =
-        stage == COMPUTE ? &list->compute_awaits : &list->transfer_awaits;
-    if (*awaits)
-        vk_commands_barrier(&list->commands, *awaits, stage);
-    *awaits = 0;
-    list->busy |= stage;
-}
-
-enum qmat_status qmat_vk_dispatch(qmat_vk_list *list, const qmat_vk_pipeline *pipeline,
-                                  const void *arguments, size_t bytes, uint32_t x, uint32_t y,
-                                  uint32_t z)
-{
-    const uint32_t *limit = list->vk->info.max_groups;
-    if (x > limit[0] || y > limit[1] || z > limit[2])
-        return FAIL(QMAT_FAILED, "%u by %u by %u workgroups are over the device's limit", x, y, z);
-    if (bytes > QMAT_VK_MAX_ARGUMENT_BYTES || bytes % 4 != 0)
-        return FAIL(QMAT_FAILED, "a kernel cannot take %zu bytes of arguments", bytes);
-    VkCommandBuffer commands = list->commands.buffer;
-    enter_stage(list, COMPUTE);
-    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
-    if (bytes > 0)
-        vkCmdPushConstants(commands, list->vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                           (uint32_t) bytes, arguments);
-    vkCmdDispatch(commands, x, y, z);
-    return QMAT_OK;
-}
-
-enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *from,
-                              uint64_t from_offset, uint64_t bytes)
+enum qmat_status vk_list_cut(void *list)
 {
     qmat_vk_list *self = list;
-    const struct memory *target = to;
-    const struct memory *source = from;
-    enter_stage(self, TRANSFER);
-    vkCmdCopyBuffer(
-        self->commands.buffer, source->buffer, target->buffer, 1,
-        &(VkBufferCopy){source->offset + from_offset, target->offset + to_offset, bytes});
-    return QMAT_OK;
+    if (!self->last->next)
+        TRY(add_segment(self));
+    VK_TRY(vkEndCommandBuffer, self->last->commands.buffer);
+    return begin_segment(self, self->last->next);
 }
 
-enum qmat_status qmat_vk_scratch(qmat_vk_list *list, uint64_t bytes, VkDeviceAddress *address)
+static enum qmat_status end_recording(qmat_vk_list *list)
 {
-    struct scratch **newest = &list->scratch[list->turn];
-    const uint64_t held = *newest ? (*newest)->memory->bytes : 0;
-    if (!*newest || held < bytes) {
-        /* Growing by a factor keeps the outgrown ones in proportion. */
-        void *memory;
-        TRY(vk_allocate(list->vk, MAX(MAX(bytes, 1), held + held / 2), &memory));
-        struct scratch *grown = malloc(sizeof *grown);
-        if (!grown) {
-            vk_free(list->vk, memory);
-            return NO_MEMORY();
-        }
-        *grown = (struct scratch){*newest, memory};
-        *newest = grown;
-    }
-    if (list->scratch_unfenced)
-        qmat_vk_barrier(list);
-    list->scratch_unfenced = true;
-    list->turn ^= 1;
-    *address = (*newest)->memory->address;
+    struct commands *commands = &list->last->commands;
+    /* A host may have mapped its own buffers. */
+    if (list->downloads || list->vk->host.logical)
+        vk_commands_barrier(commands, WORK_STAGES, VK_PIPELINE_STAGE_HOST_BIT);
+    if (list->timestamps)
+        vkCmdWriteTimestamp(commands->buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                            list->timestamps, 1);
+    VK_TRY(vkEndCommandBuffer, commands->buffer);
+    list->ended = true;
     return QMAT_OK;
 }
 
 enum qmat_status vk_list_submit(void *list)
 {
     qmat_vk_list *self = list;
-    if (!self->ended) {
-        if (self->timestamps)
-            vkCmdWriteTimestamp(self->commands.buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                                self->timestamps, 1);
-        VK_TRY(vkEndCommandBuffer, self->commands.buffer);
-        self->ended = true;
-    }
-    return vk_commands_submit(self->vk, &self->commands);
+    if (!self->ended)
+        TRY(end_recording(self));
+    run_host_copies(self->uploads);
+    for (struct segment *segment = &self->first; segment != self->last->next;
+         segment = segment->next)
+        TRY(vk_commands_submit(self->vk, &segment->commands));
+    return QMAT_OK;
 }
 
 enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns)
 {
     qmat_vk_list *self = list;
-    return vk_commands_wait(self->vk, &self->commands, timeout_ns);
+    TRY(vk_commands_wait(self->vk, &self->last->commands, timeout_ns));
+    TRY(wait_for_segments(self));
+    run_host_copies(self->downloads);
+    return QMAT_OK;
 }
 
 enum qmat_status vk_list_elapsed(void *list, uint64_t *ns)
@@ -208,28 +173,4 @@ enum qmat_status vk_list_elapsed(void *list, uint64_t *ns)
     const uint64_t span = (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vk->timestamp_bits);
     *ns = (uint64_t) ((double) span * vk->properties.limits.timestampPeriod);
     return QMAT_OK;
-}
-
-static enum qmat_status run_on(qmat_vk_list *list, const qmat_vk_pipeline *pipeline, void *data,
-                               size_t bytes)
-{
-    VkDeviceAddress address;
-    TRY(qmat_vk_scratch(list, bytes, &address));
-    struct memory *memory = list->scratch[list->turn ^ 1]->memory;
-    TRY(vk_write(list->vk, memory, 0, data, bytes));
-    TRY(qmat_vk_dispatch(list, pipeline, &address, sizeof address, 1, 1, 1));
-    TRY(vk_list_submit(list));
-    TRY(vk_list_wait(list, QMAT_FOREVER));
-    return vk_read(list->vk, memory, 0, data, bytes);
-}
-
-enum qmat_status qmat_vk_run_once(qmat_vk *vk, const qmat_vk_pipeline *pipeline, void *data,
-                                  size_t bytes)
-{
-    REQUIRE(data && bytes > 0, "a probe kernel needs data");
-    void *list;
-    TRY(vk_list_create(vk, &list));
-    const enum qmat_status status = run_on(list, pipeline, data, bytes);
-    vk_list_destroy(list);
-    return status;
 }

@@ -4,9 +4,10 @@ include_HEADERS += plugins/vulkan/qmat_vulkan.h
 pkgconfig_DATA += plugins/vulkan/qmat-vulkan.pc
 
 plugins_vulkan_libqmat_vulkan_la_SOURCES = \
-	plugins/vulkan/commands.c plugins/vulkan/constant.c plugins/vulkan/device.c \
-	plugins/vulkan/features.c plugins/vulkan/instance.c plugins/vulkan/list.c \
-	plugins/vulkan/memory.c plugins/vulkan/pipeline.c plugins/vulkan/runtime.c \
+	plugins/vulkan/arena.c plugins/vulkan/commands.c plugins/vulkan/constant.c \
+	plugins/vulkan/device.c plugins/vulkan/features.c plugins/vulkan/host.c \
+	plugins/vulkan/instance.c plugins/vulkan/list.c plugins/vulkan/memory.c \
+	plugins/vulkan/pipeline.c plugins/vulkan/record.c plugins/vulkan/runtime.c \
 	plugins/vulkan/runtime.h plugins/vulkan/transfer.c
 plugins_vulkan_libqmat_vulkan_la_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
 plugins_vulkan_libqmat_vulkan_la_LIBADD = core/libqmat.la $(VULKAN_LIBS)

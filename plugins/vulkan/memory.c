@@ -4,19 +4,13 @@
 
 #include <stdlib.h>
 
-#define ALIGNMENT 256
 #define SHARED_BLOCK_BYTES (UINT64_C(64) << 20)
-#define LARGEST_SHARER (SHARED_BLOCK_BYTES / 16) /* bounds the waste at a block's end */
-
-enum purpose {
-    SHARED,
-    DEDICATED,
-    STAGING,
-};
+#define SHARED_STAGING_BYTES (UINT64_C(16) << 20) /* less, as the driver pins it */
+#define LARGEST_SHARER (SHARED_BLOCK_BYTES / 16)  /* bounds the waste at a block's end */
 
 struct block {
     struct block *next;
-    enum purpose purpose;
+    bool staging, shared;
     VkDeviceMemory memory;
     VkBuffer buffer;
     uint64_t bytes;
@@ -26,15 +20,15 @@ struct block {
 };
 
 /* Drivers list types with fewer properties first, so the first that fits is the plainest. */
-static enum qmat_status choose_type(const qmat_vk *vk, uint32_t allowed, enum purpose purpose,
+static enum qmat_status choose_type(const qmat_vk *vk, uint32_t allowed, bool staging,
                                     uint32_t *type)
 {
     const VkMemoryPropertyFlags host =
         VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    const VkMemoryPropertyFlags staging[] = {host | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, host};
-    for (size_t wish = 0; wish < COUNT(staging); wish++) {
+    const VkMemoryPropertyFlags wishes[] = {host | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, host};
+    for (size_t wish = 0; wish < COUNT(wishes); wish++) {
         const VkMemoryPropertyFlags flags =
-            purpose == STAGING ? staging[wish] : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+            staging ? wishes[wish] : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
         for (*type = 0; *type < vk->memory_types.memoryTypeCount; ++*type)
             if (allowed >> *type & 1 &&
                 (vk->memory_types.memoryTypes[*type].propertyFlags & flags) == flags)
@@ -61,13 +55,13 @@ static enum qmat_status back_block(const qmat_vk *vk, struct block *block)
     VkMemoryAllocateInfo allocate = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                      .pNext = &flags,
                                      .allocationSize = needs.size};
-    TRY(choose_type(vk, needs.memoryTypeBits, block->purpose, &allocate.memoryTypeIndex));
+    TRY(choose_type(vk, needs.memoryTypeBits, block->staging, &allocate.memoryTypeIndex));
     const uint32_t heap = vk->memory_types.memoryTypes[allocate.memoryTypeIndex].heapIndex;
     if (needs.size > vk->memory_types.memoryHeaps[heap].size)
         return FAIL(QMAT_NO_MEMORY, "%" PRIu64 " bytes are more than the device has", block->bytes);
     VK_TRY(vkAllocateMemory, device, &allocate, NULL, &block->memory);
     VK_TRY(vkBindBufferMemory, device, block->buffer, block->memory, 0);
-    if (block->purpose == STAGING)
+    if (block->staging)
         VK_TRY(vkMapMemory, device, block->memory, 0, VK_WHOLE_SIZE, 0, &block->mapped);
 
     const VkBufferDeviceAddressInfo address = {
@@ -105,17 +99,21 @@ static bool place(struct block *block, struct memory *range)
     return true;
 }
 
-static enum qmat_status place_anywhere(qmat_vk *vk, enum purpose purpose, struct memory *range)
+static enum qmat_status place_anywhere(qmat_vk *vk, bool staging, struct memory *range)
 {
-    for (struct block *block = vk->blocks; block && purpose == SHARED; block = block->next)
-        if (block->purpose == SHARED && place(block, range))
+    const bool shared = range->bytes <= LARGEST_SHARER;
+    for (struct block *block = vk->blocks; block && shared; block = block->next)
+        if (block->shared && block->staging == staging && place(block, range))
             return QMAT_OK;
 
     struct block *block = calloc(1, sizeof *block);
     if (!block)
         return NO_MEMORY();
-    block->purpose = purpose;
-    block->bytes = purpose == SHARED ? SHARED_BLOCK_BYTES : range->bytes + ALIGNMENT;
+    block->staging = staging;
+    block->shared = shared;
+    block->bytes = !shared   ? range->bytes + ALIGNMENT
+                   : staging ? SHARED_STAGING_BYTES
+                             : SHARED_BLOCK_BYTES;
     const enum qmat_status status = back_block(vk, block);
     if (status != QMAT_OK) {
         destroy_block(vk, block);
@@ -127,10 +125,10 @@ static enum qmat_status place_anywhere(qmat_vk *vk, enum purpose purpose, struct
     return QMAT_OK;
 }
 
-static enum qmat_status allocate(qmat_vk *vk, uint64_t bytes, enum purpose purpose,
-                                 struct memory **memory)
+enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, bool staging,
+                                   struct memory **memory)
 {
-    if (roundup(bytes, ALIGNMENT) + ALIGNMENT > vk->max_allocation)
+    if (bytes > vk->max_allocation)
         return FAIL(QMAT_NO_MEMORY,
                     "%" PRIu64 " bytes are more than the driver's limit of %" PRIu64
                     " for one allocation",
@@ -140,7 +138,7 @@ static enum qmat_status allocate(qmat_vk *vk, uint64_t bytes, enum purpose purpo
         return NO_MEMORY();
     range->bytes = roundup(bytes, ALIGNMENT);
     pthread_mutex_lock(&vk->memory_lock);
-    const enum qmat_status status = place_anywhere(vk, purpose, range);
+    const enum qmat_status status = place_anywhere(vk, staging, range);
     pthread_mutex_unlock(&vk->memory_lock);
     if (status == QMAT_OK)
         *memory = range;
@@ -152,26 +150,28 @@ static enum qmat_status allocate(qmat_vk *vk, uint64_t bytes, enum purpose purpo
 enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory)
 {
     struct memory *range;
-    TRY(allocate(handle, bytes, bytes <= LARGEST_SHARER ? SHARED : DEDICATED, &range));
+    TRY(vk_allocate_range(handle, bytes, false, &range));
     *memory = range;
     return QMAT_OK;
 }
 
-enum qmat_status vk_allocate_staging(qmat_vk *vk, uint64_t bytes, struct memory **memory)
+uint64_t vk_max_allocation(void *handle)
 {
-    return allocate(vk, bytes, STAGING, memory);
+    const qmat_vk *vk = handle;
+    const int64_t mask = qmat_setting_get(vk->info.device, "vulkan.max_allocation", INT64_MAX);
+    return MIN(vk->max_allocation, (uint64_t) mask);
 }
 
-/* One empty shared block is kept, so that short-lived buffers do not go to the driver each time. */
+/* One empty shared block of each kind is kept, so that short-lived buffers spare the driver. */
 static void release_if_spare(qmat_vk *vk, struct block *block)
 {
-    bool spare = block->purpose != SHARED;
+    bool spare = !block->shared;
     struct block **own_link = NULL;
     for (struct block **link = &vk->blocks; *link; link = &(*link)->next) {
         if (*link == block)
             own_link = link;
         else
-            spare |= (*link)->purpose == SHARED && !(*link)->ranges;
+            spare |= (*link)->shared && (*link)->staging == block->staging && !(*link)->ranges;
     }
     if (spare && own_link) {
         *own_link = block->next;
@@ -183,8 +183,10 @@ void vk_free(void *handle, void *memory)
 {
     qmat_vk *vk = handle;
     struct memory *range = memory;
-    if (!range)
+    if (!range || !range->block) {
+        free(range);
         return;
+    }
     pthread_mutex_lock(&vk->memory_lock);
     struct memory **link = &range->block->ranges;
     while (*link != range)

@@ -109,57 +109,76 @@ static enum qmat_status run_build(const qmat_vk *vk, const struct qmat_vk_kernel
     return QMAT_OK;
 }
 
-static const qmat_vk_pipeline *find(qmat_vk *vk, const struct qmat_vk_kernel *kernel)
+static qmat_vk_pipeline **find(qmat_vk *vk, const struct qmat_vk_kernel *kernel)
 {
-    pthread_mutex_lock(&vk->kernel_lock);
-    const qmat_vk_pipeline *known = vk->pipelines;
-    while (known &&
-           !(known->spirv == kernel->spirv && known->subgroup_size == kernel->subgroup_size &&
-             known->constant_count == kernel->constant_count &&
-             (!kernel->constant_count || memcmp(known->constants, kernel->constants,
-                                                kernel->constant_count * sizeof(uint32_t)) == 0)))
-        known = known->next;
-    pthread_mutex_unlock(&vk->kernel_lock);
-    return known;
+    qmat_vk_pipeline **link = &vk->pipelines;
+    for (const qmat_vk_pipeline *known; (known = *link); link = &(*link)->next)
+        if (known->spirv == kernel->spirv && known->subgroup_size == kernel->subgroup_size &&
+            known->constant_count == kernel->constant_count &&
+            (!kernel->constant_count || memcmp(known->constants, kernel->constants,
+                                               kernel->constant_count * sizeof(uint32_t)) == 0))
+            break;
+    return link;
 }
 
-/* The lock is not held while compiling. Two threads may then build the same pipeline, which costs
- * less than making every other thread wait. */
-enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
-                                 const qmat_vk_pipeline **pipeline)
+/* Gives the finished pipeline, or else a new entry that the caller must build. */
+static qmat_vk_pipeline *find_or_claim(qmat_vk *vk, const struct qmat_vk_kernel *kernel)
 {
-    REQUIRE(kernel->size >= offsetof(struct qmat_vk_kernel, subgroup_size) + sizeof(uint32_t),
-            "struct qmat_vk_kernel gives its size as %zu", kernel->size);
-    REQUIRE(kernel->constant_count <= QMAT_VK_MAX_CONSTANTS, "%s has over %d constants",
-            kernel->name, QMAT_VK_MAX_CONSTANTS);
-    REQUIRE(!kernel->subgroup_size || vk->info.subgroup_size_control,
-            "%s asks for a subgroup size, which this device does not take", kernel->name);
-    *pipeline = find(vk, kernel);
-    if (*pipeline)
-        return QMAT_OK;
+    pthread_mutex_lock(&vk->kernel_lock);
+    qmat_vk_pipeline **link;
+    while (*(link = find(vk, kernel)) && !(*link)->handle)
+        pthread_cond_wait(&vk->built, &vk->kernel_lock);
+    if (!*link && (*link = malloc(sizeof **link))) {
+        **link = (qmat_vk_pipeline){.spirv = kernel->spirv,
+                                    .subgroup_size = kernel->subgroup_size,
+                                    .constant_count = kernel->constant_count};
+        for (uint32_t i = 0; i < kernel->constant_count; i++)
+            (*link)->constants[i] = kernel->constants[i];
+    }
+    qmat_vk_pipeline *pipeline = *link;
+    pthread_mutex_unlock(&vk->kernel_lock);
+    return pipeline;
+}
 
-    qmat_vk_pipeline *built = malloc(sizeof *built);
-    if (!built)
-        return NO_MEMORY();
-    *built = (qmat_vk_pipeline){.spirv = kernel->spirv,
-                                .subgroup_size = kernel->subgroup_size,
-                                .constant_count = kernel->constant_count};
-    for (uint32_t i = 0; i < kernel->constant_count; i++)
-        built->constants[i] = kernel->constants[i];
-
+/* The lock is not held while compiling, so only threads that want this very pipeline wait. */
+static enum qmat_status build_claimed(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                      qmat_vk_pipeline *claimed)
+{
     struct build build = {0};
-    const enum qmat_status status = run_build(vk, kernel, &build, &built->handle);
+    VkPipeline handle = VK_NULL_HANDLE;
+    const enum qmat_status status = run_build(vk, kernel, &build, &handle);
     vkDestroyPipelineCache(vk->info.logical, build.cache, NULL);
     vkDestroyShaderModule(vk->info.logical, build.module, NULL);
     free(build.cached);
-    if (status != QMAT_OK) {
-        free(built);
-        return qmat_fail(status, "cannot build %s: %s", kernel->name, qmat_last_error());
-    }
+
     pthread_mutex_lock(&vk->kernel_lock);
-    built->next = vk->pipelines;
-    *pipeline = vk->pipelines = built;
+    claimed->handle = handle;
+    if (status != QMAT_OK) {
+        *find(vk, kernel) = claimed->next;
+        free(claimed);
+    }
+    pthread_cond_broadcast(&vk->built);
     pthread_mutex_unlock(&vk->kernel_lock);
+    if (status != QMAT_OK)
+        return FAIL(status, "cannot build %s: %s", kernel->name, qmat_last_error());
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                 const qmat_vk_pipeline **pipeline)
+{
+    struct qmat_vk_kernel wish;
+    TRY(IMPORT(qmat_vk_kernel, subgroup_size, &wish, kernel));
+    REQUIRE(wish.constant_count <= QMAT_VK_MAX_CONSTANTS, "%s has over %d constants", wish.name,
+            QMAT_VK_MAX_CONSTANTS);
+    REQUIRE(!wish.subgroup_size || vk->info.subgroup_size_control,
+            "%s asks for a subgroup size, which this device does not take", wish.name);
+    qmat_vk_pipeline *found = find_or_claim(vk, &wish);
+    if (!found)
+        return NO_MEMORY();
+    if (!found->handle)
+        TRY(build_claimed(vk, &wish, found));
+    *pipeline = found;
     return QMAT_OK;
 }
 

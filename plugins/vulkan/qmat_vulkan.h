@@ -15,6 +15,40 @@
 extern "C" {
 #endif
 
+/* For hosts that have a VkDevice already. They need these two structs and libqmat alone. */
+
+/* For qmat_device_params.native, with `device` set to "vulkan". The instance has Vulkan 1.2 or
+ * later, and plugins use only what `create_info` enabled. All three objects outlive the qmat
+ * device. */
+struct qmat_vk_host_device {
+    size_t size;
+    VkInstance instance;
+    VkPhysicalDevice physical;
+    VkDevice logical;
+    const VkDeviceCreateInfo *create_info; /* of `logical`; read only while the device opens */
+    uint32_t queue_family, queue_index;    /* of a queue that can compute */
+    /* Called around each vkQueueSubmit(), from any thread; NULL if the host never uses the queue
+     * during a call into qmat. */
+    void (*lock_queue)(void *lock_data);
+    void (*unlock_queue)(void *lock_data);
+    void *lock_data;
+};
+
+/* For qmat_buffer_wrap(). The buffer is bound to memory, and was created for use as a storage
+ * buffer, by device address, and as the source and target of transfers. Its address plus `offset`
+ * is a multiple of 16.
+ *
+ * A list waits for the compute shaders and transfers that were submitted to its queue before it.
+ * The host's later commands need a barrier behind those two stages; a mapping can be read as soon
+ * as qmat_list_wait() returns. */
+struct qmat_vk_host_buffer {
+    size_t size;
+    VkBuffer buffer;
+    VkDeviceSize offset;
+};
+
+/* For plugins. */
+
 typedef struct qmat_vk qmat_vk;
 typedef struct qmat_vk_list qmat_vk_list;
 typedef struct qmat_vk_pipeline qmat_vk_pipeline;
@@ -28,7 +62,7 @@ struct qmat_vk_info {
     qmat_device *device;
     VkInstance instance;
     VkPhysicalDevice physical;
-    VkDevice logical; /* VK_NULL_HANDLE during request() */
+    VkDevice logical; /* not to be used during request() */
     uint32_t vendor_id, device_id;
     VkDriverId driver_id;
     uint32_t driver_version;
@@ -52,11 +86,14 @@ struct qmat_vk_info {
 /* The device owns the result. Any thread. */
 QMAT_API const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk);
 
-/* Fills in a Vulkan features or properties struct, whose sType is set and whose pNext is NULL.
+/* Fills in a Vulkan features struct of `bytes`, whose sType is set and whose pNext is NULL.
  * `extension` is the one that defines it, or NULL for Vulkan 1.2. If the device lacks that, the
- * status is QMAT_UNSUPPORTED and the message says so. Any thread. */
+ * status is QMAT_UNSUPPORTED and the message says so. On a host's own device, only what the host
+ * enabled is set. Only during request() and probe(). */
 QMAT_API enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension,
-                                               void *features);
+                                               void *features, size_t bytes);
+
+/* The same for a properties struct. Any thread. */
 QMAT_API enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *extension,
                                                  void *properties);
 
@@ -66,8 +103,8 @@ QMAT_API enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *
 QMAT_API enum qmat_status qmat_vk_enable(qmat_vk *vk, const char *extension, const void *features,
                                          size_t bytes);
 
-/* The device address of an operand's first byte. Memory starts at a multiple of 256 bytes, and may
- * be read up to the next such multiple past its end. Any thread. */
+/* The device address of an operand's first byte. Memory starts at a multiple of 16 bytes (packed
+ * weights, of 256), and may be read up to the next such multiple past its end. Any thread. */
 QMAT_API VkDeviceAddress qmat_vk_address(const struct qmat_operand *operand);
 
 /* Uploads constant data, which stay until the device closes. Asking again for the same bytes gives

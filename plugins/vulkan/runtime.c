@@ -19,9 +19,16 @@ const struct qmat_runtime qmat_vk_runtime = {
     .list_reset = vk_list_reset,
     .barrier = vk_list_barrier,
     .copy = vk_list_copy,
+    .upload = vk_list_upload,
+    .download = vk_list_download,
     .submit = vk_list_submit,
     .wait = vk_list_wait,
     .elapsed = vk_list_elapsed,
+    .max_allocation = vk_max_allocation,
+    .cut = vk_list_cut,
+    .identify = vk_identify,
+    .adopt = vk_adopt,
+    .wrap = vk_wrap,
 };
 
 enum qmat_status vk_status(const char *function, VkResult result)

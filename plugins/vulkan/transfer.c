@@ -29,7 +29,7 @@ static enum qmat_status create_stage(qmat_vk *vk, struct stage *stage)
 {
     enum qmat_status status = vk_commands_create(vk, &stage->commands);
     if (status == QMAT_OK)
-        status = vk_allocate_staging(vk, STAGE_BYTES, &stage->memory);
+        status = vk_allocate_range(vk, STAGE_BYTES, true, &stage->memory);
     if (status != QMAT_OK)
         free_stage(vk, stage);
     return status;

@@ -19,7 +19,10 @@ if PLUGIN_VULKAN_GENERIC_SIMT
 TESTS += $(SIMT_TESTS)
 if PLUGIN_CPU
 TESTS += $(VULKAN_RUNTIME_TESTS)
-check_PROGRAMS += tests/plugins/runtime.test
+check_PROGRAMS += tests/plugins/host_device.test tests/plugins/runtime.test
+tests_plugins_host_device_test_SOURCES = tests/plugins/host_device.c
+tests_plugins_host_device_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
+tests_plugins_host_device_test_LDADD = tests/libfixture.la $(VULKAN_LIBS)
 tests_plugins_runtime_test_SOURCES = tests/plugins/runtime.c
 tests_plugins_runtime_test_LDADD = tests/libfixture.la
 endif

@@ -1,0 +1,145 @@
+/* What goes into a list: dispatches, copies, and the barriers between them. */
+#include "runtime.h"
+
+#include <stdlib.h>
+
+#define COMPUTE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+#define TRANSFER VK_PIPELINE_STAGE_TRANSFER_BIT
+
+qmat_vk *qmat_vk_of_list(const qmat_vk_list *list)
+{
+    return list->vk;
+}
+
+void qmat_vk_barrier(qmat_vk_list *list)
+{
+    list->compute_awaits |= list->busy;
+    list->transfer_awaits |= list->busy;
+    list->busy = 0;
+    list->scratch_unfenced = false;
+}
+
+void vk_list_barrier(void *list)
+{
+    qmat_vk_barrier(list);
+}
+
+static void enter_stage(qmat_vk_list *list, VkPipelineStageFlags stage)
+{
+    VkPipelineStageFlags *awaits =
+        stage == COMPUTE ? &list->compute_awaits : &list->transfer_awaits;
+    if (*awaits)
+        vk_commands_barrier(&list->last->commands, *awaits, stage);
+    *awaits = 0;
+    list->busy |= stage;
+}
+
+enum qmat_status qmat_vk_dispatch(qmat_vk_list *list, const qmat_vk_pipeline *pipeline,
+                                  const void *arguments, size_t bytes, uint32_t x, uint32_t y,
+                                  uint32_t z)
+{
+    const uint32_t *limit = list->vk->info.max_groups;
+    if (x > limit[0] || y > limit[1] || z > limit[2])
+        return FAIL(QMAT_FAILED, "%u by %u by %u workgroups are over the device's limit", x, y, z);
+    if (bytes > QMAT_VK_MAX_ARGUMENT_BYTES || bytes % 4 != 0)
+        return FAIL(QMAT_FAILED, "a kernel cannot take %zu bytes of arguments", bytes);
+    VkCommandBuffer commands = list->last->commands.buffer;
+    enter_stage(list, COMPUTE);
+    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
+    if (bytes > 0)
+        vkCmdPushConstants(commands, list->vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                           (uint32_t) bytes, arguments);
+    vkCmdDispatch(commands, x, y, z);
+    return QMAT_OK;
+}
+
+enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *from,
+                              uint64_t from_offset, uint64_t bytes)
+{
+    qmat_vk_list *self = list;
+    const struct memory *target = to;
+    const struct memory *source = from;
+    enter_stage(self, TRANSFER);
+    vkCmdCopyBuffer(
+        self->last->commands.buffer, source->buffer, target->buffer, 1,
+        &(VkBufferCopy){source->offset + from_offset, target->offset + to_offset, bytes});
+    return QMAT_OK;
+}
+
+/* Room for the host's side of a transfer, and the copy that fills or empties it. */
+static enum qmat_status stage(qmat_vk_list *list, struct host_copy **chain, uint64_t bytes,
+                              struct memory *staged)
+{
+    TRY(vk_arena_take(list->vk, &list->staging, bytes, true, staged));
+    struct host_copy *copy = malloc(sizeof *copy);
+    if (!copy)
+        return NO_MEMORY();
+    *copy = (struct host_copy){*chain, staged->mapped, staged->mapped, bytes};
+    *chain = copy;
+    return QMAT_OK;
+}
+
+enum qmat_status vk_list_upload(void *list, void *to, uint64_t offset, const void *data,
+                                uint64_t bytes)
+{
+    qmat_vk_list *self = list;
+    struct memory staged;
+    TRY(stage(self, &self->uploads, bytes, &staged));
+    self->uploads->from = data;
+    return vk_list_copy(list, to, offset, &staged, 0, bytes);
+}
+
+enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void *data,
+                                  uint64_t bytes)
+{
+    qmat_vk_list *self = list;
+    struct memory staged;
+    TRY(stage(self, &self->downloads, bytes, &staged));
+    self->downloads->to = data;
+    return vk_list_copy(list, &staged, 0, from, offset, bytes);
+}
+
+static enum qmat_status lend_scratch(qmat_vk_list *list, uint64_t bytes, struct memory *range)
+{
+    struct arena *arena = &list->scratch[list->turn];
+    arena->used = 0;
+    TRY(vk_arena_take(list->vk, arena, bytes, false, range));
+    if (list->scratch_unfenced)
+        qmat_vk_barrier(list);
+    list->scratch_unfenced = true;
+    list->turn = (list->turn + 1) % TURNS;
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_vk_scratch(qmat_vk_list *list, uint64_t bytes, VkDeviceAddress *address)
+{
+    struct memory range;
+    TRY(lend_scratch(list, bytes, &range));
+    *address = range.address;
+    return QMAT_OK;
+}
+
+static enum qmat_status run_on(qmat_vk_list *list, const qmat_vk_pipeline *pipeline, void *data,
+                               size_t bytes)
+{
+    struct memory range;
+    TRY(lend_scratch(list, bytes, &range));
+    TRY(vk_list_upload(list, &range, 0, data, bytes));
+    qmat_vk_barrier(list);
+    TRY(qmat_vk_dispatch(list, pipeline, &range.address, sizeof range.address, 1, 1, 1));
+    qmat_vk_barrier(list);
+    TRY(vk_list_download(list, &range, 0, data, bytes));
+    TRY(vk_list_submit(list));
+    return vk_list_wait(list, QMAT_FOREVER);
+}
+
+enum qmat_status qmat_vk_run_once(qmat_vk *vk, const qmat_vk_pipeline *pipeline, void *data,
+                                  size_t bytes)
+{
+    REQUIRE(data && bytes > 0, "a probe kernel needs data");
+    void *list;
+    TRY(vk_list_create(vk, &list));
+    const enum qmat_status status = run_on(list, pipeline, data, bytes);
+    vk_list_destroy(list);
+    return status;
+}
