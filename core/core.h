@@ -34,6 +34,7 @@ struct qmat_context {
     struct qmat_context_params params; /* only the log is kept */
     char *plugin_path;
     char *cache_dir;        /* or NULL */
+    char *tuning_dir;       /* or NULL */
     struct plugin *plugins; /* sorted by name */
     size_t plugin_count;
     struct runtime *runtimes;
@@ -120,7 +121,7 @@ struct qmat_list {
 struct work {
     const struct qmat_op *op;    /* of packed weights, w has only its type and shape */
     const qmat_weights *weights; /* or NULL, if w is plain */
-    const struct qmat_impl *impl;
+    const struct offer *offer;
 };
 
 /* What is asked of an implementation. */

@@ -103,7 +103,7 @@ static enum qmat_status finish(qmat_list *list, const struct call *call, const u
     if (!offer)
         TRY(qmat_select(list->device, &(struct demand){op->w->type, op->kind, op->precision, 0},
                         &offer));
-    return qmat_list_record(list, &(struct work){op, call->weights, &offer->impl}, accesses, count);
+    return qmat_list_record(list, &(struct work){op, call->weights, offer}, accesses, count);
 }
 
 enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat *op,

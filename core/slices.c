@@ -23,7 +23,15 @@ static const struct qmat_setting max_work = {
     .at_open = true,
 };
 
-const struct qmat_setting *const qmat_core_settings[] = {&max_work, NULL};
+static const struct qmat_setting known_answers = {
+    .size = sizeof known_answers,
+    .name = "core.known_answers",
+    .help = "0 lets an implementation serve without its known-answer check",
+    .max = 1,
+    .at_open = true,
+};
+
+const struct qmat_setting *const qmat_core_settings[] = {&max_work, &known_answers, NULL};
 
 double qmat_max_work(const qmat_device *device)
 {
@@ -96,7 +104,7 @@ static uint64_t vectors_in_slice(const qmat_device *device, const struct qmat_op
     return roundup(howmany(vectors, slices), unit);
 }
 
-static enum qmat_status record_part(qmat_list *list, const struct qmat_impl *impl,
+static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
                                     const struct qmat_op *op)
 {
     const qmat_device *device = list->device;
@@ -108,7 +116,7 @@ static enum qmat_status record_part(qmat_list *list, const struct qmat_impl *imp
         list->work = 0;
     }
     list->work += work;
-    return impl->record(impl, list->handle, op);
+    return offer->impl.record(&offer->impl, list->handle, op);
 }
 
 enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work)
@@ -122,7 +130,7 @@ enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work)
             take_vectors(&part, op, first, slice);
             if (work->weights)
                 take_piece(&part, work->weights, piece);
-            const enum qmat_status status = record_part(list, work->impl, &part.op);
+            const enum qmat_status status = record_part(list, work->offer, &part.op);
             /* A refusal promises an unchanged list, which only the first part can give. */
             if ((status == QMAT_UNSUPPORTED || status == QMAT_INVALID) && (first || piece))
                 return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());

@@ -4,15 +4,13 @@
 
 #define ANY_VENDOR 0
 #define VENDOR_AMD 0x1002
-#define VENDOR_INTEL 0x8086
 #define VENDOR_NVIDIA 0x10de
 
 enum types {
     FLOATS = 1,
     LOOKUP_TYPES = 2,
-    K_QUANTS_2_3 = 4, /* q2_K and q3_K, which spend the most on their scales */
-    OTHER_TYPES = 8,
-    ALL_TYPES = 15,
+    OTHER_TYPES = 4,
+    ALL_TYPES = 7,
 };
 
 /* Dot products where the precision allows, else halves; the library steps down from there. */
@@ -41,7 +39,6 @@ static const struct row {
     {VENDOR_NVIDIA, LOOKUP_TYPES, {8, MAT_VEC(1024, .codebook_copies = 32), LARGE_TILES}},
     {VENDOR_NVIDIA, ALL_TYPES, {8, MAT_VEC(512, .codebook_copies = 1), LARGE_TILES}},
     {VENDOR_AMD, ALL_TYPES, {8, MAT_VEC(256, .codebook_copies = 1), LARGE_TILES}},
-    {VENDOR_INTEL, K_QUANTS_2_3, {8, MAT_VEC(128, .scale_cache = 2), SMALL_TILES}},
     {ANY_VENDOR, ALL_TYPES, {4, MAT_VEC(128, .codebook_copies = 1), SMALL_TILES}},
 };
 
@@ -49,10 +46,7 @@ static enum types types_of(const struct qmat_format *format)
 {
     if (format->family == QMAT_FAMILY_FLOAT)
         return FLOATS;
-    if (format->family == QMAT_FAMILY_LOOKUP)
-        return LOOKUP_TYPES;
-    const enum qmat_type type = format->info->type;
-    return type == QMAT_TYPE_Q2_K || type == QMAT_TYPE_Q3_K ? K_QUANTS_2_3 : OTHER_TYPES;
+    return format->family == QMAT_FAMILY_LOOKUP ? LOOKUP_TYPES : OTHER_TYPES;
 }
 
 struct preference preference_for(const struct job *job)

@@ -132,7 +132,7 @@ bool job_suits_mat_vec(const struct job *job, uint32_t limit)
 {
     if (job->op->precision == QMAT_PRECISION_EXACT)
         return true;
-    const int64_t most = qmat_setting_get(job->gpu->device, "mat_vec.limit", limit);
+    const int64_t most = qmat_op_setting(job->gpu->device, job->op, "mat_vec.limit", limit);
     return job->vectors <= (job->batch == BATCH_EXPERTS ? MIN(most, 1) : most);
 }
 
@@ -195,12 +195,25 @@ static void describe_format(const struct tiling *tiling, uint32_t *constant)
     constant[CODEBOOK_ENTRIES] = tiling->codebook_entries;
 }
 
+static enum qmat_status require_subgroup(const struct qmat_vk_info *gpu, const struct plan *plan,
+                                         struct pass *pass)
+{
+    const uint32_t subgroup = plan->subgroup;
+    PLAN_NEEDS(gpu->subgroup_size_control && powerof2(subgroup));
+    PLAN_NEEDS(subgroup >= gpu->min_subgroup_size && subgroup <= gpu->max_subgroup_size);
+    PLAN_NEEDS(plan->threads % subgroup == 0 && plan->threads / subgroup <= gpu->max_subgroups);
+    pass->constant[SUBGROUP] = subgroup;
+    return QMAT_OK;
+}
+
 enum qmat_status pass_over_weights(const struct job *job, const struct plan *plan,
                                    uint64_t shared_bytes, struct pass *pass)
 {
     shared_bytes += SHARED_SLACK;
     PLAN_NEEDS(shared_bytes <= job->gpu->shared_bytes);
     PLAN_NEEDS(plan->threads <= job->gpu->max_threads);
+    if (plan->subgroup)
+        TRY(require_subgroup(job->gpu, plan, pass));
     const bool as_halves = plan->arithmetic == ARITHMETIC_F16 && job->tiling.format->sign_bits;
     const uint64_t codebook_bytes = (uint64_t) job->tiling.codebook_entries *
                                     job->tiling.codebook_entry_bytes * (1 + as_halves);

@@ -28,6 +28,7 @@ struct job {
 struct plan {
     uint32_t arithmetic;
     uint32_t threads;
+    uint32_t subgroup;       /* the size that a SIMT kernel is to require, or 0 */
     uint32_t tile_m, tile_n; /* of a workgroup */
     uint32_t own_m, own_n;   /* of a thread, a team or a subgroup */
     uint32_t splits;
@@ -42,6 +43,9 @@ extern const struct qmat_setting *const kernel_settings[];
 
 /* What every kernel needs of a device. */
 enum qmat_status kernels_probe(const qmat_vk *vk);
+
+/* Offers one type. `impl` gives type, ops, rank, kernels, data and record. */
+enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl);
 
 /* Offers every type, packed, and the float types plain. `impl` gives rank, kernels, data and
  * record. */
@@ -58,11 +62,11 @@ uint32_t job_arithmetic(const struct job *job, uint32_t wish);
 /* The plan_ functions finish a plan from the shape of the op and the limits of the device. Their
  * `wish` holds what a plugin's table prefers; each says which of its members it reads. */
 
-/* Reads arithmetic, threads, own_m, scale_cache and codebook_copies. */
+/* Reads arithmetic, threads, subgroup, own_m, scale_cache and codebook_copies. */
 struct plan plan_mat_vec(const struct job *job, const struct plan *wish);
 enum qmat_status record_mat_vec(struct job *job, struct plan plan);
 
-/* Reads arithmetic, own_m, own_n, warp_m and codebook_copies. */
+/* Reads arithmetic, subgroup, own_m, own_n, warp_m and codebook_copies. */
 struct plan plan_simt(const struct job *job, const struct plan *wish);
 enum qmat_status record_simt(struct job *job, struct plan plan);
 

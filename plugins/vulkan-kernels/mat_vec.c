@@ -36,6 +36,8 @@ static const uint64_t activation_bytes[] = {
 /* A subgroup size that holds whole teams, which then need no barrier; or 0. */
 static uint32_t team_subgroup(const struct job *job, const struct plan *plan)
 {
+    if (plan->subgroup)
+        return plan->subgroup >= TEAM ? plan->subgroup : 0;
     const struct qmat_vk_info *gpu = job->gpu;
     const uint32_t size = MAX(gpu->min_subgroup_size, TEAM);
     const bool certain =
@@ -83,6 +85,7 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *wish)
         exact ? 1 : job->matrices * howmany((uint64_t) job->vectors, MAX_TILE_N);
 
     plan.arithmetic = job_arithmetic(job, wish->arithmetic);
+    plan.subgroup = wish->subgroup;
     plan.threads = power_of_2_below(MIN(plan.threads, job->gpu->max_threads));
     plan.tile_n = 1;
     while (!fits(job, &plan))
@@ -118,7 +121,8 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
 
     struct pass pass = pass_over_vectors(job, &shaders[plan.arithmetic]);
     TRY(pass_over_weights(job, &plan, shared_bytes(job, &plan), &pass));
-    pass.constant[SUBGROUP] = team_subgroup(job, &plan);
+    if (!plan.subgroup)
+        pass.constant[SUBGROUP] = team_subgroup(job, &plan);
     job->args.tiles = job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
     return record_passes(job, &pass, 1, 0);

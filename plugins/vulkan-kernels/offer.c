@@ -14,26 +14,31 @@ enum qmat_status kernels_probe(const qmat_vk *vk)
     return QMAT_OK;
 }
 
-enum qmat_status kernels_offer(struct qmat_probe *probe, const struct qmat_impl *impl)
+enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl)
 {
+    /* A later core may know more types. These kernels take any of a family that they know. */
+    const struct qmat_format *format = qmat_format_get(impl->type);
+    if (format->family > QMAT_FAMILY_TERNARY || format->scale_kind > QMAT_SCALE_UE4M3)
+        return QMAT_OK;
     struct qmat_impl offer = *impl;
     offer.strictest = QMAT_PRECISION_EXACT;
     offer.band_rows = BAND_ROWS;
     offer.band_bytes = tiled_band_bytes;
     offer.pack = tiled_pack;
     offer.unpack = tiled_unpack;
+    if (format->family != QMAT_FAMILY_FLOAT)
+        offer.ops &= ~(uint64_t) QMAT_OP_MUL_MAT_PLAIN;
+    return qmat_offer(probe, &offer);
+}
 
+enum qmat_status kernels_offer(struct qmat_probe *probe, const struct qmat_impl *impl)
+{
+    struct qmat_impl offer = *impl;
+    offer.ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN;
     const struct qmat_type_info *type;
     for (size_t i = 0; (type = qmat_type_at(i)); i++) {
-        /* A later core may know more types. These kernels take any of a family that they know. */
-        const struct qmat_format *format = qmat_format_get(type->type);
-        if (format->family > QMAT_FAMILY_TERNARY || format->scale_kind > QMAT_SCALE_UE4M3)
-            continue;
         offer.type = type->type;
-        offer.ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID;
-        if (format->family == QMAT_FAMILY_FLOAT)
-            offer.ops |= QMAT_OP_MUL_MAT_PLAIN;
-        TRY(qmat_offer(probe, &offer));
+        TRY(kernels_offer_type(probe, &offer));
     }
     return QMAT_OK;
 }

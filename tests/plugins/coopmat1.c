@@ -2,7 +2,6 @@
  * VK_KHR_cooperative_matrix. vulkan-nvidia-coopmat2 runs the same kernel, but declines lavapipe. */
 #include "launch.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 static enum qmat_status request(struct qmat_probe *probe)
@@ -39,13 +38,7 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     if (op->precision == QMAT_PRECISION_EXACT || op->kind == QMAT_OP_MUL_MAT_PLAIN)
         return record_mat_vec(&job,
                               plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16}));
-
-    /* One plan serves every n, and the known-answer check's threads would each compile it. */
-    static pthread_mutex_t compiling = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&compiling);
-    const enum qmat_status status = record_mma(&job, mma, plan_mma(&job, mma));
-    pthread_mutex_unlock(&compiling);
-    return status;
+    return record_mma(&job, mma, plan_mma(&job, mma));
 }
 
 static enum qmat_status probe(struct qmat_probe *probe)
