@@ -114,6 +114,8 @@ static enum qmat_status open_found(qmat_context *context, const struct found_dev
     if (status == QMAT_OK)
         status = probe_plugins(device, params->plugin);
     if (status == QMAT_OK)
+        status = qmat_tuning_open(device);
+    if (status == QMAT_OK)
         *result = device;
     else
         qmat_device_close(device);
@@ -260,6 +262,7 @@ void qmat_device_close(qmat_device *device)
     if (device->opened)
         device->runtime->close(device->handle);
     pthread_mutex_destroy(&device->verdicts);
+    qmat_tuning_close(device->tuning);
     free(device->offers);
     free(device->visits);
     free(device->overrides);

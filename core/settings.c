@@ -41,6 +41,9 @@ static bool names(const struct assignment *assignment, const char *name)
 /* With repeats, where plugins share kernels and so their settings. */
 static const struct qmat_setting *declared_at(const qmat_context *context, size_t index)
 {
+    for (const struct qmat_setting *const *list = qmat_core_settings; *list; list++)
+        if (index-- == 0)
+            return *list;
     for (size_t i = 0; i < context->runtime_count + context->plugin_count; i++) {
         const struct qmat_setting *const *list = NULL;
         if (i < context->runtime_count)
@@ -75,21 +78,49 @@ const struct qmat_setting *qmat_setting_at(const qmat_context *context, size_t i
     return NULL;
 }
 
+static const struct qmat_setting *declared_by(const struct plugin *plugin,
+                                              const struct assignment *assignment)
+{
+    const struct qmat_setting *const *lists[] = {plugin->api.settings,
+                                                 plugin->runtime->api.settings};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        for (const struct qmat_setting *const *list = lists[i]; list && *list; list++)
+            if (names(assignment, (*list)->name))
+                return *list;
+    return NULL;
+}
+
+/* `setting` is the one that it names, or NULL; `missing` then starts the message. */
+static enum qmat_status check_assignment(const struct assignment *assignment,
+                                         const struct qmat_setting *setting, const char *missing,
+                                         bool open)
+{
+    const int shown = (int) MIN(assignment->length, 200);
+    REQUIRE(assignment->well_formed, "setting \"%.*s\" must have the form name=number", shown,
+            assignment->name);
+    REQUIRE(setting, "%s named \"%.*s\"", missing, shown, assignment->name);
+    REQUIRE(assignment->value >= setting->min && assignment->value <= setting->max,
+            "setting %s must be from %" PRId64 " to %" PRId64, setting->name, setting->min,
+            setting->max);
+    REQUIRE(!(open && setting->at_open), "setting %s can only be given when a device is opened",
+            setting->name);
+    return QMAT_OK;
+}
+
 enum qmat_status qmat_check_settings(const qmat_context *context, const char *settings, bool open)
 {
     struct assignment next;
-    while (next_assignment(&settings, &next)) {
-        const int shown = (int) MIN(next.length, 200);
-        REQUIRE(next.well_formed, "setting \"%.*s\" must have the form name=number", shown,
-                next.name);
-        const struct qmat_setting *setting = declared_at(context, find_declared(context, &next));
-        REQUIRE(setting, "no plugin has a setting named \"%.*s\"", shown, next.name);
-        REQUIRE(next.value >= setting->min && next.value <= setting->max,
-                "setting %s must be from %" PRId64 " to %" PRId64, setting->name, setting->min,
-                setting->max);
-        REQUIRE(!(open && setting->at_open), "setting %s can only be given when a device is opened",
-                setting->name);
-    }
+    while (next_assignment(&settings, &next))
+        TRY(check_assignment(&next, declared_at(context, find_declared(context, &next)),
+                             "no plugin has a setting", open));
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_check_tuned_settings(const struct plugin *plugin, const char *settings)
+{
+    struct assignment next;
+    while (next_assignment(&settings, &next))
+        TRY(check_assignment(&next, declared_by(plugin, &next), "the plugin has no setting", true));
     return QMAT_OK;
 }
 
@@ -105,21 +136,48 @@ enum qmat_status qmat_device_set(qmat_device *device, const char *settings)
     return QMAT_OK;
 }
 
+/* The last assignment counts. `value` is left alone if there is none. */
+static bool look_up(const char *settings, const char *name, int64_t *value)
+{
+    bool found = false;
+    struct assignment next;
+    while (next_assignment(&settings, &next)) {
+        if (names(&next, name)) {
+            *value = next.value;
+            found = true;
+        }
+    }
+    return found;
+}
+
+static bool given_by_user(const qmat_device *device, const char *name, int64_t *value)
+{
+    return look_up(device->overrides, name, value) || look_up(device->settings, name, value);
+}
+
 int64_t qmat_setting_get(const qmat_device *device, const char *name, int64_t fallback)
 {
-    const char *lists[] = {device->settings, device->overrides};
-    int64_t value = fallback;
-    struct assignment next;
-    for (size_t i = 0; i < COUNT(lists); i++)
-        while (next_assignment(&lists[i], &next))
-            if (names(&next, name))
-                value = next.value;
-    return value;
+    given_by_user(device, name, &fallback);
+    return fallback;
+}
+
+static void tell_watcher(const qmat_device *device, const struct qmat_steering *steering,
+                         const char *name, int64_t value)
+{
+    const struct qmat_setting *setting =
+        declared_by(steering->plugin, &(struct assignment){.name = name, .length = strlen(name)});
+    if (setting && setting->candidate_count && !look_up(device->settings, name, &(int64_t){0}))
+        steering->watcher(steering->watcher_data, setting, value);
 }
 
 int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, const char *name,
                         int64_t fallback)
 {
-    (void) op;
-    return qmat_setting_get(device, name, fallback);
+    struct qmat_steering *steering = op->steering;
+    int64_t value = fallback;
+    if (!given_by_user(device, name, &value) && steering && look_up(steering->tuned, name, &value))
+        steering->was_tuned = true;
+    if (steering && steering->watcher)
+        tell_watcher(device, steering, name, value);
+    return value;
 }

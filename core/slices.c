@@ -116,7 +116,7 @@ static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
         list->work = 0;
     }
     list->work += work;
-    return offer->impl.record(&offer->impl, list->handle, op);
+    return qmat_tuning_record(device, offer, list->handle, op);
 }
 
 enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work)

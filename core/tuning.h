@@ -1,6 +1,40 @@
+/* Tuning, as the rest of the core sees it. None of it is exported. */
 #ifndef QMAT_TUNING_H
 #define QMAT_TUNING_H
 
+#include <qmat_plugin.h>
+
+struct plugin;
+struct offer;
 struct tuning;
+
+/* What qmat_op_setting() needs to know of the op that is being recorded. */
+struct qmat_steering {
+    const struct plugin *plugin;
+    const char *tuned; /* settings, or NULL */
+    bool was_tuned;    /* the plugin has been given one of them */
+    void (*watcher)(void *data, const struct qmat_setting *setting, int64_t value);
+    void *watcher_data;
+};
+
+#pragma GCC visibility push(hidden)
+
+/* tuning.c */
+
+/* Sets `device->tuning`. A file that cannot be used is a warning, and no failure. */
+enum qmat_status qmat_tuning_open(qmat_device *device);
+void qmat_tuning_close(struct tuning *tuning);
+
+/* The implementation's record(), with the values that were tuned for the op if they fit it. */
+enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offer *offer,
+                                    void *list, const struct qmat_op *op);
+
+/* Adds to a digest all that tuning changes in an offer's kernels. */
+uint64_t qmat_tuning_digest(uint64_t digest, const qmat_device *device, const struct offer *offer);
+
+/* settings.c: the settings must be the plugin's own, within their ranges. */
+enum qmat_status qmat_check_tuned_settings(const struct plugin *plugin, const char *settings);
+
+#pragma GCC visibility pop
 
 #endif

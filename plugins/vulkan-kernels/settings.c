@@ -1,77 +1,111 @@
-/* The settings that take the place of a plugin's choices, for tests and for tuning. */
+/* The settings that take the place of a plugin's choices, for tests and for tuning. The tuner goes
+ * through them in the order in which they are read, so those that matter most come first. */
 #include "launch.h"
 
 #include <stdio.h>
 
-#define SETTING(name, min, max, help)                            \
-    &(const struct qmat_setting)                                 \
-    {                                                            \
-        sizeof(struct qmat_setting), name, help, min, max, false \
+#define SETTING(name_, min_, max_, ...)                                                   \
+    &(const struct qmat_setting)                                                          \
+    {                                                                                     \
+        .size = sizeof(struct qmat_setting), .name = name_, .min = (min_), .max = (max_), \
+        .help = __VA_ARGS__                                                               \
     }
+#define TRYING QMAT_CANDIDATES
 
 #define ARITHMETIC_HELP "0 is f32, 1 is pairs of f16, 2 is int8 dot products, where allowed"
-#define TILES(kernel)                                           \
-    SETTING(kernel ".tile_m", 16, 1024, "rows of a workgroup"), \
-        SETTING(kernel ".tile_n", 1, 256, "vectors of a workgroup")
-#define COPIES(kernel) SETTING(kernel ".codebook_copies", 0, 32, "in shared memory, at most")
+#define TILE_M_OF(kernel, ...) \
+    SETTING(kernel ".tile_m", 16, 1024, "rows of a workgroup", __VA_ARGS__)
+#define TILE_N_OF(kernel, ...) \
+    SETTING(kernel ".tile_n", 1, 256, "vectors of a workgroup", __VA_ARGS__)
+#define COPIES(kernel) \
+    SETTING(kernel ".codebook_copies", 0, 32, "in shared memory, at most", TRYING(0, 1, 8, 32))
+#define SUBGROUP_OF(kernel)                                                      \
+    SETTING(kernel ".subgroup", 0, 128, "the size to require; 0 leaves it open", \
+            TRYING(8, 16, 32, 64))
+/* The best number follows from the shape of an op, so no one value is worth keeping. */
 #define SPLITS_OF(kernel) SETTING(kernel ".splits", 1, 64, "workgroups that share out k")
 
 const struct qmat_setting *const kernel_settings[] = {
-    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "the most vectors that go to the mat-vec kernel"),
-    SETTING("mat_vec.arithmetic", 0, 3, ARITHMETIC_HELP "; 3 is int16"),
-    SETTING("mat_vec.threads", 32, 1024, "of a workgroup"),
-    TILES("mat_vec"),
-    SETTING("mat_vec.own_m", 16, 64, "rows of a team of 32 threads"),
-    SETTING("mat_vec.scale_cache", 0, 2, "buffers through which threads share K-quant scales"),
+    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "the most vectors that go to the mat-vec kernel",
+            TRYING(0, 32)),
+    SETTING("mat_vec.arithmetic", 0, 3, ARITHMETIC_HELP "; 3 is int16", TRYING(0, 1, 2)),
+    SETTING("mat_vec.threads", 32, 1024, "of a workgroup", TRYING(64, 128, 256, 512, 1024)),
+    TILE_M_OF("mat_vec", TRYING(16, 32, 64)),
+    TILE_N_OF("mat_vec"),
+    SETTING("mat_vec.own_m", 16, 64, "rows of a team of 32 threads", TRYING(16, 32)),
+    SETTING("mat_vec.scale_cache", 0, 2, "buffers through which threads share K-quant scales",
+            TRYING(0, 1, 2)),
     SETTING("mat_vec.barriers", 0, 1,
             "1 uses workgroup barriers even where a subgroup holds a team"),
+    SUBGROUP_OF("mat_vec"),
     COPIES("mat_vec"),
 
-    SETTING("simt.arithmetic", 0, 2, ARITHMETIC_HELP),
-    TILES("simt"),
-    SETTING("simt.own_m", 4, 16, "rows of a thread"),
-    SETTING("simt.own_n", 4, 16, "vectors of a thread"),
-    SETTING("simt.warp_m", 1, 32, "height in threads of a patch of 32"),
-    SETTING("simt.stage_units", 1, 4, "runs of 32 weights in shared memory at a time"),
+    SETTING("simt.arithmetic", 0, 2, ARITHMETIC_HELP, TRYING(0, 1, 2)),
+    TILE_M_OF("simt", TRYING(32, 64, 128, 256)),
+    TILE_N_OF("simt", TRYING(16, 32, 64, 128)),
+    SETTING("simt.own_m", 4, 16, "rows of a thread", TRYING(4, 8)),
+    SETTING("simt.own_n", 4, 16, "vectors of a thread", TRYING(4, 8, 16)),
+    SETTING("simt.warp_m", 1, 32, "height in threads of a patch of 32", TRYING(4, 8, 16)),
+    SETTING("simt.stage_units", 1, 4, "runs of 32 weights in shared memory at a time",
+            TRYING(1, 2, 4)),
     SPLITS_OF("simt"),
+    SUBGROUP_OF("simt"),
     COPIES("simt"),
 
-    SETTING("mma.threads", 8, 1024, "of a workgroup"),
-    TILES("mma"),
-    SETTING("mma.own_m", 8, 64, "rows of a subgroup"),
-    SETTING("mma.own_n", 8, 128, "vectors of a subgroup"),
-    SETTING("mma.ahead", 0, 1, "1 loads weights a whole step ahead, 0 piece by piece"),
-    SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead"),
+    SETTING("mma.use", 0, 1, "0 takes the SIMT kernel instead, where a plugin has the choice",
+            TRYING(0, 1)),
+    SETTING("mma.threads", 8, 1024, "of a workgroup", TRYING(64, 128, 256, 512)),
+    TILE_M_OF("mma", TRYING(32, 64, 128, 256)),
+    TILE_N_OF("mma", TRYING(16, 32, 64, 128)),
+    SETTING("mma.own_m", 8, 64, "rows of a subgroup", TRYING(16, 32, 64)),
+    SETTING("mma.own_n", 8, 128, "vectors of a subgroup", TRYING(16, 32, 64)),
+    SETTING("mma.ahead", 0, 1, "1 loads weights a whole step ahead, 0 piece by piece",
+            TRYING(0, 1)),
+    SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead",
+            TRYING(4, 8, 16)),
     SPLITS_OF("mma"),
     COPIES("mma"),
 
-    TILES("coopmat2"),
-    SETTING("coopmat2.own_m", 64, 256, "rows of one matrix"),
-    SETTING("coopmat2.threads", 128, 256, "of a workgroup"),
-    SETTING("coopmat2.stage_units", 1, 4, "runs of 32 weights in one matrix"),
+    TILE_M_OF("coopmat2", TRYING(64, 128, 256)),
+    TILE_N_OF("coopmat2", TRYING(32, 64, 128)),
+    SETTING("coopmat2.own_m", 64, 256, "rows of one matrix", TRYING(64, 128, 256)),
+    SETTING("coopmat2.threads", 128, 256, "of a workgroup", TRYING(128, 256)),
+    SETTING("coopmat2.stage_units", 1, 4, "runs of 32 weights in one matrix", TRYING(1, 2, 4)),
     SPLITS_OF("coopmat2"),
     NULL,
 };
 
-#define MEMBER(name)       \
-    {                      \
-#name, &plan->name \
-    }
-
 void plan_override(const struct job *job, const char *kernel, struct plan *plan)
 {
+    /* What has no bearing on the job is not read, so that no time goes into tuning it. */
+    const bool has_choice_of_arithmetic = job->tiling.format->family != QMAT_FAMILY_FLOAT ||
+                                          job->op->precision == QMAT_PRECISION_FAST;
     const struct {
         const char *name;
         uint32_t *value;
+        bool matters;
     } members[] = {
-        MEMBER(arithmetic),      MEMBER(threads),  MEMBER(tile_m),      MEMBER(tile_n),
-        MEMBER(own_m),           MEMBER(own_n),    MEMBER(splits),      MEMBER(ahead),
-        MEMBER(x_ahead),         MEMBER(warp_m),   MEMBER(stage_units), MEMBER(scale_cache),
-        MEMBER(codebook_copies), MEMBER(barriers),
+        {"own_m", &plan->own_m, true},
+        {"own_n", &plan->own_n, true},
+        {"threads", &plan->threads, true},
+        {"tile_m", &plan->tile_m, true},
+        {"tile_n", &plan->tile_n, true},
+        {"subgroup", &plan->subgroup, job->gpu->min_subgroup_size < job->gpu->max_subgroup_size},
+        {"arithmetic", &plan->arithmetic, has_choice_of_arithmetic},
+        {"codebook_copies", &plan->codebook_copies, job->tiling.codebook_entries > 0},
+        {"scale_cache", &plan->scale_cache, job->tiling.block_units >= 4},
+        {"stage_units", &plan->stage_units, true},
+        {"ahead", &plan->ahead, true},
+        {"x_ahead", &plan->x_ahead, true},
+        {"warp_m", &plan->warp_m, true},
+        {"splits", &plan->splits, true},
+        {"barriers", &plan->barriers, true},
     };
     for (size_t i = 0; i < COUNT(members); i++) {
         char name[64];
         (void) snprintf(name, sizeof name, "%s.%s", kernel, members[i].name);
-        *members[i].value = (uint32_t) qmat_setting_get(job->gpu->device, name, *members[i].value);
+        if (members[i].matters)
+            *members[i].value =
+                (uint32_t) qmat_op_setting(job->gpu->device, job->op, name, *members[i].value);
     }
 }
