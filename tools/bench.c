@@ -3,14 +3,13 @@
 #include "text.h"
 #include "timing.h"
 #include "util.h"
+#include "work.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define MAX_BATCH (1 << 20)
 
 enum column {
     OP,
@@ -36,10 +35,8 @@ static const char *const headings[COLUMNS] = {
 
 struct bench {
     struct host host;
-    struct list types, ms, ks, ns, precisions;
-    enum qmat_op_kind op;
-    uint64_t matrices; /* experts, or the weights' batch */
-    uint64_t used, batch;
+    struct work work;
+    struct list precisions;
     double warmup;
     bool csv;
     char **sweep; /* NULL without --sweep */
@@ -68,13 +65,6 @@ static void print_row(const struct bench *bench, const char *const cell[COLUMNS]
     free(sweep);
 }
 
-static const char *op_name(enum qmat_op_kind op)
-{
-    if (op == QMAT_OP_MUL_MAT_ID)
-        return "mul_mat_id";
-    return op == QMAT_OP_MUL_MAT_PLAIN ? "mul_mat_plain" : "mul_mat";
-}
-
 /* `measurement` is NULL if the op did not run. */
 static void print_result(const struct bench *bench, const struct workload *workload,
                          enum qmat_precision precision, const char *settings,
@@ -98,7 +88,7 @@ static void print_result(const struct bench *bench, const struct workload *workl
     const char *cell[COLUMNS];
     for (int column = 0; column < COLUMNS; column++)
         cell[column] = numbers[column];
-    cell[OP] = op_name(bench->op);
+    cell[OP] = work_op_name(&bench->work);
     cell[PLUGIN] = rotation_plugin(workload->rotation);
     cell[PRECISION] = precision_name(precision);
     cell[TYPE] = qmat_type_get(problem->w->type)->name;
@@ -140,8 +130,7 @@ static void time_batch_size(struct bench *bench, const struct rotation *rotation
     struct workload workload = {
         .rotation = rotation,
         .n = n,
-        .problem = bench->op == QMAT_OP_MUL_MAT_ID ? problem_mul_mat_id(w, n, bench->used, 1, n)
-                                                   : problem_mul_mat(w, n, bench->batch, 1, n),
+        .problem = work_problem(&bench->work, w, n),
     };
     workload.reference = reference_create(&workload.problem, REFERENCE_USUAL);
     for (size_t i = 0; i < bench->precisions.count; i++) {
@@ -157,9 +146,9 @@ static void time_layer(struct bench *bench, enum qmat_type type, int64_t k, int6
 {
     const char *name = qmat_type_get(type)->name;
     progress("preparing %s, %" PRId64 " x %" PRId64, name, m, k);
-    struct matrices w = {type, {(uint64_t) k, (uint64_t) m, bench->matrices, 1}, NULL};
+    struct matrices w = {type, {(uint64_t) k, (uint64_t) m, bench->work.matrices, 1}, NULL};
     void *blocks = matrices_generate(&w, type);
-    struct rotation_params params = {.op = bench->op, .strictest = QMAT_PRECISION_FAST};
+    struct rotation_params params = {.op = bench->work.op, .strictest = QMAT_PRECISION_FAST};
     for (size_t i = 0; i < bench->precisions.count; i++)
         params.strictest = MAX(params.strictest, (enum qmat_precision) bench->precisions.at[i]);
 
@@ -173,8 +162,8 @@ static void time_layer(struct bench *bench, enum qmat_type type, int64_t k, int6
         bench->failed = true;
         bench->device_lost = status == QMAT_DEVICE_LOST;
     }
-    for (size_t i = 0; rotation && i < bench->ns.count && !bench->device_lost; i++)
-        time_batch_size(bench, rotation, &w, (uint64_t) bench->ns.at[i]);
+    for (size_t i = 0; rotation && i < bench->work.ns.count && !bench->device_lost; i++)
+        time_batch_size(bench, rotation, &w, (uint64_t) bench->work.ns.at[i]);
     rotation_free(rotation);
     free(blocks);
 }
@@ -185,11 +174,11 @@ static void time_all(struct bench *bench)
         say("%s: %s, driver %s", bench->host.info->id, bench->host.info->name,
             bench->host.info->driver);
     print_row(bench, headings);
-    for (size_t type = 0; type < bench->types.count; type++) {
-        for (size_t k = 0; k < bench->ks.count; k++) {
-            for (size_t m = 0; m < bench->ms.count && !bench->device_lost; m++)
-                time_layer(bench, (enum qmat_type) bench->types.at[type], bench->ks.at[k],
-                           bench->ms.at[m]);
+    for (size_t type = 0; type < bench->work.types.count; type++) {
+        for (size_t k = 0; k < bench->work.ks.count; k++) {
+            for (size_t m = 0; m < bench->work.ms.count && !bench->device_lost; m++)
+                time_layer(bench, (enum qmat_type) bench->work.types.at[type], bench->work.ks.at[k],
+                           bench->work.ms.at[m]);
         }
     }
 }
@@ -231,61 +220,13 @@ static int read_sweep(struct bench *bench, const char *path)
     return status;
 }
 
-static void read_op(const struct arguments *arguments, struct bench *bench)
-{
-    const char *const *given = arguments->value;
-    if (given[OPTION_USED] && !given[OPTION_EXPERTS])
-        usage_error("--used needs --experts");
-    if (given[OPTION_EXPERTS]) {
-        if (given[OPTION_PLAIN] || given[OPTION_BATCH] || given[OPTION_WEIGHT_BATCH])
-            usage_error("--experts does not go with --plain, --batch or --weight-batch");
-        bench->op = QMAT_OP_MUL_MAT_ID;
-        bench->matrices = option_number(arguments, OPTION_EXPERTS, NULL, QMAT_MAX_EXPERTS);
-        bench->used = option_number(arguments, OPTION_USED, bench->matrices < 8 ? "1" : "8",
-                                    (int64_t) bench->matrices);
-        return;
-    }
-    bench->op = given[OPTION_PLAIN] ? QMAT_OP_MUL_MAT_PLAIN : QMAT_OP_MUL_MAT;
-    bench->batch = option_number(arguments, OPTION_BATCH, "1", MAX_BATCH);
-    bench->matrices = option_number(arguments, OPTION_WEIGHT_BATCH,
-                                    given[OPTION_BATCH] ? given[OPTION_BATCH] : "1", MAX_BATCH);
-    if (bench->batch % bench->matrices)
-        usage_error("--weight-batch must divide --batch");
-}
-
-static void read_types(const struct arguments *arguments, struct bench *bench)
-{
-    bool plain = bench->op == QMAT_OP_MUL_MAT_PLAIN;
-    const char *given = arguments->value[OPTION_TYPE];
-    struct list types = option_types(arguments, plain ? "f16" : "q4_0,q8_0,q4_K,q6_K");
-    for (size_t i = 0; i < types.count; i++) {
-        enum qmat_type type = (enum qmat_type) types.at[i];
-        if (!plain || type_is_float(type))
-            bench->types.at[bench->types.count++] = type;
-        else if (strcmp(given, "all") != 0)
-            usage_error("--plain takes f32, f16 or bf16, not %s", qmat_type_get(type)->name);
-    }
-}
-
 /* The defaults are a layer of an 8B model or one expert of a 30B one, and less on a processor. */
 static void read_shapes(const struct arguments *arguments, bool slow, struct bench *bench)
 {
-    bool many = bench->matrices > 1 || bench->batch > 1;
+    bool many = bench->work.matrices > 1 || bench->work.batch > 1;
     const char *m = slow ? "1024" : "4096";
     const char *k = slow || many ? "2048" : "14336";
-    int64_t most_vectors = QMAT_MAX_ROWS / (int64_t) (bench->batch * bench->used);
-    bench->ms = option_numbers(arguments, OPTION_M, many ? "768" : m,
-                               QMAT_MAX_ROWS / (int64_t) bench->matrices);
-    bench->ks = option_numbers(arguments, OPTION_K, k, QMAT_MAX_K);
-    bench->ns = option_numbers(arguments, OPTION_N, slow ? "1,16,64" : "1,16,512", most_vectors);
-    for (size_t type = 0; type < bench->types.count; type++) {
-        const struct qmat_type_info *info = qmat_type_get((enum qmat_type) bench->types.at[type]);
-        for (size_t i = 0; i < bench->ks.count; i++) {
-            if (bench->ks.at[i] % info->block_weights)
-                usage_error("--k must be a multiple of %" PRIu32 " for %s", info->block_weights,
-                            info->name);
-        }
-    }
+    work_read_shapes(arguments, many ? "768" : m, k, slow ? "1,16,64" : "1,16,512", &bench->work);
 }
 
 static int bench(const struct arguments *arguments)
@@ -294,11 +235,8 @@ static int bench(const struct arguments *arguments)
         .precisions = option_precisions(arguments, "default"),
         .warmup = option_warmup(arguments),
         .csv = arguments->value[OPTION_CSV],
-        .used = 1,
-        .batch = 1,
+        .work = work_read(arguments, "q4_0,q8_0,q4_K,q6_K"),
     };
-    read_op(arguments, &bench);
-    read_types(arguments, &bench);
     read_shapes(arguments, false, &bench); /* wrong usage is refused before a driver is touched */
     if (!host_open(arguments, &bench.host))
         return EXIT_FAILURE;
@@ -319,8 +257,6 @@ const struct command bench_command = {
     .name = "bench",
     .operands = "",
     .summary = "Time the kernels, by type and shape",
-    .options = TAKES(CSV) | TAKES(TYPE) | TAKES(M) | TAKES(K) | TAKES(N) | TAKES(EXPERTS) |
-               TAKES(USED) | TAKES(PLAIN) | TAKES(BATCH) | TAKES(WEIGHT_BATCH) | TAKES(WARMUP) |
-               TAKES(SWEEP),
+    .options = TAKES(CSV) | WORK_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
     .run = bench,
 };

@@ -107,8 +107,21 @@ static void describe_device(cJSON *object, const struct qmat_device_info *info, 
     cJSON_AddBoolToObject(object, "default", is_default);
 }
 
+static void add_tuning(cJSON *object, const qmat_device *device)
+{
+    const struct qmat_tuning_info *info = qmat_device_get_tuning(device);
+    size_t entries = 0;
+    while (qmat_tuned_at(device, entries))
+        entries++;
+    cJSON *tuning = cJSON_AddObjectToObject(object, "tuning");
+    add_text(tuning, "path", info ? info->path : NULL);
+    cJSON_AddNumberToObject(tuning, "entries", (double) entries);
+    add_text(tuning, "problem", info ? info->problem : NULL);
+}
+
 static void explain_device(cJSON *object, qmat_device *device)
 {
+    add_tuning(object, device);
     cJSON *selection = cJSON_AddArrayToObject(object, "selection");
     for (size_t op = 0; device && op < COUNT_OF(ops); op++) {
         cJSON *groups = explain_op(device, ops[op].kind);
@@ -162,6 +175,9 @@ static void add_settings(cJSON *report, const qmat_context *context)
         cJSON_AddNumberToObject(object, "min", (double) setting->min);
         cJSON_AddNumberToObject(object, "max", (double) setting->max);
         cJSON_AddBoolToObject(object, "at_open", setting->at_open);
+        cJSON *candidates = cJSON_AddArrayToObject(object, "candidates");
+        for (size_t j = 0; j < setting->candidate_count; j++)
+            cJSON_AddItemToArray(candidates, cJSON_CreateNumber((double) setting->candidates[j]));
     }
 }
 
@@ -199,6 +215,18 @@ static void print_group(const cJSON *group)
         print_choice(choice);
 }
 
+static void print_tuning(const cJSON *tuning)
+{
+    double entries = cJSON_GetNumberValue(cJSON_GetObjectItem(tuning, "entries"));
+    if (text_at(tuning, "problem"))
+        say("  not tuned: ignoring %s", text_at(tuning, "problem"));
+    else if (entries > 0)
+        say("  tuned by %s (%.0f %s)", text_at(tuning, "path"), entries,
+            entries > 1 ? "entries" : "entry");
+    else
+        say("  not tuned");
+}
+
 static void print_device(const cJSON *device)
 {
     bool is_default = cJSON_IsTrue(cJSON_GetObjectItem(device, "default"));
@@ -210,6 +238,8 @@ static void print_device(const cJSON *device)
         text_at(device, "driver"));
     if (text_at(device, "problem"))
         say("  cannot be used: %s", text_at(device, "problem"));
+    else
+        print_tuning(cJSON_GetObjectItem(device, "tuning"));
     for (const cJSON *entry = first_of(device, "selection"); entry; entry = entry->next) {
         print_names(2, first_of(entry, "ops"));
         for (const cJSON *group = first_of(entry, "groups"); group; group = group->next)
@@ -236,7 +266,9 @@ static void print_settings(const qmat_context *context)
     const struct qmat_setting *setting = NULL;
     for (size_t i = 0; (setting = qmat_setting_at(context, i)); i++) {
         say("%s = %" PRId64 " to %" PRId64 "%s", setting->name, setting->min, setting->max,
-            setting->at_open ? ", read when the device opens" : "");
+            setting->at_open           ? ", read when the device opens"
+            : setting->candidate_count ? ", tunable"
+                                       : "");
         say("    %s", setting->help);
     }
 }

@@ -10,6 +10,8 @@ bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
 	tools/bench.c tools/file.c tools/file.h tools/gguf.c tools/gguf.h tools/host.c tools/host.h \
 	tools/info.c tools/main.c tools/model.c tools/model.h tools/mul.c tools/npy.c tools/npy.h \
-	tools/options.c tools/options.h tools/run.c tools/text.c tools/text.h
+	tools/options.c tools/options.h tools/run.c tools/text.c tools/text.h tools/tune.c \
+	tools/tune_duel.c tools/tune_duel.h tools/tune_search.c tools/tune_search.h tools/work.c \
+	tools/work.h
 tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)
 tools_qmat_LDADD = tools/libworkload.la core/libqmat.la $(CJSON_LIBS)

@@ -9,7 +9,7 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &info_command, &mul_command, &run_command, &check_command, &bench_command,
+    &info_command, &mul_command, &run_command, &check_command, &bench_command, &tune_command,
 };
 
 static void print_help(void)

@@ -30,7 +30,7 @@ static const struct {
     [OPTION_ROUNDS] = {"rounds", "N", "how many random cases to run"},
     [OPTION_M] = {"m", "LIST", "rows of the weights"},
     [OPTION_K] = {"k", "LIST", "length of a row"},
-    [OPTION_N] = {"n", "N", "vectors in a batch; bench takes a list, such as 1-8,512"},
+    [OPTION_N] = {"n", "N", "vectors in a batch; bench and tune take a list: 1-8,512"},
     [OPTION_EXPERTS] = {"experts", "N", "time mul_mat_id on this many experts"},
     [OPTION_USED] = {"used", "N", "experts for each token"},
     [OPTION_PLAIN] = {"plain", NULL, "weights as a strided float tensor, like a KV cache"},
@@ -38,10 +38,11 @@ static const struct {
     [OPTION_WEIGHT_BATCH] = {"weight-batch", "N", "matrices of weights, broadcast over --batch"},
     [OPTION_WARMUP] = {"warmup", "SECONDS", "run this long before each timing (default 0.4)"},
     [OPTION_SWEEP] = {"sweep", "FILE", "time each line of FILE as settings; a line of - is none"},
+    [OPTION_SECONDS] = {"seconds", "SECONDS", "search for about this long (default 120)"},
     [OPTION_DEVICE] = {"device", "NAME", "an id, a runtime, or part of a device's name"},
     [OPTION_PLUGIN] = {"plugin", "NAME", "use this plugin alone, and fail if it cannot serve"},
     [OPTION_PRECISION] = {"precision", "LEVEL",
-                          "fast, default or exact; check and bench take a list"},
+                          "fast, default or exact; check, bench and tune take a list"},
     [OPTION_SETTINGS] = {"settings", "LIST", "name=number,...; see qmat info --settings-help"},
     [OPTION_VERBOSE] = {"verbose", NULL, "show the library's whole log"},
     [OPTION_HELP] = {"help", NULL, "show this help"},
@@ -221,14 +222,20 @@ enum qmat_precision option_precision(const struct arguments *arguments)
                                            OPTION_PRECISION);
 }
 
-double option_warmup(const struct arguments *arguments)
+double option_seconds(const struct arguments *arguments, enum option_id option, double fallback,
+                      int most)
 {
-    const char *text = arguments->value[OPTION_WARMUP];
+    const char *text = arguments->value[option];
     if (!text)
-        return TIMING_USUAL_WARMUP;
+        return fallback;
     char *end = NULL;
     double seconds = strtod(text, &end);
-    if (end == text || *end || !(seconds >= 0 && seconds <= MAX_WARMUP))
-        usage_error("--warmup takes seconds from 0 to %d, not '%s'", MAX_WARMUP, text);
+    if (end == text || *end || !(seconds >= 0 && seconds <= most))
+        usage_error("--%s takes seconds from 0 to %d, not '%s'", options[option].name, most, text);
     return seconds;
+}
+
+double option_warmup(const struct arguments *arguments)
+{
+    return option_seconds(arguments, OPTION_WARMUP, TIMING_USUAL_WARMUP, MAX_WARMUP);
 }

@@ -28,6 +28,7 @@ enum option_id {
     OPTION_WEIGHT_BATCH,
     OPTION_WARMUP,
     OPTION_SWEEP,
+    OPTION_SECONDS,
     OPTION_DEVICE, /* every command takes this one and those after it */
     OPTION_PLUGIN,
     OPTION_PRECISION,
@@ -55,7 +56,8 @@ struct command {
     int (*run)(const struct arguments *arguments); /* gives the exit status */
 };
 
-extern const struct command info_command, mul_command, run_command, check_command, bench_command;
+extern const struct command info_command, mul_command, run_command, check_command, bench_command,
+    tune_command;
 
 /* argv[0] is the command's name. Answers --help and --version itself, and exits. */
 struct arguments options_parse(const struct command *command, int argc, char **argv);
@@ -84,6 +86,8 @@ struct list option_precisions(const struct arguments *arguments, const char *fal
 enum qmat_precision option_precision(const struct arguments *arguments);
 
 /* In seconds. */
+double option_seconds(const struct arguments *arguments, enum option_id option, double fallback,
+                      int most);
 double option_warmup(const struct arguments *arguments);
 
 #endif

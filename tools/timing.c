@@ -56,6 +56,12 @@ static int ascending(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+double timing_middle(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
+}
+
 enum qmat_status timing_median(enum qmat_status (*run_batch)(void *data, double *us), void *data,
                                double warmup, double *us)
 {
@@ -66,8 +72,7 @@ enum qmat_status timing_median(enum qmat_status (*run_batch)(void *data, double 
         status = run_batch(data, &times[0]);
     for (int i = 0; !status && i < BATCHES; i++)
         status = run_batch(data, &times[i]);
-    qsort(times, BATCHES, sizeof *times, ascending);
-    *us = times[BATCHES / 2];
+    *us = timing_middle(times, BATCHES);
     return status;
 }
 
@@ -130,97 +135,114 @@ const char *rotation_plugin(const struct rotation *rotation)
     return rotation->plugin ? rotation->plugin : "none";
 }
 
-/* Ops on successive copies. All write the same result, so that each waits for the one before. */
-struct batch {
+/* All ops write the same result, so that each waits for the one before. */
+struct series {
     const struct rotation *rotation;
     const struct problem *problem;
     enum qmat_precision precision;
     struct placed x, y, ids;
     qmat_list *list;
+    size_t ops;
 };
 
-static enum qmat_status batch_open(struct batch *batch)
+enum qmat_status series_create(const struct rotation *rotation, const struct problem *problem,
+                               enum qmat_precision precision, struct series **made)
 {
-    qmat_device *device = batch->rotation->device;
-    const struct problem *problem = batch->problem;
+    struct series *series = *made = must_alloc(1, sizeof *series);
+    *series = (struct series){.rotation = rotation, .problem = problem, .precision = precision};
+    qmat_device *device = rotation->device;
     const struct placement dense = {0};
     enum qmat_status status =
-        placed_create(device, QMAT_TYPE_F32, problem->x_shape, dense, problem->x, &batch->x);
+        placed_create(device, QMAT_TYPE_F32, problem->x_shape, dense, problem->x, &series->x);
     if (!status)
-        status = placed_create(device, QMAT_TYPE_F32, problem->y_shape, dense, NULL, &batch->y);
-    return status ? status : qmat_list_create(device, &batch->list);
+        status = placed_create(device, QMAT_TYPE_F32, problem->y_shape, dense, NULL, &series->y);
+    return status ? status : qmat_list_create(device, &series->list);
 }
 
-static void batch_close(struct batch *batch)
+void series_free(struct series *series)
 {
-    qmat_list_destroy(batch->list);
-    placed_free(&batch->x);
-    placed_free(&batch->y);
-    placed_free(&batch->ids);
+    if (!series)
+        return;
+    qmat_list_destroy(series->list);
+    placed_free(&series->x);
+    placed_free(&series->y);
+    placed_free(&series->ids);
+    free(series);
 }
 
-static enum qmat_status upload_ids(struct batch *batch, size_t ops)
+static enum qmat_status upload_ids(struct series *series, size_t ops)
 {
-    const struct problem *problem = batch->problem;
+    const struct problem *problem = series->problem;
     const uint64_t shape[] = {problem->y_shape[1], problem->y_shape[2], ops, 1};
     int32_t *ids = must_alloc(shape[0] * shape[1] * ops, sizeof *ids);
     for (size_t op = 0; op < ops; op++)
         timing_ids(problem, op, ops, ids + op * shape[0] * shape[1]);
-    placed_free(&batch->ids);
-    enum qmat_status status = placed_create(batch->rotation->device, QMAT_TYPE_I32, shape,
-                                            (struct placement){0}, ids, &batch->ids);
+    placed_free(&series->ids);
+    enum qmat_status status = placed_create(series->rotation->device, QMAT_TYPE_I32, shape,
+                                            (struct placement){0}, ids, &series->ids);
     free(ids);
     return status;
 }
 
-static enum qmat_status record_op(const struct batch *batch, size_t op)
+static enum qmat_status record_op(const struct series *series, size_t op)
 {
-    const struct copy *copy = &batch->rotation->copies[op % batch->rotation->count];
-    if (batch->problem->ids) {
-        struct qmat_tensor ids = placed_slice(&batch->ids, 2, op, 1);
+    const struct copy *copy = &series->rotation->copies[op % series->rotation->count];
+    if (series->problem->ids) {
+        struct qmat_tensor ids = placed_slice(&series->ids, 2, op, 1);
         return qmat_list_mul_mat_id(
-            batch->list,
-            QMAT_PARAMS(qmat_mul_mat_id, .weights = copy->packed, .x = &batch->x.tensor,
-                        .ids = &ids, .y = &batch->y.tensor, .precision = batch->precision));
+            series->list,
+            QMAT_PARAMS(qmat_mul_mat_id, .weights = copy->packed, .x = &series->x.tensor,
+                        .ids = &ids, .y = &series->y.tensor, .precision = series->precision));
     }
-    return qmat_list_mul_mat(batch->list,
+    return qmat_list_mul_mat(series->list,
                              QMAT_PARAMS(qmat_mul_mat, .weights = copy->packed,
                                          .w = copy->packed ? NULL : &copy->plain.tensor,
-                                         .x = &batch->x.tensor, .y = &batch->y.tensor,
-                                         .precision = batch->precision));
+                                         .x = &series->x.tensor, .y = &series->y.tensor,
+                                         .precision = series->precision));
 }
 
-static enum qmat_status batch_record(struct batch *batch, size_t ops)
+enum qmat_status series_record(struct series *series, size_t ops)
 {
-    enum qmat_status status = qmat_list_reset(batch->list);
-    if (!status && batch->problem->ids)
-        status = upload_ids(batch, ops);
+    series->ops = ops;
+    enum qmat_status status = qmat_list_reset(series->list);
+    if (!status && series->problem->ids)
+        status = upload_ids(series, ops);
     for (size_t op = 0; !status && op < ops; op++)
-        status = record_op(batch, op);
+        status = record_op(series, op);
     return status;
 }
 
-static enum qmat_status batch_run(void *data, double *us)
+enum qmat_status series_run(struct series *series, double *op_us)
 {
-    const struct batch *batch = data;
     uint64_t ns = 0;
-    enum qmat_status status = qmat_list_submit(batch->list);
+    enum qmat_status status = qmat_list_submit(series->list);
     if (!status)
-        status = qmat_list_elapsed(batch->list, &ns);
-    *us = (double) ns / 1e3;
+        status = qmat_list_elapsed(series->list, &ns);
+    *op_us = (double) ns / 1e3 / (double) series->ops;
     return status;
 }
 
-static enum qmat_status batch_judge(const struct batch *batch, const struct reference *reference,
-                                    struct measurement *measurement)
+/* The op runs twice, so that a driver that compiles late does not mislead. */
+enum qmat_status series_pilot(struct series *series, size_t *ops)
 {
-    const struct problem *problem = batch->problem;
+    double us = 0;
+    enum qmat_status status = series_run(series, &us);
+    if (!status)
+        status = series_run(series, &us);
+    *ops = timing_batch_ops(series->rotation->count, us);
+    return status;
+}
+
+static enum qmat_status series_judge(const struct series *series, const struct reference *reference,
+                                     struct measurement *measurement)
+{
+    const struct problem *problem = series->problem;
     float *y = must_alloc(problem->y_shape[0] * shape_rows(problem->y_shape), sizeof *y);
-    enum qmat_status status = placed_read(&batch->y, y, &measurement->intact);
+    enum qmat_status status = placed_read(&series->y, y, &measurement->intact);
     measurement->deviation = reference_compare(reference, y);
     measurement->right =
         !status && measurement->intact &&
-        measurement->deviation.error <= reference_tolerance(problem->w->type, batch->precision);
+        measurement->deviation.error <= reference_tolerance(problem->w->type, series->precision);
     free(y);
     return status;
 }
@@ -232,44 +254,47 @@ char *measurement_fault(const struct measurement *measurement)
     return deviation_text(&measurement->deviation);
 }
 
-static enum qmat_status batch_run_one_op(struct batch *batch)
+enum qmat_status series_check(struct series *series, const struct reference *reference,
+                              struct measurement *measurement)
 {
     double us = 0;
-    enum qmat_status status = batch_open(batch);
+    *measurement = (struct measurement){0};
+    enum qmat_status status = placed_write(&series->y, NULL);
     if (!status)
-        status = batch_record(batch, 1);
-    return status ? status : batch_run(batch, &us);
+        status = series_run(series, &us);
+    return status ? status : series_judge(series, reference, measurement);
 }
 
-/* The op has run before, so that a driver that compiles late does not mislead the pilot run. */
-static enum qmat_status batch_time(struct batch *batch, double warmup, double *op_us)
+static enum qmat_status run_for_median(void *series, double *op_us)
 {
-    double us = 0;
-    enum qmat_status status = batch_run(batch, &us);
-    if (status)
-        return status;
-    size_t ops = timing_batch_ops(batch->rotation->count, us);
-    status = batch_record(batch, ops);
+    return series_run(series, op_us);
+}
+
+static enum qmat_status series_time(struct series *series, double warmup, double *op_us)
+{
+    size_t ops = 0;
+    enum qmat_status status = series_record(series, 1);
     if (!status)
-        status = placed_write(&batch->y, NULL);
+        status = series_pilot(series, &ops);
     if (!status)
-        status = timing_median(batch_run, batch, warmup, &us);
-    *op_us = us / (double) ops;
-    return status;
+        status = series_record(series, ops);
+    if (!status)
+        status = placed_write(&series->y, NULL);
+    return status ? status : timing_median(run_for_median, series, warmup, op_us);
 }
 
 enum qmat_status rotation_time(const struct rotation *rotation, const struct problem *problem,
                                const struct reference *reference, enum qmat_precision precision,
                                double warmup, struct measurement *measurement)
 {
-    struct batch batch = {.rotation = rotation, .problem = problem, .precision = precision};
+    struct series *series = NULL;
     *measurement = (struct measurement){0};
-    enum qmat_status status = batch_run_one_op(&batch);
+    enum qmat_status status = series_create(rotation, problem, precision, &series);
     if (!status)
-        status = batch_time(&batch, warmup, &measurement->us);
+        status = series_time(series, warmup, &measurement->us);
     if (!status)
-        status = batch_judge(&batch, reference, measurement);
-    batch_close(&batch);
+        status = series_judge(series, reference, measurement);
+    series_free(series);
     return status;
 }
 
@@ -277,11 +302,13 @@ enum qmat_status rotation_check(const struct rotation *rotation, const struct pr
                                 const struct reference *reference, enum qmat_precision precision,
                                 struct measurement *measurement)
 {
-    struct batch batch = {.rotation = rotation, .problem = problem, .precision = precision};
+    struct series *series = NULL;
     *measurement = (struct measurement){0};
-    enum qmat_status status = batch_run_one_op(&batch);
+    enum qmat_status status = series_create(rotation, problem, precision, &series);
     if (!status)
-        status = batch_judge(&batch, reference, measurement);
-    batch_close(&batch);
+        status = series_record(series, 1);
+    if (!status)
+        status = series_check(series, reference, measurement);
+    series_free(series);
     return status;
 }

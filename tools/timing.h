@@ -21,6 +21,9 @@ size_t timing_batch_ops(size_t copies, double op_us);
  * would stay in the cache. The last op has the problem's own. */
 void timing_ids(const struct problem *problem, size_t op, size_t ops, int32_t *ids);
 
+/* Sorts the values. */
+double timing_middle(double *values, size_t count);
+
 /* Calls `run_batch`, which gives its own duration, for `warmup` seconds and then 7 times more. The
  * result is the median of those 7. */
 enum qmat_status timing_median(enum qmat_status (*run_batch)(void *data, double *us), void *data,
@@ -68,5 +71,27 @@ enum qmat_status rotation_time(const struct rotation *rotation, const struct pro
 enum qmat_status rotation_check(const struct rotation *rotation, const struct problem *problem,
                                 const struct reference *reference, enum qmat_precision precision,
                                 struct measurement *measurement);
+
+/* The steps of rotation_time(), for timing several settings turn by turn. A series is ops on
+ * successive copies, with activations and a result of its own. */
+struct series;
+
+/* Call series_free() even after a failure. */
+enum qmat_status series_create(const struct rotation *rotation, const struct problem *problem,
+                               enum qmat_precision precision, struct series **made);
+void series_free(struct series *series);
+
+/* Records it afresh, with the device's settings as they are now. */
+enum qmat_status series_record(struct series *series, size_t ops);
+
+/* Runs it, and gives the time for one op. */
+enum qmat_status series_run(struct series *series, double *op_us);
+
+/* How many ops make it long enough to time. It must have been recorded with one. */
+enum qmat_status series_pilot(struct series *series, size_t *ops);
+
+/* Runs it on a spoilt result, and judges that. */
+enum qmat_status series_check(struct series *series, const struct reference *reference,
+                              struct measurement *measurement);
 
 #endif
