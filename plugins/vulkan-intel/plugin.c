@@ -1,0 +1,101 @@
+/* vulkan-intel: the shared kernels, in the variants and subgroup sizes that suit Intel's GPUs. */
+#include "table.h"
+
+#include <stdlib.h>
+
+#define VENDOR_INTEL 0x8086
+
+/* Before 101.8860, Intel's own driver can lose an Xe2 device in a cooperative matrix. */
+#define FIRST_SOUND_WINDOWS_DRIVER (101U << 14 | 8860)
+
+/* Not by its cooperative matrices, which Mesa emulates on parts that have none. */
+static enum generation generation_of(const struct qmat_vk_info *gpu)
+{
+    if (gpu->min_subgroup_size >= 16)
+        return XE2;
+    return gpu->integer_dot_fast ? XE_HPG : OLDER;
+}
+
+static enum qmat_status request_matrices(qmat_vk *vk)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
+    if (gpu->driver_id == VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS &&
+        gpu->driver_version < FIRST_SOUND_WINDOWS_DRIVER)
+        return FAIL(QMAT_UNSUPPORTED, "drivers before 101.8860 can lose the device with them");
+    return mma_request(vk);
+}
+
+/* The plugin goes on without matrices, unless the trouble is not theirs. */
+static enum qmat_status settle_matrices(const struct qmat_probe *probe, enum qmat_status status)
+{
+    ((struct intel *) probe->state)->has_matrices = status == QMAT_OK;
+    if (status == QMAT_OK || status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
+        return status;
+    qmat_log(probe->device, QMAT_LOG_INFO, "vulkan-intel does without cooperative matrices: %s",
+             qmat_last_error());
+    return QMAT_OK;
+}
+
+static enum qmat_status request(struct qmat_probe *probe)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(probe->handle);
+    if (gpu->vendor_id != VENDOR_INTEL && !probe->forced)
+        return FAIL(QMAT_UNSUPPORTED, "the device is not Intel's");
+    TRY(kernels_probe(probe->handle));
+    if (!gpu->subgroup_size_control)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature subgroupSizeControl");
+
+    struct intel *intel = probe->state = calloc(1, sizeof *intel);
+    if (!intel)
+        return NO_MEMORY();
+    intel->generation = generation_of(gpu);
+    /* Before Xe2 they are emulated, or lose to dot products. Of other vendors' we know nothing. */
+    if (intel->generation < XE2 && gpu->vendor_id == VENDOR_INTEL)
+        return QMAT_OK;
+    return settle_matrices(probe, request_matrices(probe->handle));
+}
+
+static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
+{
+    struct job job;
+    TRY(job_begin(&job, list, op));
+    return record_from_table(&job, impl->data);
+}
+
+static enum qmat_status probe(struct qmat_probe *probe)
+{
+    struct intel *intel = probe->state;
+    if (intel->has_matrices)
+        TRY(settle_matrices(probe, mma_discover(probe->handle, &intel->mma)));
+    describe_kernels(qmat_vk_get_info(probe->handle), intel);
+
+    struct qmat_impl *offer =
+        QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR, .kernels = intel->kernels, .data = intel,
+                    .record = record);
+    if (probe->forced)
+        return kernels_offer(probe, offer);
+    const struct qmat_type_info *type;
+    for (size_t i = 0; (type = qmat_type_at(i)); i++) {
+        offer->type = type->type;
+        offer->ops = ops_done_better(intel, type->type);
+        if (offer->ops)
+            TRY(kernels_offer_type(probe, offer));
+    }
+    return QMAT_OK;
+}
+
+static const struct qmat_plugin plugin = {
+    .size = sizeof plugin,
+    .abi = QMAT_PLUGIN_ABI,
+    .name = "vulkan-intel",
+    .runtime = &qmat_vk_runtime,
+    .settings = kernel_settings,
+    .request = request,
+    .probe = probe,
+    .finish = free,
+};
+
+const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)
+{
+    return core_abi >= QMAT_PLUGIN_ABI ? &plugin : NULL;
+}

@@ -1,0 +1,28 @@
+/* What each generation of Intel's GPUs gets. */
+#ifndef QMAT_INTEL_TABLE_H
+#define QMAT_INTEL_TABLE_H
+
+#include "kernels.h"
+
+enum generation {
+    OLDER = 0,  /* up to Ice Lake: no dot products in hardware */
+    XE_HPG = 1, /* Alchemist, and the integrated parts from Tiger Lake to Arrow Lake */
+    XE2 = 2,    /* Battlemage, Lunar Lake and later */
+};
+
+struct intel {
+    enum generation generation;
+    bool has_matrices; /* that are worth using, and safe to */
+    struct mma mma;
+    char kernels[128];
+};
+
+/* Fills in `kernels`. */
+void describe_kernels(const struct qmat_vk_info *gpu, struct intel *intel);
+
+/* The ops on a type for which the table has something that the generic plugin lacks. */
+uint64_t ops_done_better(const struct intel *intel, enum qmat_type type);
+
+enum qmat_status record_from_table(struct job *job, const struct intel *intel);
+
+#endif

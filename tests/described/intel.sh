@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# vulkan-intel on lavapipe, which has cooperative matrices only with subgroups of 8. The kernels are
+# those of the other plugins, so these are the variants and tiles that only this one chooses.
+# shellcheck source=tests/plugins/lavapipe.sh
+source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
+plugin=vulkan-intel
+
+# offers PATTERN OPTION...
+offers() {
+    validated 0 qmat info --plugin $plugin "${@:2}" && says "$plugin serves \(.*$1"
+}
+
+declines() {
+    validated "$1" qmat info "${@:3}" && says "$plugin:? declines: $2"
+}
+
+ok "it leaves other vendors' devices alone" declines 0 "the device is not Intel's"
+ok "it requires subgroup sizes" declines 1 "the device lacks the feature subgroupSizeControl" \
+    --plugin $plugin --settings vulkan.subgroup_size_control=0
+
+ok "subgroups of 8, no matrices" offers "SIMT.* subgroups of 8" --settings vulkan.coopmat=0
+tier "q3_K is right there" vulkan.coopmat=0 "no mma" q3_K --precision fast
+
+if ! brief; then
+    export LP_NATIVE_VECTOR_WIDTH=512
+    ok "subgroups of 16 count as Xe2" offers "Xe2: .* subgroups of 16"
+    tier "q2_K is right there" "" "mat_vec (int8),simt (int8),mat_vec (int16),simt (f32)" q2_K
+
+    export LP_NATIVE_VECTOR_WIDTH=256
+    unset GALLIVM_PERF
+    ok "subgroups of 8, with matrices" offers "8x8x8 matrices"
+    tier "q4_0 is right there" "" mma q4_0 --precision default
+fi
+done_testing

@@ -1,0 +1,124 @@
+/* record DEVICE OP TYPE PRECISION N... records ops on layers of real models, and runs none. It
+ * prints the plugin for each type, and the name of each kernel, after which the driver prints what
+ * it was asked for. TYPE and PRECISION are patterns. */
+#include "problem.h"
+#include "status.h"
+#include "util.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPERTS 16
+#define USED 4
+
+struct request {
+    qmat_device *device;
+    qmat_buffer *buffer;
+    qmat_list *list;
+    enum qmat_op_kind op;
+    const char *types, *precisions;
+    char **ns;
+};
+
+static void print_kernel(void *data, enum qmat_log_level level, const char *message)
+{
+    (void) data;
+    char name[64];
+    if (sscanf(message, "compiling %63[^\n]", name) == 1)
+        printf("kernel %.*s:", (int) (strstr(name, " as ") - name), name);
+    else if (level <= QMAT_LOG_INFO)
+        printf("log %s\n", message);
+}
+
+#define TENSOR(place, TYPE, ...)                                                            \
+    QMAT_PARAMS(qmat_tensor, .buffer = request->buffer, .offset = (uint64_t) (place) << 28, \
+                .type = (TYPE), .dims = 3, .shape = {__VA_ARGS__})
+
+static enum qmat_status record_op(const struct request *request, const struct matrices *w,
+                                  const qmat_weights *weights, uint64_t n,
+                                  enum qmat_precision precision)
+{
+    const uint64_t k = w->shape[0];
+    const uint64_t m = w->shape[1];
+    TRY(qmat_list_reset(request->list));
+    if (request->op == QMAT_OP_MUL_MAT_ID)
+        return qmat_list_mul_mat_id(
+            request->list,
+            QMAT_PARAMS(qmat_mul_mat_id, .weights = weights, .x = TENSOR(0, QMAT_TYPE_F32, k, 1, n),
+                        .y = TENSOR(1, QMAT_TYPE_F32, m, USED, n),
+                        .ids = TENSOR(2, QMAT_TYPE_I32, USED, n, 1), .precision = precision));
+    return qmat_list_mul_mat(
+        request->list, QMAT_PARAMS(qmat_mul_mat, .weights = weights,
+                                   .w = weights ? NULL : TENSOR(2, w->type, k, m, 1),
+                                   .x = TENSOR(0, QMAT_TYPE_F32, k, n, 1),
+                                   .y = TENSOR(1, QMAT_TYPE_F32, m, n, 1), .precision = precision));
+}
+
+static enum qmat_status record_layer(const struct request *request, const struct matrices *w)
+{
+    qmat_weights *weights = NULL;
+    if (request->op != QMAT_OP_MUL_MAT_PLAIN)
+        TRY(matrices_upload(request->device, w, request->op, QMAT_PRECISION_EXACT, &weights));
+    enum qmat_status status = QMAT_OK;
+    for (int precision = QMAT_PRECISION_FAST; precision <= QMAT_PRECISION_EXACT; precision++) {
+        const bool wanted = fnmatch(request->precisions, precision_name(precision), 0) == 0;
+        for (char **n = request->ns; wanted && *n && status == QMAT_OK; n++)
+            status = record_op(request, w, weights, strtoull(*n, NULL, 10), precision);
+    }
+    qmat_weights_destroy(weights);
+    return status;
+}
+
+static enum qmat_status record_all(struct request *request)
+{
+    static const uint64_t layers[][2] = {{4096, 4096}, {14336, 4096}, {2048, 768}, {256, 64}};
+    TRY(qmat_buffer_create(request->device, UINT64_C(3) << 28, &request->buffer));
+    TRY(qmat_list_create(request->device, &request->list));
+    const struct qmat_type_info *type;
+    for (size_t i = 0; (type = qmat_type_at(i)); i++) {
+        if (fnmatch(request->types, type->name, 0) != 0 ||
+            (request->op == QMAT_OP_MUL_MAT_PLAIN && !type_is_float(type->type)))
+            continue;
+        char *plugin = serving_plugin(request->device, type->type, request->op);
+        printf("serves %s %s\n", type->name, plugin ? plugin : "none");
+        free(plugin);
+        const bool experts = request->op == QMAT_OP_MUL_MAT_ID;
+        for (size_t j = experts ? 2 : 0; j < COUNT(layers); j++)
+            TRY(record_layer(
+                request, &(struct matrices){type->type,
+                                            {layers[j][0], layers[j][1], experts ? EXPERTS : 1, 1},
+                                            NULL}));
+    }
+    return QMAT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 6)
+        return 2;
+    struct request request = {.op = strcmp(argv[2], "experts") == 0 ? QMAT_OP_MUL_MAT_ID
+                                    : strcmp(argv[2], "plain") == 0 ? QMAT_OP_MUL_MAT_PLAIN
+                                                                    : QMAT_OP_MUL_MAT,
+                              .types = argv[3],
+                              .precisions = argv[4],
+                              .ns = argv + 5};
+    qmat_context *context = NULL;
+    enum qmat_status status = qmat_context_create(
+        QMAT_PARAMS(qmat_context_params, .cache_dir = "", .log = print_kernel), &context);
+    if (status == QMAT_OK)
+        status = qmat_device_open(
+            context,
+            QMAT_PARAMS(qmat_device_params, .device = argv[1], .settings = "core.known_answers=0"),
+            &request.device);
+    if (status == QMAT_OK)
+        status = record_all(&request);
+    if (status != QMAT_OK)
+        printf("failed: %s\n", qmat_last_error());
+    qmat_list_destroy(request.list);
+    qmat_buffer_destroy(request.buffer);
+    qmat_device_close(request.device);
+    qmat_context_destroy(context);
+    return status != QMAT_OK;
+}

@@ -1,0 +1,128 @@
+#!/usr/bin/env bash
+# Which plugin and kernels serve on GPUs that are not here, through the driver in driver.c.
+# shellcheck source=tests/tap.sh
+source "${top_srcdir:?}/tests/tap.sh"
+
+scratch=$(mktemp -d "${top_builddir:?}/tests/scratch-XXXXXX") || exit
+trap 'rm -rf "$scratch"' EXIT
+log=$scratch/log
+
+export VK_DRIVER_FILES=$scratch/driver.json VK_LOADER_LAYERS_DISABLE='~all~'
+ln -s "$top_builddir/tests/described/.libs/driver.so" "$scratch"
+echo '{"file_format_version": "1.0.0",
+       "ICD": {"library_path": "./driver.so", "api_version": "1.3.0"}}' >"$VK_DRIVER_FILES"
+
+generic=vulkan-generic-simt
+intel=vulkan-intel
+nvidia=vulkan-nvidia-coopmat2
+
+# record OP TYPE PRECISION N...: on $gpu.
+record() {
+    "$top_builddir/tests/described/record.test" "$gpu" "$@" >"$log" 2>&1 || ! tail -n 3 "$log"
+}
+
+# Each op of every type and precision is recorded within the GPU's limits.
+takes_everything() {
+    for op in packed experts plain; do
+        record "$op" '*' '*' 1 2 4 7 16 33 64 512 4096 || return
+    done
+}
+
+# serves OP PLUGIN TYPES OTHER: PLUGIN gets the types that match, and OTHER all the rest.
+serves() {
+    local type plugin expected count=0
+    record "$1" '*' none 1 || return
+    while read -r _ type plugin; do
+        expected=${4-}
+        [[ ! $type =~ ^($3)$ ]] || expected=$2
+        [[ $plugin == "$expected" ]] || ! echo "$type goes to $plugin, not $expected" || return
+        count=$((count + 1))
+    done < <(grep '^serves ' "$log")
+    ((count >= 3))
+}
+
+# runs TYPE PRECISION N KERNEL CONSTANT...: on every layer, that kernel alone multiplies, and with
+# those constants.
+runs() {
+    local kernels constant
+    record "${op:-packed}" "$1" "$2" "$3" || return
+    kernels=$(grep -E '^kernel (mat_vec|simt|mma|coopmat2)' "$log") || return
+    ! grep -vF "kernel $4:" <<<"$kernels" || return
+    for constant in "${@:5}"; do
+        ! grep -vF " $constant " <<<"$kernels" || return
+    done
+}
+
+# expect COMMAND...: one test point.
+expect() {
+    ok "$gpu: ${op:+$op: }$*" "$@"
+}
+
+quants='[^fb].*'
+
+for gpu in A770 140T; do
+    expect takes_everything
+    expect serves packed $intel "$quants" $generic
+    expect serves experts $intel "$quants" $generic
+    expect serves plain $generic '.*'
+    expect runs 'q[23]_K' default 1 'mat_vec (int16)' required=16 SCALE_CACHE=2
+    expect runs q6_K fast 1 'mat_vec (int8)' required=16 SCALE_CACHE=0
+    expect runs q4_K exact 1 'mat_vec (f32)' required=16
+    expect runs '[qitmn]*' fast 512 'simt (int8)' required=16 SCALE_CACHE=0
+    expect runs q4_K default 512 'simt (f32)' required=16
+done
+
+for gpu in B580 101.8860; do
+    expect takes_everything
+    expect serves packed $intel '.*'
+    expect serves plain $generic '.*'
+    expect runs 'q[23]_K' fast 1 'mat_vec (int8)' required=16 SCALE_CACHE=2
+    expect runs q4_K default 1 'mat_vec (int16)' required=16 SCALE_CACHE=0
+    expect runs '*' '[fd]*' 512 mma required=16 MMA_M=8 MMA_N=16 MMA_K=16 AHEAD=0
+    op=experts expect runs q4_K default 512 mma required=16 MMA_N=16
+done
+
+gpu=101.8859
+expect serves packed $intel "$quants" $generic
+expect runs q4_K fast 512 'simt (int8)' required=16
+ok "$gpu: the log names the driver" grep -q 'without cooperative matrices.*101.8860' "$log"
+
+gpu="UHD Graphics 620"
+expect takes_everything
+expect serves packed $intel 'q[23]_K' $generic
+expect runs 'q[23]_K' default 1 'mat_vec (f32)' required=16 SCALE_CACHE=2
+expect runs q3_K fast 512 'simt (f16)' required=16 OWN_M=4
+expect runs q4_K fast 1 'mat_vec (f16)' SCALE_CACHE=0
+QMAT_PLUGIN=$intel op=forced expect serves packed $intel '.*'
+QMAT_PLUGIN=$intel op=forced expect takes_everything
+
+gpu="RX 470"
+expect takes_everything
+expect serves packed $generic '.*'
+expect runs q4_K fast 1 'mat_vec (f32)' required=64
+expect runs q4_K fast 512 'simt (f32)'
+
+gpu="RX 7900"
+expect takes_everything
+expect serves packed $generic '.*'
+expect runs q4_K default 1 'mat_vec (int16)' required=32
+expect runs q4_K fast 512 'simt (int8)' OWN_M=8 OWN_N=8
+expect runs f16 fast 512 'simt (halves)'
+QMAT_PLUGIN=$intel op=forced expect takes_everything
+
+gpu="RTX 3070"
+expect takes_everything
+expect serves packed $nvidia '.*'
+expect serves plain $nvidia '.*'
+expect runs q4_K default 1 'mat_vec (int16)' required=32
+expect runs '*' default 512 mma required=32 MMA_M=16 MMA_N=8 MMA_K=16
+op=plain expect runs f16 default 512 coopmat2
+QMAT_PLUGIN=$intel op=forced expect takes_everything
+
+gpu="GTX 1080"
+expect takes_everything
+expect serves packed $generic '.*'
+ok "$gpu: the log says why" grep -q "$nvidia declines: .* VK_NV_cooperative_matrix2" "$log"
+expect runs q4_K fast 512 'simt (int8)' OWN_M=8 OWN_N=8
+expect runs f16 fast 512 'simt (f32)'
+done_testing
