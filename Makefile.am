@@ -35,6 +35,7 @@ include plugins/vulkan-intel/local.mk
 include plugins/opencl-adreno/local.mk
 include tools/local.mk
 include tools/check/local.mk
+include hosts/ggml/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/cli/local.mk
@@ -42,4 +43,5 @@ include tests/plugins/local.mk
 include tests/opencl/local.mk
 include tests/tuning/local.mk
 include tests/described/local.mk
+include tests/ggml/local.mk
 include bench/local.mk

@@ -48,6 +48,7 @@ AM_CONDITIONAL([GLSLC_INTEGER_DOT], [test "$glslc_integer_dot" = yes])
 
 QMAT_TEST_TOOLS
 QMAT_GGML
+QMAT_GGML_SOURCE
 
 AC_CONFIG_FILES([Makefile core/qmat.pc plugins/vulkan/qmat-vulkan.pc])
 AC_OUTPUT

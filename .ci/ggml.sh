@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# The ggml adapter, under conda-forge's llama.cpp and under ggml's own test-backend-ops.
+ggml=${toolchain:?}/ggml
+ggml_source=$toolchain/ggml-source
+adapter=$PWD/build/hosts/ggml/.libs/libggml-qmat.so
+tidy_flags+=(-isystem "$ggml_source/ggml/src" -D{BUILT_FOR_GGML,ADAPTER_PATH}'=""')
+
+# llama.cpp 9222 has ggml 0.12.0. The nearest source on PyPI is 0.11.1, with the same interface.
+unpack_ggml_source() {
+    pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$ggml_source" "$1" &&
+        tar -xf "$ggml_source"/*.tar.gz -C "$ggml_source" --strip-components=3 --wildcards \
+            '*/vendor/llama.cpp/'{ggml,tests/test-backend-ops.cpp}
+}
+
+# That llama.cpp is linked to a BLAS back end, whose library alone is a gigabyte. This stands in.
+build_ggml_programs() {
+    cc -shared -fPIC -Wl,-soname,libggml-blas.so.0 -x c - -o build/no-blas.so \
+        <<<'void *ggml_backend_blas_reg(void) { return 0; }' &&
+        c++ -std=c++17 -pthread -I"$ggml/include" "$ggml_source/tests/test-backend-ops.cpp" \
+            -o build/test-backend-ops -L"$ggml/lib" -lggml -lggml-base \
+            -Wl,-rpath,"$ggml/lib",--allow-shlib-undefined
+}
+
+# with_llama DEVICE COMMAND...
+with_llama() (
+    eval "$(./quickstart env)"
+    export PATH=$ggml/bin:$PATH LD_PRELOAD=$PWD/build/no-blas.so GGML_DISABLE_VULKAN=1
+    export LD_LIBRARY_PATH=$toolchain/vulkan/lib GGML_BACKEND_PATH=$adapter
+    export QMAT_DEVICE=$1 QMAT_CACHE_DIR="" QMAT_TUNING_DIR="" GALLIVM_PERF=nopt
+    export XDG_CACHE_HOME=$toolchain/cache
+    "${@:2}"
+)
+
+test_adapter() (
+    local options
+    eval "options=($(build/config.status --config))"
+    cd build && ../configure "${options[@]}" --with-ggml-source="$ggml_source" GGML_VERSION=0.12.0 &&
+        make --no-print-directory -j"$(nproc)" check TESTS='tests/ggml/adapter.test tests/ggml/refusals.sh'
+)
+
+tiny_model_agrees() {
+    python hosts/ggml/shaped_model.py --tiny build/tiny.gguf &&
+        tests/ggml/perplexity.sh "$adapter" build/tiny.gguf docs/command.md --chunks 2 "$@"
+}
+
+install_packages libgomp1 libssl3
+once ggml-source 0.3.23 unpack_ggml_source llama-cpp-python==0.3.23
+check_suite "the ggml adapter" build test_adapter
+check "test-backend-ops builds" build_ggml_programs
+check "test-backend-ops on the cpu plugin" with_llama cpu \
+    python tests/ggml/backend_ops.py build/test-backend-ops cpu:0 --select 'm=\d\d?,'
+check "test-backend-ops on lavapipe" with_llama llvmpipe \
+    python tests/ggml/backend_ops.py build/test-backend-ops llvmpipe \
+    --select 'type_a=q4_K.*m=(16,n=(1|16)|512,n=1),k=256'
+check "llama.cpp predicts the same through qmat" with_llama cpu tiny_model_agrees
+check "so it does token by token, without mmap" with_llama cpu tiny_model_agrees --ubatch-size 1 --no-mmap

@@ -1,0 +1,15 @@
+EXTRA_DIST += hosts/ggml/shaped_model.py
+
+if HAVE_GGML_SOURCE
+# It is not linked to ggml, but takes the one that the program has loaded.
+hostdir = $(plugindir)/hosts
+host_LTLIBRARIES = hosts/ggml/libggml-qmat.la
+hosts_ggml_libggml_qmat_la_SOURCES = \
+	hosts/ggml/adapter.h hosts/ggml/batch.c hosts/ggml/batch.h hosts/ggml/entry.c \
+	hosts/ggml/profile.c hosts/ggml/profile.h hosts/ggml/report.c hosts/ggml/store.c \
+	hosts/ggml/stream.c hosts/ggml/support.c hosts/ggml/version.c
+hosts_ggml_libggml_qmat_la_CPPFLAGS = \
+	$(AM_CPPFLAGS) $(GGML_SOURCE_CFLAGS) -DBUILT_FOR_GGML='"$(GGML_VERSION)"'
+hosts_ggml_libggml_qmat_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^ggml_backend_init$$'
+hosts_ggml_libggml_qmat_la_LIBADD = core/libqmat.la
+endif

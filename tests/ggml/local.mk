@@ -1,0 +1,14 @@
+EXTRA_DIST += tests/ggml/backend_ops.py tests/ggml/perplexity.sh tests/ggml/refusals.sh
+
+if HAVE_GGML_SOURCE
+if HAVE_GGML
+if PLUGIN_CPU
+TESTS += tests/ggml/adapter.test tests/ggml/refusals.sh
+check_PROGRAMS += tests/ggml/adapter.test
+tests_ggml_adapter_test_SOURCES = tests/ggml/adapter.c tests/tap.c
+tests_ggml_adapter_test_CPPFLAGS = $(AM_CPPFLAGS) $(GGML_CFLAGS) \
+	-DADAPTER_PATH='"$(abs_top_builddir)/hosts/ggml/.libs/libggml-qmat.so"'
+tests_ggml_adapter_test_LDADD = core/libqmat.la $(GGML_BASE_LIBS) -lm
+endif
+endif
+endif
