@@ -22,7 +22,12 @@ pkgconfig_DATA =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md build-aux/requirements.txt build-aux/setup.sh docs quickstart
+EXTRA_DIST = LICENSE README.md build-aux/requirements.txt build-aux/setup.sh debian docs quickstart
+dist_man_MANS = tools/qmat.1
+
+# The tarball is built with the libraries and test tools of this build, and with no shader compiler.
+AM_DISTCHECK_CONFIGURE_FLAGS = GLSLC=false \
+	$(foreach name,PKG_CONFIG_PATH LDFLAGS PYTHON QMAT_TEST_ICD QMAT_TEST_LAYERS,$(name)='$($(name))')
 
 include core/local.mk
 include shaders/local.mk
@@ -44,4 +49,5 @@ include tests/opencl/local.mk
 include tests/tuning/local.mk
 include tests/described/local.mk
 include tests/ggml/local.mk
+include tests/packaging/local.mk
 include bench/local.mk

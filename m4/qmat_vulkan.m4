@@ -14,14 +14,9 @@ rm -f conftest.comp conftest.spv
 AC_MSG_RESULT([$$2])
 ])
 
-# QMAT_VULKAN
-# Finds the Vulkan toolchain. Sets glslc_integer_dot to yes or no, and vulkan_lacks and
-# coopmat_lacks as QMAT_PLUGIN wants them.
-AC_DEFUN([QMAT_VULKAN], [
-AC_ARG_VAR([GLSLC], [shaderc's GLSL compiler])
-AC_PATH_PROG([GLSLC], [glslc])
-PKG_CHECK_MODULES([VULKAN], [vulkan >= 1.3], [vulkan_headers=yes], [vulkan_headers=no])
-
+# QMAT_TRY_GLSLC
+# Sets glslc_works, glslc_integer_dot and glslc_coopmat to yes or no.
+AC_DEFUN([QMAT_TRY_GLSLC], [
 QMAT_TRY_GLSL([compute shaders], [glslc_works], [1.2], [[
 #extension GL_KHR_shader_subgroup_arithmetic : require
 layout(binding = 0) buffer Data { float data[]; };
@@ -45,6 +40,28 @@ void main() {
     coopMatLoadTensorNV(matrix, data, 0, shape);
     coopMatStoreTensorNV(matrix, data, 4096, shape);
 }]])
+])
+
+# QMAT_VULKAN
+# Finds the Vulkan toolchain. Sets glslc_integer_dot to yes or no, and vulkan_lacks and
+# coopmat_lacks as QMAT_PLUGIN wants them.
+AC_DEFUN([QMAT_VULKAN], [
+AC_ARG_VAR([GLSLC], [shaderc's GLSL compiler])
+AC_PATH_PROG([GLSLC], [glslc])
+PKG_CHECK_MODULES([VULKAN], [vulkan >= 1.3], [vulkan_headers=yes], [vulkan_headers=no])
+
+AC_ARG_WITH([shaders],
+  [AS_HELP_STRING([--with-shaders=prebuilt|glslc],
+    [take the compiled shaders of a tarball, or compile them @<:@prebuilt, if they are there@:>@])],
+  [], [AS_IF([test -d "$srcdir/spirv"], [with_shaders=prebuilt], [with_shaders=glslc])])
+AS_CASE([$with_shaders],
+  [glslc], [QMAT_TRY_GLSLC],
+  [prebuilt], [
+    AS_IF([test ! -d "$srcdir/spirv"],
+      [AC_MSG_ERROR([--with-shaders=prebuilt: only a tarball from `make dist' has them])])
+    glslc_works=yes glslc_integer_dot=yes glslc_coopmat=yes],
+  [AC_MSG_ERROR([--with-shaders takes prebuilt or glslc, not "$with_shaders"])])
+AM_CONDITIONAL([PREBUILT_SHADERS], [test "$with_shaders" = prebuilt])
 
 qmat_saved_cppflags=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $VULKAN_CFLAGS"

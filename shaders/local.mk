@@ -5,10 +5,11 @@ SHADER_INCLUDES = \
 	shaders/common/slots.glsl shaders/common/vectors.glsl shaders/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
 	shaders/format/records.glsl shaders/simt/arithmetic.glsl shaders/simt/weight_words.glsl
-EXTRA_DIST += $(SHADER_INCLUDES) \
+SHADER_FILES = $(SHADER_INCLUDES) \
 	shaders/common/join_splits.comp shaders/common/route.comp shaders/common/to_halves.comp \
 	shaders/coopmat1/lane_order.comp shaders/coopmat1/mul_mat.comp shaders/coopmat2/mul_mat.comp \
 	shaders/simt/encode.comp shaders/simt/mat_vec.comp shaders/simt/mul_mat.comp
+EXTRA_DIST += $(SHADER_FILES)
 
 SPIRV =
 if HAVE_VULKAN
@@ -27,7 +28,26 @@ SPIRV += shaders/coopmat1/lane_order.spv.inc \
 endif
 BUILT_SOURCES += $(SPIRV)
 CLEANFILES += $(SPIRV)
+
+# The tarball has all of them in spirv/, with the checksums of what they were made from.
+dist-hook: $(SPIRV)
+	@test '$(HAVE_COOPMAT_TRUE)$(GLSLC_INTEGER_DOT_TRUE)' = '' || { \
+	  echo 'A tarball carries every shader: make it where no Vulkan plugin is left out.' >&2; exit 1; }
+	$(MKDIR_P) $(distdir)/spirv && cp --parents $(SPIRV) $(distdir)/spirv
+	cd $(distdir) && sha256sum $(SHADER_FILES) >spirv/sources.sha256
+
+if PREBUILT_SHADERS
+CLEANFILES += shaders/unchanged.stamp
+shaders/unchanged.stamp: $(SHADER_FILES)
+	$(AM_V_GEN)(cd $(srcdir) && sha256sum --check --quiet spirv/sources.sha256) || { \
+	  echo 'The shaders were changed: configure with --with-shaders=glslc.' >&2; exit 1; }
+	@$(MKDIR_P) $(@D) && touch $@
+
+$(SPIRV): shaders/unchanged.stamp
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/spirv/$@ >$@
+else
 $(SPIRV): $(SHADER_INCLUDES)
+endif
 
 COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@
 

@@ -1,0 +1,284 @@
+/* What a qmat plugin implements, and what the core lends it. The rules of qmat.h on structs,
+ * errors and threads hold here too; docs/plugins.md has the contract as a whole.
+ *
+ * A plugin is a shared object that links to libqmat and exports qmat_plugin_entry(). It names a
+ * runtime, which owns the memory and queues of some kind of device, and on each such device it
+ * offers implementations: a packing of one weight type with the kernels that read it.
+ *
+ * The core checks every argument of the host first. A callback never sees an empty op, a range
+ * outside its buffer or a result that overlaps an input. A callback that fails returns
+ * qmat_fail(...).
+ */
+#ifndef QMAT_PLUGIN_H
+#define QMAT_PLUGIN_H
+
+#include <qmat.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define QMAT_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
+
+/* Services of the core. All may be called from any thread, and none keeps its arguments. */
+
+/* Sets this thread's qmat_last_error(), which may be among the arguments, and returns `status`. */
+QMAT_API enum qmat_status qmat_fail(enum qmat_status status, const char *format, ...)
+    QMAT_PRINTF(2);
+
+QMAT_API void qmat_log(const qmat_device *device, enum qmat_log_level level, const char *format,
+                       ...) QMAT_PRINTF(3);
+
+/* The value that the user gave to a declared setting, or else `fallback`. */
+QMAT_API int64_t qmat_setting_get(const qmat_device *device, const char *name, int64_t fallback);
+
+struct qmat_op;
+
+/* The same, for a setting that steers the kernels of `op`. Where the user gave none, the value that
+ * `qmat tune` found for such ops comes before `fallback`. */
+QMAT_API int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op,
+                                 const char *name, int64_t fallback);
+
+/* A digest for cache keys. Start with `digest` 0, and pass the result on to add more bytes. */
+QMAT_API uint64_t qmat_digest(uint64_t digest, const void *data, size_t bytes);
+
+/* A cache on disk, apart for each device and driver. Loading gives memory for the caller to free(),
+ * or NULL if the entry is missing or damaged. Storing is atomic, and a failure is only logged. */
+QMAT_API void *qmat_cache_load(const qmat_device *device, uint64_t key, size_t *bytes);
+QMAT_API void qmat_cache_store(const qmat_device *device, uint64_t key, const void *data,
+                               size_t bytes);
+
+/* Weight formats. Every quantized weight is `scale * value + offset`, with a small integer value,
+ * and a scale and offset that a group of 16 or 32 weights shares. */
+
+enum qmat_family {
+    QMAT_FAMILY_FLOAT = 0,   /* f32, f16, bf16: no fields */
+    QMAT_FAMILY_LINEAR = 1,  /* value = code - zero */
+    QMAT_FAMILY_LOOKUP = 2,  /* value = table[code] */
+    QMAT_FAMILY_GRID = 3,    /* a code stands for `grid_width` values, at table[code * width] */
+    QMAT_FAMILY_TERNARY = 4, /* 52 codes of one byte hold 256 values, as digits to base 3 */
+};
+
+enum qmat_scale_kind {
+    QMAT_SCALE_INTEGER = 0, /* scale = d * (field * scale_step + scale_base) */
+    QMAT_SCALE_E8M0 = 1,    /* scale = 2^(field - 127) * scale_step */
+    QMAT_SCALE_UE4M3 = 2,   /* scale = the unsigned 8-bit float in the field * scale_step */
+};
+
+struct qmat_format {
+    size_t size;
+    const struct qmat_type_info *info;
+    enum qmat_family family;
+    uint32_t code_bits;
+    int32_t zero;
+    const int8_t *table;
+    uint32_t grid_width;
+    /* Sign bits for every 8 weights: 0, 8, or 7 where the eighth makes their parity even. */
+    uint32_t sign_bits;
+    /* If not 0, this many weights share a bit that adds 1 to their values, or if set takes 1. */
+    uint32_t nudge_weights;
+    uint32_t group_weights;
+    enum qmat_scale_kind scale_kind;
+    uint32_t scale_bits;
+    float scale_step, scale_base;
+    /* The halves in a block: none, d, or d and dmin. With dmin, offset = dmin if `min_bits` is 0,
+     * and -dmin * min otherwise. */
+    uint32_t halves;
+    uint32_t min_bits;
+};
+
+#define QMAT_SPAN 256 /* weights that qmat_fields holds; every block length divides it */
+
+/* The fields of consecutive blocks, each in an array of its own. The size is fixed for good. */
+struct qmat_fields {
+    uint8_t code[QMAT_SPAN];          /* the low 8 bits */
+    uint8_t code_high[QMAT_SPAN / 4]; /* of grid codes */
+    uint8_t sign[QMAT_SPAN / 8];      /* bit i set: weight i of the eight is negative */
+    uint8_t nudge[QMAT_SPAN / 8];
+    uint8_t scale[QMAT_SPAN / 16];
+    uint8_t min[QMAT_SPAN / 16];
+    uint8_t half[QMAT_SPAN / 32][2][2]; /* [block][d or dmin], an f16 with its low byte first */
+};
+
+/* NULL unless `type` is a weight type. Static storage. */
+QMAT_API const struct qmat_format *qmat_format_get(enum qmat_type type);
+
+/* Between GGUF bytes and fields, without loss, for any family but FLOAT. `count` weights are whole
+ * blocks, and at most QMAT_SPAN. Fields that the format lacks are left alone. */
+QMAT_API void qmat_format_split(const struct qmat_format *format, const void *blocks, size_t count,
+                                struct qmat_fields *fields);
+QMAT_API void qmat_format_join(const struct qmat_format *format, const struct qmat_fields *fields,
+                               size_t count, void *blocks);
+
+/* The integer values of `count` weights. */
+QMAT_API void qmat_format_values(const struct qmat_format *format, const struct qmat_fields *fields,
+                                 size_t count, int8_t *values);
+
+/* The scale and the offset of each group among `count` weights. */
+QMAT_API void qmat_format_scales(const struct qmat_format *format, const struct qmat_fields *fields,
+                                 size_t count, float *scales, float *offsets);
+
+/* Runtimes. `handle`, `memory` and `list` are the runtime's own pointers. */
+
+typedef struct qmat_finder qmat_finder;
+
+/* Reports a device during qmat_runtime.find(); `id` and `runtime` are filled in by the core. Among
+ * devices of one kind, the higher `rank` is the default; 0 is usual. */
+QMAT_API enum qmat_status qmat_device_found(qmat_finder *finder,
+                                            const struct qmat_device_info *info, int32_t rank);
+
+struct qmat_runtime {
+    size_t size;
+    const char *name;
+    const struct qmat_setting *const *settings; /* ends with NULL; or NULL */
+
+    /* Once for each context. Devices are numbered in the order in which they are reported. */
+    enum qmat_status (*find)(qmat_finder *finder, void **instance);
+    void (*release)(void *instance);
+
+    /* Between open() and the optional start(), plugins ask for features. close() follows any open()
+     * that succeeded. */
+    enum qmat_status (*open)(void *instance, size_t number, qmat_device *device, void **handle);
+    enum qmat_status (*start)(void *handle);
+    void (*close)(void *handle);
+
+    /* Any thread. `bytes` is never 0. Transfers are done when they return. */
+    enum qmat_status (*allocate)(void *handle, uint64_t bytes, void **memory);
+    void (*free)(void *handle, void *memory);
+    enum qmat_status (*write)(void *handle, void *memory, uint64_t offset, const void *data,
+                              uint64_t bytes);
+    enum qmat_status (*read)(void *handle, void *memory, uint64_t offset, void *data,
+                             uint64_t bytes);
+
+    /* One thread for each list. The core finds the dependencies and calls barrier(): what is
+     * recorded after it waits for all that was recorded before. It resets, destroys or submits a
+     * list only when that is not running, and calls wait() only when it is. */
+    enum qmat_status (*list_create)(void *handle, void **list);
+    void (*list_destroy)(void *list);
+    enum qmat_status (*list_reset)(void *list);
+    void (*barrier)(void *list);
+    enum qmat_status (*copy)(void *list, void *to, uint64_t to_offset, void *from,
+                             uint64_t from_offset, uint64_t bytes);
+    /* See qmat_list_write() and qmat_list_read(). */
+    enum qmat_status (*upload)(void *list, void *to, uint64_t offset, const void *data,
+                               uint64_t bytes);
+    enum qmat_status (*download)(void *list, void *from, uint64_t offset, void *data,
+                                 uint64_t bytes);
+    enum qmat_status (*submit)(void *list);
+    enum qmat_status (*wait)(void *list, uint64_t timeout_ns);
+    enum qmat_status (*elapsed)(void *list, uint64_t *ns);
+
+    /* The rest is optional. */
+
+    /* The most that allocate() can give. The core refuses a larger buffer, and stores larger
+     * weights as several pieces of whole bands, each of which gets an op of its own. */
+    uint64_t (*max_allocation)(void *handle);
+    /* What is recorded from now on goes to the device as another submission, with the same barriers
+     * as if it did not. The core calls it, and slices large ops, so that no submission lasts long
+     * enough for a watchdog to reset the device. */
+    enum qmat_status (*cut)(void *list);
+
+    /* For a host's own objects, all three or none. identify() gives the number of the device that
+     * qmat_device_params.native is on, and adopt() takes the place of open(). wrap() serves
+     * qmat_buffer_wrap(), and its memory goes to free() like any other. */
+    enum qmat_status (*identify)(void *instance, const void *native, size_t *number);
+    enum qmat_status (*adopt)(void *instance, const void *native, qmat_device *device,
+                              void **handle);
+    enum qmat_status (*wrap)(void *handle, const void *native, uint64_t bytes, void **memory);
+};
+
+/* Implementations */
+
+/* A tensor with every length and stride filled in. For packed weights, stride[1] is the distance
+ * between bands and stride[0] is 0. */
+struct qmat_operand {
+    size_t size;
+    void *memory;
+    uint64_t offset;
+    enum qmat_type type;
+    uint64_t shape[QMAT_MAX_DIMS];
+    uint64_t stride[QMAT_MAX_DIMS];
+};
+
+/* See qmat_mul_mat and qmat_mul_mat_id. Ops of later kinds add their operands at the end, and reach
+ * only the implementations that name their kind. */
+struct qmat_op {
+    size_t size;
+    enum qmat_op_kind kind;
+    enum qmat_precision precision;
+    const struct qmat_operand *w, *x, *y;
+    const struct qmat_operand *ids; /* NULL, except for mul_mat_id */
+};
+
+#define QMAT_RANK_GENERIC 100 /* runs on any device of its runtime */
+#define QMAT_RANK_VENDOR 200  /* tuned for the device's vendor */
+
+struct qmat_impl {
+    size_t size;
+    enum qmat_type type;
+    uint64_t ops;                  /* a set of qmat_op_kind */
+    enum qmat_precision strictest; /* it serves every looser precision too */
+    int32_t rank;                  /* the highest serves; then the first plugin by name */
+    const char *kernels;           /* a few words for `qmat info`; lives until the device closes */
+    const void *data;              /* the plugin's own; likewise */
+
+    /* Records kernels into a list of the runtime. It records nothing if it returns
+     * QMAT_UNSUPPORTED. Any thread, on different lists. */
+    enum qmat_status (*record)(const struct qmat_impl *impl, void *list, const struct qmat_op *op);
+
+    /* The packing. Each matrix is stored as bands of `band_rows` rows, the last one padded. The
+     * core allocates, uploads and spreads the work over threads. If `band_rows` is 0, a band is one
+     * row of GGUF bytes and the three functions are not needed. */
+    uint32_t band_rows;
+    /* The size of a band, or 0 to leave rows of this length to another implementation. The
+     * known-answer check needs k = 512. */
+    uint64_t (*band_bytes)(const struct qmat_impl *impl, uint64_t k);
+    /* Between `rows` rows of GGUF blocks and a band, which is zeroed before pack(). Any thread. */
+    void (*pack)(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *blocks,
+                 void *band);
+    void (*unpack)(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *band,
+                   void *blocks);
+};
+
+/* Plugins */
+
+struct qmat_probe {
+    size_t size;
+    qmat_device *device;
+    void *handle; /* the runtime's */
+    bool forced;  /* the user named this plugin: skip the vendor check, not the feature checks */
+    void *state;  /* for the plugin to set; NULL at first, and given to finish() */
+};
+
+/* Offers an implementation during qmat_plugin.probe(). The core copies the struct. */
+QMAT_API enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *impl);
+
+struct qmat_plugin {
+    size_t size;
+    uint32_t abi; /* QMAT_PLUGIN_ABI, as the plugin was built */
+    const char *name;
+    const struct qmat_runtime *runtime;         /* plugins of one runtime give the same pointer */
+    const struct qmat_setting *const *settings; /* ends with NULL; or NULL */
+
+    /* For each device that is opened, on the opening thread. The optional request() runs before the
+     * runtime starts the device, and probe() after. Either declines by failing, and its message is
+     * the reason that users read. */
+    enum qmat_status (*request)(struct qmat_probe *probe);
+    enum qmat_status (*probe)(struct qmat_probe *probe);
+    /* Optional. Frees `state`, if that was set, before the device closes. */
+    void (*finish)(void *state);
+};
+
+/* Raised when plugins gain something that an older core would silently ignore. A core takes every
+ * version up to its own. */
+#define QMAT_PLUGIN_ABI 1
+
+/* The one symbol that a plugin exports. It returns a static struct, or NULL if the core's version
+ * is too old for it. It must not touch a driver. Any thread. */
+QMAT_API const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,160 @@
+/* libqmat-vulkan: the runtime that all Vulkan plugins share, so that they work on one VkDevice and
+ * in the same buffers. A plugin names qmat_vk_runtime as its runtime. Then qmat_probe.handle is a
+ * qmat_vk, and the list that record() gets is a qmat_vk_list.
+ *
+ * Kernels have no descriptors. They get device addresses (GL_EXT_buffer_reference) and sizes in
+ * push constants. Every device has Vulkan 1.2, bufferDeviceAddress and shaderInt64.
+ */
+#ifndef QMAT_VULKAN_H
+#define QMAT_VULKAN_H
+
+#include <qmat_plugin.h>
+#include <vulkan/vulkan_core.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For hosts that have a VkDevice already. They need these two structs and libqmat alone. */
+
+/* For qmat_device_params.native, with `device` set to "vulkan". The instance has Vulkan 1.2 or
+ * later, and plugins use only what `create_info` enabled. All three objects outlive the qmat
+ * device. */
+struct qmat_vk_host_device {
+    size_t size;
+    VkInstance instance;
+    VkPhysicalDevice physical;
+    VkDevice logical;
+    const VkDeviceCreateInfo *create_info; /* of `logical`; read only while the device opens */
+    uint32_t queue_family, queue_index;    /* of a queue that can compute */
+    /* Called around each vkQueueSubmit(), from any thread; NULL if the host never uses the queue
+     * during a call into qmat. */
+    void (*lock_queue)(void *lock_data);
+    void (*unlock_queue)(void *lock_data);
+    void *lock_data;
+};
+
+/* For qmat_buffer_wrap(). The buffer is bound to memory, and was created for use as a storage
+ * buffer, by device address, and as the source and target of transfers. Its address plus `offset`
+ * is a multiple of 16.
+ *
+ * A list waits for the compute shaders and transfers that were submitted to its queue before it.
+ * The host's later commands need a barrier behind those two stages; a mapping can be read as soon
+ * as qmat_list_wait() returns. */
+struct qmat_vk_host_buffer {
+    size_t size;
+    VkBuffer buffer;
+    VkDeviceSize offset;
+};
+
+/* For plugins. */
+
+typedef struct qmat_vk qmat_vk;
+typedef struct qmat_vk_list qmat_vk_list;
+typedef struct qmat_vk_pipeline qmat_vk_pipeline;
+
+/* For qmat_plugin.runtime to point at. */
+QMAT_API extern const struct qmat_runtime qmat_vk_runtime;
+
+/* What kernels may use, after the user's mask (the vulkan.* settings). All of it is enabled. */
+struct qmat_vk_info {
+    size_t size;
+    qmat_device *device;
+    VkInstance instance;
+    VkPhysicalDevice physical;
+    VkDevice logical; /* not to be used during request() */
+    uint32_t vendor_id, device_id;
+    VkDriverId driver_id;
+    uint32_t driver_version;
+
+    uint32_t compute_units; /* multiprocessors, or 0 if the driver does not tell */
+    uint32_t shared_bytes;
+    uint32_t max_threads;   /* in a workgroup of one dimension */
+    uint32_t max_groups[3]; /* in a dispatch */
+    uint32_t subgroup_size;
+    uint32_t min_subgroup_size, max_subgroup_size;
+    uint32_t max_subgroups; /* in a workgroup that requires their size */
+    VkSubgroupFeatureFlags subgroup_operations;
+    bool subgroup_size_control; /* qmat_vk_kernel.subgroup_size may be set */
+    bool fp16;                  /* arithmetic on halves */
+    bool int8;                  /* arithmetic on 8-bit integers */
+    bool integer_dot;           /* dot products of four packed bytes */
+    bool integer_dot_fast;      /* and the driver says that hardware computes them */
+    bool memory_model;
+};
+
+/* The device owns the result. Any thread. */
+QMAT_API const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk);
+
+/* Fills in a Vulkan features struct of `bytes`, whose sType is set and whose pNext is NULL.
+ * `extension` is the one that defines it, or NULL for Vulkan 1.2. If the device lacks that, the
+ * status is QMAT_UNSUPPORTED and the message says so. On a host's own device, only what the host
+ * enabled is set. Only during request() and probe(). */
+QMAT_API enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension,
+                                               void *features, size_t bytes);
+
+/* The same for a properties struct. Any thread. */
+QMAT_API enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *extension,
+                                                 void *properties);
+
+/* Asks for an extension, and for the features that are set in a struct of `bytes`; either may be
+ * NULL. Both are copied, and the wishes of all plugins are merged. For what Vulkan 1.1 and 1.2
+ * took in, use VkPhysicalDeviceVulkan11Features and 12Features. Only during request(). */
+QMAT_API enum qmat_status qmat_vk_enable(qmat_vk *vk, const char *extension, const void *features,
+                                         size_t bytes);
+
+/* The device address of an operand's first byte. Memory starts at a multiple of 16 bytes (packed
+ * weights, of 256), and may be read up to the next such multiple past its end. Any thread. */
+QMAT_API VkDeviceAddress qmat_vk_address(const struct qmat_operand *operand);
+
+/* Uploads constant data, which stay until the device closes. Asking again for the same bytes gives
+ * the same address. Any thread. */
+QMAT_API enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *data, size_t bytes,
+                                           VkDeviceAddress *address);
+
+#define QMAT_VK_MAX_CONSTANTS 128
+#define QMAT_VK_MAX_ARGUMENT_BYTES 128
+
+struct qmat_vk_kernel {
+    size_t size;
+    const char *name;      /* for messages */
+    const uint32_t *spirv; /* static storage; its entry point is "main" */
+    size_t spirv_bytes;
+    const uint32_t *constants; /* the specialisation constants with ids 0, 1, 2 and so on */
+    uint32_t constant_count;
+    uint32_t subgroup_size; /* to require full subgroups of this size, or 0 */
+};
+
+/* The pipeline of a kernel: built on first use, and cached in memory and on disk. The device owns
+ * it. Any thread. */
+QMAT_API enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                          const qmat_vk_pipeline **pipeline);
+
+/* Runs one workgroup now, for a probe. Its only push constant is the address of a copy of `data`,
+ * which is copied back afterwards. Any thread. */
+QMAT_API enum qmat_status qmat_vk_run_once(qmat_vk *vk, const qmat_vk_pipeline *pipeline,
+                                           void *data, size_t bytes);
+
+/* The rest is for record(), on the thread that called it. */
+
+/* The device of a list. */
+QMAT_API qmat_vk *qmat_vk_of_list(const qmat_vk_list *list);
+
+/* Records x * y * z workgroups, within qmat_vk_info.max_groups. `arguments` are copied. */
+QMAT_API enum qmat_status qmat_vk_dispatch(qmat_vk_list *list, const qmat_vk_pipeline *pipeline,
+                                           const void *arguments, size_t bytes, uint32_t x,
+                                           uint32_t y, uint32_t z);
+
+/* Makes later dispatches wait for earlier ones. Between ops the core sees to that. */
+QMAT_API void qmat_vk_barrier(qmat_vk_list *list);
+
+/* Memory for what the dispatches of one op pass to each other. The list owns it, and lends it to
+ * later ops: call this once in an op, before its first dispatch. */
+QMAT_API enum qmat_status qmat_vk_scratch(qmat_vk_list *list, uint64_t bytes,
+                                          VkDeviceAddress *address);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
