@@ -45,7 +45,14 @@ struct reader {
     size_t at;
     enum qmat_status status;
     uint64_t alignment;
-    uint64_t *offsets; /* of each tensor, from the start of the data */
+};
+
+/* A tensor as the header has it. */
+struct entry {
+    struct bytes name;
+    uint32_t dims;
+    struct matrices matrices;
+    uint64_t offset; /* from the start of the data */
 };
 
 static const struct qmat_type_info *type_info(enum qmat_type type)
@@ -79,6 +86,8 @@ static struct bytes take(struct reader *reader, uint64_t size)
     if (size > reader->contents.size - reader->at)
         refuse(reader, "truncated: the file ends within its header, after %zu bytes",
                reader->contents.size);
+    else if (size > GGUF_MAX_HEADER - reader->at)
+        refuse(reader, "the header is over the limit of %d bytes", GGUF_MAX_HEADER);
     if (reader->status)
         return (struct bytes){reader->contents.data, 0};
     reader->at += size;
@@ -173,23 +182,20 @@ static void read_key(struct reader *reader, struct gguf *gguf)
         skip_value(reader, type);
 }
 
-static void read_tensor(struct reader *reader, struct gguf *gguf)
+static struct entry read_entry(struct reader *reader)
 {
-    struct bytes name = take(reader, take_count(reader, GGUF_MAX_NAME, "bytes in a tensor's name"));
-    reader->offsets = must_grow(reader->offsets, gguf->tensor_count, sizeof *reader->offsets);
-    gguf->tensors = must_grow(gguf->tensors, gguf->tensor_count, sizeof *gguf->tensors);
-    struct gguf_tensor *tensor = &gguf->tensors[gguf->tensor_count];
-    *tensor = (struct gguf_tensor){
-        .name = escape((const char *) name.data, name.size),
-        .dims = (uint32_t) take_number(reader, 4),
+    struct entry entry = {
+        .name = take(reader, take_count(reader, GGUF_MAX_NAME, "bytes in a tensor's name")),
     };
-    if (tensor->dims > QMAT_MAX_DIMS)
-        refuse(reader, "tensor '%s' has %" PRIu32 " dimensions, over the limit of %d", tensor->name,
-               tensor->dims, QMAT_MAX_DIMS);
+    entry.dims = (uint32_t) take_number(reader, 4);
+    if (entry.dims > QMAT_MAX_DIMS)
+        refuse(reader, "tensor '%.*s' has %" PRIu32 " dimensions, over the limit of %d",
+               (int) entry.name.size, (const char *) entry.name.data, entry.dims, QMAT_MAX_DIMS);
     for (uint32_t dim = 0; dim < QMAT_MAX_DIMS; dim++)
-        tensor->matrices.shape[dim] = dim < tensor->dims ? take_number(reader, 8) : 1;
-    tensor->matrices.type = (enum qmat_type) take_number(reader, 4);
-    reader->offsets[gguf->tensor_count++] = take_number(reader, 8);
+        entry.matrices.shape[dim] = dim < entry.dims ? take_number(reader, 8) : 1;
+    entry.matrices.type = (enum qmat_type) take_number(reader, 4);
+    entry.offset = take_number(reader, 8);
+    return entry;
 }
 
 static void find_blocks(struct reader *reader, struct gguf_tensor *tensor, uint64_t data_start,
@@ -230,6 +236,27 @@ static void find_blocks(struct reader *reader, struct gguf_tensor *tensor, uint6
         tensor->matrices.blocks = reader->contents.data + (bytes ? end - bytes : 0);
 }
 
+/* The first pass finds where the data starts, and refuses a header that is over a limit before any
+ * memory is spent on it. */
+static void read_tensors(struct reader *reader, uint64_t count, struct gguf *gguf)
+{
+    size_t first_entry = reader->at;
+    for (uint64_t i = 0; i < count && !reader->status; i++)
+        read_entry(reader);
+    if (reader->status)
+        return;
+    uint64_t data_start = roundup(reader->at, reader->alignment);
+    reader->at = first_entry;
+    gguf->tensors = must_alloc(count, sizeof *gguf->tensors);
+    while (gguf->tensor_count < count && !reader->status) {
+        struct entry entry = read_entry(reader);
+        struct gguf_tensor *tensor = &gguf->tensors[gguf->tensor_count++];
+        *tensor = (struct gguf_tensor){escape((const char *) entry.name.data, entry.name.size),
+                                       entry.dims, entry.matrices};
+        find_blocks(reader, tensor, data_start, entry.offset);
+    }
+}
+
 static void read_version(struct reader *reader)
 {
     take(reader, strlen("GGUF"));
@@ -253,12 +280,7 @@ enum qmat_status gguf_parse(struct bytes contents, struct gguf *gguf)
         read_key(&reader, gguf);
     if (reader.alignment == 0 || reader.alignment > UINT32_MAX)
         refuse(&reader, "general.alignment cannot be %" PRIu64, reader.alignment);
-    for (uint64_t i = 0; i < tensors && !reader.status; i++)
-        read_tensor(&reader, gguf);
-    for (size_t i = 0; i < gguf->tensor_count && !reader.status; i++)
-        find_blocks(&reader, &gguf->tensors[i], roundup(reader.at, reader.alignment),
-                    reader.offsets[i]);
-    free(reader.offsets);
+    read_tensors(&reader, tensors, gguf);
     return reader.status;
 }
 

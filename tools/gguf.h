@@ -8,9 +8,10 @@
 /* Limits. The largest models have a few thousand tensors and a vocabulary of a million. */
 #define GGUF_MAX_TENSORS (1 << 18)
 #define GGUF_MAX_KEYS (1 << 16)
+#define GGUF_MAX_HEADER (1 << 28) /* bytes before the data; this bounds the time to read it */
 #define GGUF_MAX_NAME 1024        /* bytes, of a tensor */
 #define GGUF_MAX_KEY 65535        /* bytes */
-#define GGUF_MAX_STRING (1 << 28) /* bytes */
+#define GGUF_MAX_STRING (1 << 27) /* bytes */
 #define GGUF_MAX_ARRAY (1 << 26)  /* elements */
 #define GGUF_MAX_NESTING 8        /* arrays within arrays */
 
