@@ -10,7 +10,7 @@ static void all_to_one(int32_t *ids, uint64_t used, uint64_t token, uint64_t exp
         ids[i] = (int32_t) experts - 2;
 }
 
-static void some_out_of_range(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts)
+void ids_some_out_of_range(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts)
 {
     const int32_t wrong[] = {-1, (int32_t) experts, INT32_MAX, INT32_MIN, 1 << 16};
     ids[token % used] = wrong[token % COUNT_OF(wrong)];
@@ -43,8 +43,11 @@ const struct check_case expert_cases[] = {
                .y_at = {.offset = 1, .row_gap = 2, .matrix_gap = 1},
                .ids_at = {.offset = 1, .row_gap = 6}}},
     {"out-of-range", TWO_TYPES,
-     .trial =
-         {.k = {256}, .least_vectors = 5, .experts = 4, .used = 2, .alter_ids = some_out_of_range}},
+     .trial = {.k = {256},
+               .least_vectors = 5,
+               .experts = 4,
+               .used = 2,
+               .alter_ids = ids_some_out_of_range}},
     {"none-in-range", TWO_TYPES,
      .trial = {.k = {256}, .experts = 4, .used = 2, .alter_ids = all_out_of_range}},
     {"all-to-one", TWO_TYPES,

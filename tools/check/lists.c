@@ -1,10 +1,8 @@
 /* What holds between ops: their order within a list, and bits that do not depend on the batch. */
 #include "check.h"
 
-#include "../reference.h"
 #include "../util.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,17 +61,12 @@ static bool chain_record(struct check *check, struct chain *chain)
            multiply(check, chain, A, C) && multiply(check, chain, D, A) && copy(check, chain, B, D);
 }
 
-static void judge_step(struct check *check, const struct chain *chain, int step, float *x,
+static void judge_step(struct check *check, const struct chain *chain, size_t step, float *x,
                        const float *y)
 {
     struct problem problem = chain->start;
     problem.x = x;
-    struct reference *reference = reference_create(&problem, REFERENCE_WHOLE);
-    char *what = must_format("%s, n=%" PRIu64 ", op %d of the chain",
-                             precision_name(chain->precision), problem.x_shape[1], step);
-    trial_judge(check, reference, chain->precision, y, what);
-    free(what);
-    reference_free(reference);
+    trial_judge_step(check, &problem, chain->precision, y, step);
 }
 
 static bool chain_run(struct check *check, const struct chain *chain, float *x)
@@ -81,8 +74,7 @@ static bool chain_run(struct check *check, const struct chain *chain, float *x)
     float *const *values = chain->values;
     bool ok = check_ok(check, qmat_buffer_write(chain->tensors[A].tensor.buffer, 0, x,
                                                 tensor_bytes(chain))) &&
-              check_ok(check, qmat_list_submit(chain->list)) &&
-              check_ok(check, qmat_list_wait(chain->list, QMAT_FOREVER));
+              check_run(check, chain->list);
     for (int i = 0; ok && i < TENSORS; i++) {
         bool intact = false;
         ok = check_ok(check, placed_read(&chain->tensors[i], values[i], &intact));
@@ -123,13 +115,7 @@ static void check_chain(struct check *check, const struct matrices *w, uint64_t 
 
 static void dependent_ops(struct check *check, const struct trial *trial)
 {
-    struct matrices w = {check->type, {trial->k[0], trial->k[0], 1, 1}, NULL};
-    void *blocks = matrices_generate(&w, 0);
-    for (size_t i = 0; i < TRIAL_LIST && trial->n[i]; i++) {
-        for (size_t level = 0; level < check->precisions.count; level++)
-            check_chain(check, &w, trial->n[i], (enum qmat_precision) check->precisions.at[level]);
-    }
-    free(blocks);
+    trial_each_square(check, trial, check_chain);
 }
 
 const struct check_case list_cases[] = {

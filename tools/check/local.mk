@@ -1,4 +1,6 @@
 tools_qmat_SOURCES += \
 	tools/check/blocks.c tools/check/blocks.h tools/check/check.c tools/check/check.h \
-	tools/check/experts.c tools/check/lists.c tools/check/packing.c tools/check/shapes.c \
-	tools/check/trial.c tools/check/trial.h tools/check/values.c
+	tools/check/experts.c tools/check/limits.c tools/check/lists.c tools/check/packing.c \
+	tools/check/plan.c tools/check/plan.h tools/check/properties.c tools/check/repeated.c \
+	tools/check/repeated.h tools/check/rig.c tools/check/rig.h tools/check/shapes.c \
+	tools/check/transfers.c tools/check/trial.c tools/check/trial.h tools/check/values.c

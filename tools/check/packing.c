@@ -15,18 +15,29 @@ struct range {
     uint64_t first, rows;
 };
 
-/* Three matrices of 45 rows. The ranges are out of order, and cross bands and matrices. */
+/* Three matrices of 45 rows, unless a trial gives their bytes. The ranges are out of order, and
+ * cross bands and matrices. */
 #define ROWS 45
 #define MATRICES 3
 static const struct range ranges[] = {{70, 33}, {0, 1}, {103, 32}, {19, 28}, {1, 18}, {47, 23}};
 
+/* The range at `index`, stretched to the rows of `w`. */
+static struct range range_at(size_t index, const struct matrices *w)
+{
+    uint64_t first = ranges[index].first * w->shape[1] / ROWS;
+    uint64_t end = (ranges[index].first + ranges[index].rows) * w->shape[1] / ROWS;
+    return (struct range){first, end - first};
+}
+
 /* Weights of different precisions may be served, and so packed, by different plugins. */
-static void at_each_precision(struct check *check, uint64_t k,
+static void at_each_precision(struct check *check, const struct trial *trial, size_t shape,
                               void (*test)(struct check *check, const struct matrices *w,
                                            enum qmat_precision precision))
 {
     uint64_t block = qmat_type_get(check->type)->block_weights;
-    struct matrices w = {check->type, {roundup(k, block), ROWS, MATRICES, 1}, NULL};
+    uint64_t k = roundup(trial->k[shape], block);
+    struct matrices w = {
+        check->type, {k, trial_rows(trial, shape, check->type, k), MATRICES, 1}, NULL};
     void *blocks = must_alloc(matrices_bytes(&w), 1);
     blocks_every_byte(w.type, w.shape[0] * shape_rows(w.shape), blocks);
     w.blocks = blocks;
@@ -77,7 +88,7 @@ static void write_whole(struct check *check, const struct matrices *w,
 {
     qmat_weights *weights = check_upload(check, w, QMAT_OP_MUL_MAT, precision);
     for (size_t i = 0; weights && i < COUNT_OF(ranges); i++)
-        expect_rows(check, weights, w, ranges[i]);
+        expect_rows(check, weights, w, range_at(i, w));
     qmat_weights_destroy(weights);
 }
 
@@ -86,9 +97,11 @@ static void write_ranges(struct check *check, const struct matrices *w,
 {
     qmat_weights *weights = create_empty(check, w, precision);
     bool ok = weights;
-    for (size_t i = 0; ok && i < COUNT_OF(ranges); i++)
-        ok = check_ok(check, qmat_weights_write(weights, ranges[i].first, ranges[i].rows,
-                                                row_of(w, ranges[i].first)));
+    for (size_t i = 0; ok && i < COUNT_OF(ranges); i++) {
+        struct range range = range_at(i, w);
+        ok = check_ok(check,
+                      qmat_weights_write(weights, range.first, range.rows, row_of(w, range.first)));
+    }
     if (ok)
         expect_rows(check, weights, w, (struct range){0, shape_rows(w->shape)});
     qmat_weights_destroy(weights);
@@ -116,17 +129,17 @@ static void write_neighbours(struct check *check, const struct matrices *w,
     }
 }
 
-static void round_trip(struct check *check, const struct trial *trial)
+void packing_round_trip(struct check *check, const struct trial *trial)
 {
     for (size_t i = 0; i < TRIAL_LIST && trial->k[i]; i++) {
-        at_each_precision(check, trial->k[i], write_whole);
-        at_each_precision(check, trial->k[i], write_ranges);
+        at_each_precision(check, trial, i, write_whole);
+        at_each_precision(check, trial, i, write_ranges);
     }
 }
 
 static void neighbours(struct check *check, const struct trial *trial)
 {
-    at_each_precision(check, trial->k[0], write_neighbours);
+    at_each_precision(check, trial, 0, write_neighbours);
 }
 
 static void expect_small(struct check *check, const struct matrices *w,
@@ -162,8 +175,9 @@ static void comb(float *x, uint64_t k, uint64_t vector)
 }
 
 const struct check_case packing_cases[] = {
-    {"round-trip", EVERY_TYPE, .run = round_trip, .trial = {.k = {512, 67, 1312}}},
-    {"neighbours", EVERY_TYPE, .run = neighbours, .trial = {.k = {512}}},
+    {"round-trip", EVERY_TYPE, .run = packing_round_trip,
+     .trial = {.k = {512, 67, 1312}, .m = {ROWS}}},
+    {"neighbours", EVERY_TYPE, .run = neighbours, .trial = {.k = {512}, .m = {ROWS}}},
     {"memory", EVERY_TYPE, .run = memory_bound,
      .trial = {.k = {4096, 14336, 2048, 2880, 768}, .m = {4096, 1024, 768, 2880, 2304}}},
     {"decode", EVERY_TYPE,

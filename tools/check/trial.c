@@ -47,32 +47,44 @@ static uint64_t length_at(const uint64_t list[TRIAL_LIST], size_t index, uint64_
     return length ? list[MIN(index, length - 1)] : usual;
 }
 
+uint64_t trial_rows(const struct trial *trial, size_t shape, enum qmat_type type, uint64_t k)
+{
+    return trial->matrix_bytes ? howmany(trial->matrix_bytes, type_bytes(type, k)) | 1
+                               : length_at(trial->m, shape, USUAL_M);
+}
+
 static void make_weights(struct sample *sample, enum qmat_type type, size_t shape)
 {
     const struct trial *trial = sample->trial;
-    uint64_t k = length_at(trial->k, shape, USUAL_K);
     uint64_t block = qmat_type_get(type)->block_weights;
+    uint64_t k = roundup(length_at(trial->k, shape, USUAL_K), block);
     sample->w = (struct matrices){
         .type = type,
-        .shape = {roundup(k, block), length_at(trial->m, shape, USUAL_M),
-                  MAX(trial->experts + trial->w_batch[0], 1), MAX(trial->w_batch[1], 1)},
+        .shape = {k, trial_rows(trial, shape, type, k), MAX(trial->experts + trial->w_batch[0], 1),
+                  MAX(trial->w_batch[1], 1)},
     };
-    sample->blocks = matrices_generate(&sample->w, shape);
+    uint64_t count = k * shape_rows(sample->w.shape);
+    sample->w.blocks = sample->blocks = must_alloc(matrices_bytes(&sample->w), 1);
+    generate_blocks(type, count, trial->w_rms > 0 ? trial->w_rms : GENERATE_USUAL_RMS,
+                    trial->seed + shape, sample->blocks);
     if (trial->make_weights)
-        trial->make_weights(type, sample->w.shape[0] * shape_rows(sample->w.shape), sample->blocks);
+        trial->make_weights(type, count, sample->blocks);
 }
 
 static void make_problem(struct sample *sample, uint64_t vectors)
 {
     const struct trial *trial = sample->trial;
     struct problem *problem = &sample->problem;
+    uint64_t seed = trial->seed + vectors;
     sample->vectors = vectors;
     *problem = trial->experts ? problem_mul_mat_id(&sample->w, vectors, trial->used,
-                                                   MAX(trial->x_used, 1), vectors)
+                                                   MAX(trial->x_used, 1), seed)
                               : problem_mul_mat(&sample->w, vectors, MAX(trial->x_batch[0], 1),
-                                                MAX(trial->x_batch[1], 1), vectors);
+                                                MAX(trial->x_batch[1], 1), seed);
     uint64_t k = problem->x_shape[0];
     uint64_t rows = shape_rows(problem->x_shape);
+    for (uint64_t i = 0; trial->x_rms > 0 && i < k * rows; i++)
+        problem->x[i] *= (float) trial->x_rms;
     for (uint64_t row = 0; trial->alter_x && row < rows; row++)
         trial->alter_x(problem->x + row * k, k, row);
     for (uint64_t token = 0; trial->alter_ids && token < vectors; token++)
@@ -113,10 +125,7 @@ static bool place_weights(struct check *check, const struct sample *sample,
         operands->weights = check_upload(check, w, op, precision);
         return operands->weights;
     }
-    char *plugin = serving_plugin(check->device, w->type, QMAT_OP_MUL_MAT_PLAIN);
-    if (plugin)
-        check_note_plugin(check, plugin);
-    free(plugin);
+    check_note_server(check, QMAT_OP_MUL_MAT_PLAIN);
     return check_ok(check, placed_create(check->device, w->type, w->shape, sample->trial->w_at,
                                          w->blocks, &operands->w));
 }
@@ -183,9 +192,8 @@ static bool run_list(struct check *check, const struct operands *operands, float
                      const char *what)
 {
     bool intact = false;
-    bool ran = check_ok(check, qmat_list_submit(operands->list)) &&
-               check_ok(check, qmat_list_wait(operands->list, QMAT_FOREVER)) &&
-               check_ok(check, placed_read(&operands->y, y, &intact));
+    bool ran =
+        check_run(check, operands->list) && check_ok(check, placed_read(&operands->y, y, &intact));
     if (ran && !intact)
         check_fault(check, "%s: wrote outside the result", what);
     return ran;
@@ -202,6 +210,17 @@ static void run_again(struct check *check, const struct sample *sample,
     free(again);
 }
 
+static void judge(struct check *check, const struct reference *reference,
+                  enum qmat_precision precision, const float *y, const char *what)
+{
+    struct deviation deviation = reference_compare(reference, y);
+    if (deviation.error <= reference_tolerance(check->type, precision))
+        return;
+    char *text = deviation_text(&deviation);
+    check_fault(check, "%s: %s", what, text);
+    free(text);
+}
+
 /* Computes the sample in ops of `n`, and judges it. Returns false if there is no result. */
 static bool sample_run(struct check *check, const struct sample *sample,
                        const struct reference *reference, enum qmat_precision precision, uint64_t n,
@@ -215,7 +234,7 @@ static bool sample_run(struct check *check, const struct sample *sample,
                check_ok(check, record_ops(check->device, sample, precision, n, &operands)) &&
                run_list(check, &operands, y, what);
     if (ran)
-        trial_judge(check, reference, precision, y, what);
+        judge(check, reference, precision, y, what);
     else
         check_fault(check, "%s: did not run", what);
     if (ran && sample->trial->twice)
@@ -223,17 +242,6 @@ static bool sample_run(struct check *check, const struct sample *sample,
     operands_free(&operands);
     free(what);
     return ran;
-}
-
-void trial_judge(struct check *check, const struct reference *reference,
-                 enum qmat_precision precision, const float *y, const char *what)
-{
-    struct deviation deviation = reference_compare(reference, y);
-    if (deviation.error <= reference_tolerance(check->type, precision))
-        return;
-    char *text = deviation_text(&deviation);
-    check_fault(check, "%s: %s", what, text);
-    free(text);
 }
 
 static void check_shape(struct check *check, const struct trial *trial, size_t shape, uint64_t n)
@@ -278,4 +286,28 @@ void trial_check_independence(struct check *check, const struct trial *trial)
     free(other);
     reference_free(reference);
     sample_free(&sample);
+}
+
+void trial_each_square(struct check *check, const struct trial *trial,
+                       void (*each)(struct check *check, const struct matrices *w, uint64_t n,
+                                    enum qmat_precision precision))
+{
+    struct matrices w = {check->type, {trial->k[0], trial->k[0], 1, 1}, NULL};
+    void *blocks = matrices_generate(&w, 0);
+    for (size_t i = 0; i < TRIAL_LIST && trial->n[i]; i++) {
+        for (size_t level = 0; level < check->precisions.count; level++)
+            each(check, &w, trial->n[i], (enum qmat_precision) check->precisions.at[level]);
+    }
+    free(blocks);
+}
+
+void trial_judge_step(struct check *check, const struct problem *problem,
+                      enum qmat_precision precision, const float *y, size_t step)
+{
+    struct reference *reference = reference_create(problem, REFERENCE_WHOLE);
+    char *what = must_format("%s, n=%" PRIu64 ", op %zu of the list", precision_name(precision),
+                             problem->x_shape[1], step);
+    judge(check, reference, precision, y, what);
+    free(what);
+    reference_free(reference);
 }

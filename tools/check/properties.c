@@ -1,0 +1,118 @@
+/* Ops that nobody thought of: kind, shape, strides, offsets and values all come from a seed. */
+#include "check.h"
+
+#include "../generate.h"
+#include "../util.h"
+
+#include <math.h>
+
+#define MOST_TERMS (1 << 22)
+
+static uint64_t below(uint64_t *state, uint64_t end)
+{
+    return random_next(state) % end;
+}
+
+static bool one_in(uint64_t *state, uint64_t count)
+{
+    return below(state, count) == 0;
+}
+
+static double any_magnitude(uint64_t *state, double least, double most)
+{
+    return exp(random_between(state, log(least), log(most)));
+}
+
+/* Half of all lengths are at a likely edge of a tile, or next to one. */
+static uint64_t any_length(uint64_t *state, uint64_t least, uint64_t most)
+{
+    uint64_t length = (uint64_t) any_magnitude(state, (double) least, (double) most + 1);
+    if (length < 8 || one_in(state, 2))
+        return length;
+    uint64_t tile = UINT64_C(8) << below(state, (uint64_t) log2((double) length) - 2);
+    return roundup(length, tile) - 1 + below(state, 3);
+}
+
+/* Kernels have one path for aligned operands and one for the rest. */
+static uint64_t any_gap(uint64_t *state)
+{
+    if (one_in(state, 2))
+        return 0;
+    return one_in(state, 2) ? 1 + below(state, 7) : UINT64_C(4) << below(state, 5);
+}
+
+static struct placement any_placement(uint64_t *state)
+{
+    struct placement placement = {.offset = any_gap(state)};
+    placement.row_gap = any_gap(state);
+    placement.matrix_gap = below(state, 3);
+    placement.interleaved = one_in(state, 4);
+    return placement;
+}
+
+/* Returns the result vectors for each of n. */
+static uint64_t choose_kind(uint64_t *state, enum qmat_type type, struct trial *trial)
+{
+    if (one_in(state, 4)) {
+        trial->experts = any_length(state, 2, 40);
+        trial->used = 1 + below(state, MIN(trial->experts, 8));
+        trial->x_used = one_in(state, 2) ? trial->used : 1;
+        trial->alter_ids = one_in(state, 4) ? ids_some_out_of_range : NULL;
+        return trial->used;
+    }
+    trial->plain = type_is_float(type) && one_in(state, 2);
+    for (size_t i = 0; i < 2; i++) {
+        trial->w_batch[i] = one_in(state, 4) ? 2 + below(state, 2) : 1;
+        trial->x_batch[i] = trial->w_batch[i] * (one_in(state, 4) ? 2 + below(state, 2) : 1);
+    }
+    return trial->x_batch[0] * trial->x_batch[1];
+}
+
+/* Either the data of a case in values.c, or usual data of any magnitude. */
+static void choose_values(uint64_t *state, struct trial *trial)
+{
+    if (one_in(state, 3)) {
+        size_t count = 1;
+        while (value_cases[count].name)
+            count++;
+        const struct trial *hard = &value_cases[below(state, count)].trial;
+        trial->make_weights = hard->make_weights;
+        trial->alter_x = hard->alter_x;
+        trial->x_f16 = hard->x_f16;
+        return;
+    }
+    trial->x_f16 = one_in(state, 4);
+    trial->w_rms = any_magnitude(state, 1e-4, 1e2);
+    trial->x_rms =
+        trial->x_f16 ? any_magnitude(state, 1e-3, 1e4) : any_magnitude(state, 1e-25, 1e25);
+}
+
+static struct trial any_trial(enum qmat_type type, uint64_t seed)
+{
+    uint64_t state = seed << 8 | type;
+    struct trial trial = {.seed = seed, .twice = true};
+    uint64_t vectors = choose_kind(&state, type, &trial);
+    choose_values(&state, &trial);
+    /* Those of values.c are laid out in spans, and are judged over enough rows to meet an outlier.
+     */
+    bool hard = trial.alter_x || trial.make_weights;
+    trial.k[0] = any_length(&state, hard ? QMAT_SPAN + 1 : 1, 4096);
+    trial.m[0] = any_length(&state, hard ? 64 : 1, 600);
+    uint64_t terms = roundup(trial.k[0], qmat_type_get(type)->block_weights) * trial.m[0] * vectors;
+    trial.n[0] = any_length(&state, 1, MIN(300, MAX(MOST_TERMS / terms, 12)));
+    struct placement *placements[] = {&trial.w_at, &trial.x_at, &trial.y_at, &trial.ids_at};
+    for (size_t i = 0; i < COUNT_OF(placements); i++)
+        *placements[i] = any_placement(&state);
+    return trial;
+}
+
+static void any_op(struct check *check, uint64_t seed)
+{
+    struct trial trial = any_trial(check->type, seed);
+    trial_check(check, &trial);
+}
+
+const struct check_case property_cases[] = {
+    {"any-op", EVERY_TYPE, .round = any_op},
+    {0},
+};
