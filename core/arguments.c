@@ -3,28 +3,6 @@
 
 #include <string.h>
 
-/* Far above any struct that we will define, and below most garbage. */
-#define MAX_STRUCT_BYTES 4096
-
-/* A struct from a newer header is taken as long as it uses nothing that we would ignore. */
-enum qmat_status qmat_import(const char *name, void *to, size_t size, const void *from,
-                             size_t least)
-{
-    memset(to, 0, size);
-    REQUIRE(from, "the %s is NULL", name);
-    size_t given;
-    memcpy(&given, from, sizeof given);
-    REQUIRE(given >= least && given <= MAX_STRUCT_BYTES,
-            "struct %s gives its size as %zu; set it to sizeof(struct %s)", name, given, name);
-    for (size_t i = size; i < given; i++)
-        if (((const uint8_t *) from)[i] != 0)
-            return FAIL(QMAT_UNSUPPORTED, "struct %s uses a field that is newer than qmat %s", name,
-                        qmat_version());
-    memcpy(to, from, MIN(given, size));
-    memcpy(to, &size, sizeof size);
-    return QMAT_OK;
-}
-
 enum qmat_status qmat_check_row(enum qmat_type type, uint64_t k)
 {
     const struct qmat_type_info *info = qmat_type_get(type);

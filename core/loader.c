@@ -15,8 +15,8 @@ static enum qmat_status import_runtime(const struct qmat_runtime *from, struct q
     TRY(IMPORT(qmat_runtime, wrap, api, from));
     REQUIRE(api->name && api->find && api->release && api->open && api->close && api->allocate &&
                 api->free && api->write && api->read && api->list_create && api->list_destroy &&
-                api->list_reset && api->barrier && api->copy && api->submit && api->wait &&
-                api->elapsed,
+                api->list_reset && api->barrier && api->copy && api->upload && api->download &&
+                api->submit && api->wait && api->elapsed,
             "its runtime lacks a name or a required function");
     return QMAT_OK;
 }
