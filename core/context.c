@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct qmat_finder {
     qmat_context *context;
@@ -14,6 +15,20 @@ static const char *variable(const char *name)
 {
     const char *value = secure_getenv(name);
     return value && value[0] ? value : NULL;
+}
+
+/* The XDG rules ignore a relative path. */
+static const char *xdg_cache_folder(void)
+{
+    const char *folder = variable("XDG_CACHE_HOME");
+    return folder && folder[0] == '/' ? folder : NULL;
+}
+
+/* A service's home is often /nonexistent, which root must not create. */
+static const char *existing_home(void)
+{
+    const char *home = variable("HOME");
+    return home && access(home, F_OK) == 0 ? home : NULL;
 }
 
 static enum qmat_status choose_folders(qmat_context *context)
@@ -30,11 +45,11 @@ static enum qmat_status choose_folders(qmat_context *context)
     if (!base)
         base = secure_getenv("QMAT_CACHE_DIR");
     if (!base) {
-        base = variable("XDG_CACHE_HOME");
+        base = xdg_cache_folder();
         below = "/qmat";
     }
     if (!base) {
-        base = variable("HOME");
+        base = existing_home();
         below = "/.cache/qmat";
     }
     if (!base || !base[0])
@@ -82,14 +97,15 @@ enum qmat_status qmat_device_found(qmat_finder *finder, const struct qmat_device
 static enum qmat_status find_devices(qmat_context *context, struct runtime *runtime)
 {
     struct qmat_finder finder = {context, runtime, 0};
-    if (runtime->api.find(&finder, &runtime->instance) == QMAT_OK) {
+    const enum qmat_status status = runtime->api.find(&finder, &runtime->instance);
+    if (status == QMAT_OK) {
         runtime->live = true;
         return QMAT_OK;
     }
     while (finder.found--)
         forget_device(&context->devices[--context->device_count]);
-    qmat_context_log(context, QMAT_LOG_INFO, "no %s devices: %s", runtime->api.name,
-                     qmat_last_error());
+    qmat_context_log(context, status == QMAT_NO_MEMORY ? QMAT_LOG_WARNING : QMAT_LOG_INFO,
+                     "no %s devices: %s", runtime->api.name, qmat_last_error());
     for (size_t i = 0; i < context->plugin_count; i++) {
         struct plugin *plugin = &context->plugins[i];
         if (plugin->runtime == runtime && !(plugin->info.problem = strdup(qmat_last_error())))
