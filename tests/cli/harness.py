@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -41,6 +43,16 @@ def multiply(model, tensor, x, *options):
 
 def built(path):
     return Path(os.environ["top_builddir"], path)  # noqa: SIM112
+
+
+def within_memory(mebibytes):
+    """Options for qmat(). Mapped files do not count. A sanitizer cannot start under a limit."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (mebibytes << 20, mebibytes << 20))
+
+    sanitized = re.search("^CFLAGS = .*-fsanitize", built("Makefile").read_text(), re.MULTILINE)
+    return {} if sanitized else {"preexec_fn": limit}
 
 
 def only_plugins_in(folder):

@@ -67,3 +67,29 @@ def header(tensors, keys=(), version=3, alignment=32):
 def write_bytes(contents, path="model.gguf"):
     Path(path).write_bytes(contents)
     return path
+
+
+def write_many_tensors(count, last_name=b"last"):
+    names = [b"blk.%d.ffn_gate_exps.weight" % i for i in range(count - 1)] + [last_name]
+    return write_bytes(header([Tensor(name=name) for name in names]) + bytes(256))
+
+
+def write_sparse(start, size):
+    with Path(write_bytes(start)).open("r+b") as file:
+        file.truncate(size)
+        return file.name
+
+
+# The slowest way to a limit, and the one that would take most memory. Zeros are empty strings.
+LATE_EXCESSES = {
+    "a header of empty strings": (
+        lambda: write_sparse(
+            header([], [key(b"a", Value.ARRAY, array(Value.STRING, 1 << 26))]), 1 << 30
+        ),
+        "header is over the limit",
+    ),
+    "a long name after the most tensors": (
+        lambda: write_many_tensors(1 << 18, b"w" * 1025),
+        "name is over the limit",
+    ),
+}

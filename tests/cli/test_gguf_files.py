@@ -5,8 +5,9 @@ from pathlib import Path
 
 import gguf
 import numpy as np
-from harness import cases, main, multiply, qmat, refused
+from harness import cases, main, multiply, qmat, refused, within_memory
 from models import (
+    LATE_EXCESSES,
     Tensor,
     Type,
     Value,
@@ -29,7 +30,7 @@ def assert_holds(model, name="w", expected=W):
 
 def refused_by_both(model, saying):
     np.save("x.npy", IDENTITY)
-    refused("mul", model, "w", "x.npy", "y.npy", saying=saying)
+    refused("mul", model, "w", "x.npy", "y.npy", saying=saying, **within_memory(64))
     refused("run", model, "--warmup", 0, saying=saying)
     assert not Path("y.npy").exists()
 
@@ -187,6 +188,12 @@ BAD_FILES = {
 def test_refused(case):
     contents, cause = case
     refused_by_both(write_bytes(contents), cause)
+
+
+@cases(LATE_EXCESSES)
+def test_limit_that_is_passed_late(case):
+    write, cause = case
+    refused("run", write(), saying=cause, **within_memory(64))
 
 
 def test_folder():
