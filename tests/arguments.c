@@ -66,6 +66,8 @@ static void test_null(void)
     REFUSED(create_weights(NULL), "NULL", "no parameters for weights");
     REFUSED(qmat_weights_write(matrix, 0, 1, NULL), "blocks are NULL", "no blocks");
     REFUSED(qmat_list_mul_mat(list, NULL), "NULL", "no op");
+    REFUSED(qmat_list_write(list, in, 0, NULL, 4), "NULL", "no data for a list to write");
+    REFUSED(qmat_list_read(list, in, 0, NULL, 4), "NULL", "no place for a list to read to");
     REFUSED(qmat_list_submit(NULL), "list is NULL", "no list");
     REFUSED(mul_mat(NULL, Y), "x is NULL", "no activations");
     REFUSED(mul_mat(X, TENSOR(NULL, 0, F32, M, N)), "y: the buffer is NULL", "no buffer in y");
@@ -88,6 +90,10 @@ static void test_buffers(void)
     REFUSED(qmat_list_copy(list, out, 4, in, 0, BYTES), "outside", "a copy past the end");
     REFUSED(qmat_list_copy(list, in, 4, in, 0, 8), "overlap", "a copy onto itself");
     REFUSED(qmat_list_copy(list, out, 0, foreign, 0, 8), "another device", "a copy across devices");
+    REFUSED(qmat_list_write(list, in, BYTES, &(char){0}, 1), "outside",
+            "a list that writes past the end");
+    REFUSED(qmat_list_read(list, foreign, 0, &(char){0}, 1), "another device",
+            "a read across devices");
     tap_fails(qmat_buffer_create(device, UINT64_C(1) << 50, &huge), QMAT_NO_MEMORY, "bytes",
               "a buffer larger than memory");
 }

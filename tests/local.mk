@@ -20,7 +20,8 @@ AM_TESTS_ENVIRONMENT = \
 clean-local:
 	rm -rf tests/cache tests/scratch-*
 
-EXTRA_DIST += tests/check.sh tests/example.sh tests/symbols.sh tests/tap.sh
+EXTRA_DIST += tests/check.sh tests/example.sh tests/soak.sh tests/symbols.sh tests/tap.sh \
+	tests/fuzz/fuzz.h tests/fuzz/gguf.c tests/fuzz/npy.c tests/fuzz/run.sh tests/fuzz/seeds.py
 TESTS += tests/headers.test tests/symbols.sh
 
 check_PROGRAMS += tests/headers.test
@@ -30,6 +31,8 @@ tests_headers_test_LDADD = core/libqmat.la
 if HAVE_VULKAN
 tests_headers_test_CXXFLAGS += -DHAVE_VULKAN $(VULKAN_CFLAGS)
 endif
+
+FIXTURE_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(top_srcdir)/tests -DBUILD_DIR='"$(abs_top_builddir)"'
 
 if PLUGIN_CPU
 check_LTLIBRARIES += tests/fakes/libfakes.la tests/fakes/fake.la tests/libfixture.la
@@ -45,17 +48,20 @@ tests_fakes_fake_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
 tests_fakes_fake_la_LIBADD = tests/fakes/libfakes.la
 
 tests_libfixture_la_SOURCES = tests/fixture.c tests/fixture.h tests/tap.c tests/tap.h
-tests_libfixture_la_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
+tests_libfixture_la_CPPFLAGS = $(FIXTURE_CPPFLAGS)
 tests_libfixture_la_LIBADD = tools/libworkload.la tests/fakes/libfakes.la core/libqmat.la
 
 core_tests = \
-	tests/arguments.test tests/cpu.test tests/devices.test tests/lists.test tests/loader.test \
-	tests/selection.test tests/struct_sizes.test tests/threads.test
-check_PROGRAMS += $(core_tests)
-TESTS += tests/check.sh tests/example.sh $(core_tests)
+	tests/arguments.test tests/caches.test tests/cpu.test tests/devices.test tests/lists.test \
+	tests/loader.test tests/selection.test tests/struct_sizes.test tests/threads.test
+check_PROGRAMS += $(core_tests) tests/soak.test
+TESTS += tests/check.sh tests/example.sh tests/soak.sh $(core_tests)
 
 tests_arguments_test_SOURCES = tests/arguments.c
 tests_arguments_test_LDADD = tests/libfixture.la
+tests_caches_test_SOURCES = tests/caches.c
+tests_caches_test_CPPFLAGS = $(FIXTURE_CPPFLAGS)
+tests_caches_test_LDADD = tests/libfixture.la
 tests_cpu_test_SOURCES = tests/cpu.c
 tests_cpu_test_LDADD = tests/libfixture.la
 tests_devices_test_SOURCES = tests/devices.c
@@ -66,8 +72,12 @@ tests_loader_test_SOURCES = tests/loader.c
 tests_loader_test_LDADD = tests/libfixture.la
 tests_selection_test_SOURCES = tests/selection.c
 tests_selection_test_LDADD = tests/libfixture.la
+tests_soak_test_SOURCES = tests/soak.c
+tests_soak_test_LDADD = tests/libfixture.la
 tests_struct_sizes_test_SOURCES = tests/struct_sizes.c
 tests_struct_sizes_test_LDADD = tests/libfixture.la
 tests_threads_test_SOURCES = tests/threads.c
 tests_threads_test_LDADD = tests/libfixture.la
 endif
+
+#include tests/faults/local.mk
