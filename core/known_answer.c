@@ -240,6 +240,8 @@ static enum qmat_status get_verdict(qmat_device *device, const struct offer *off
 /* Sets `offer->fault` if it fails. Only trouble that is not the implementation's is an error. */
 enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const struct demand *demand)
 {
+    if (!qmat_setting_get(device, "core.known_answers", 1))
+        return QMAT_OK;
     for (uint64_t due = demand->ops & ~offer->verified; due && !offer->fault[0]; due &= due - 1) {
         const uint64_t kind = due & -due;
         bool right = false;
