@@ -17,18 +17,26 @@ static const char *variable(const char *name)
     return value && value[0] ? value : NULL;
 }
 
-/* The XDG rules ignore a relative path. */
-static const char *xdg_cache_folder(void)
+/* `given`, or else the variable `own`, or else qmat/ in the variable `xdg` or in the home's `usual`
+ * folder. The XDG rules ignore a relative path. A service's home is often /nonexistent, which root
+ * must not create. */
+static enum qmat_status choose_folder(const char *given, const char *own, const char *xdg,
+                                      const char *usual, char **folder)
 {
-    const char *folder = variable("XDG_CACHE_HOME");
-    return folder && folder[0] == '/' ? folder : NULL;
-}
-
-/* A service's home is often /nonexistent, which root must not create. */
-static const char *existing_home(void)
-{
+    const char *named = given ? given : secure_getenv(own);
+    const char *shared = variable(xdg);
     const char *home = variable("HOME");
-    return home && access(home, F_OK) == 0 ? home : NULL;
+    if (named && !named[0])
+        return QMAT_OK;
+    if (named)
+        *folder = strdup(named);
+    else if (shared && shared[0] == '/')
+        *folder = qmat_string("%s/qmat", shared);
+    else if (home && access(home, F_OK) == 0)
+        *folder = qmat_string("%s/%s/qmat", home, usual);
+    else
+        return QMAT_OK;
+    return *folder ? QMAT_OK : NO_MEMORY();
 }
 
 static enum qmat_status choose_folders(qmat_context *context)
@@ -40,22 +48,8 @@ static enum qmat_status choose_folders(qmat_context *context)
     if (!context->plugin_path)
         return NO_MEMORY();
 
-    const char *base = context->params.cache_dir;
-    const char *below = "";
-    if (!base)
-        base = secure_getenv("QMAT_CACHE_DIR");
-    if (!base) {
-        base = xdg_cache_folder();
-        below = "/qmat";
-    }
-    if (!base) {
-        base = existing_home();
-        below = "/.cache/qmat";
-    }
-    if (!base || !base[0])
-        return QMAT_OK;
-    context->cache_dir = qmat_string("%s%s", base, below);
-    return context->cache_dir ? QMAT_OK : NO_MEMORY();
+    return choose_folder(context->params.cache_dir, "QMAT_CACHE_DIR", "XDG_CACHE_HOME", ".cache",
+                         &context->cache_dir);
 }
 
 static void forget_device(struct found_device *device)
