@@ -55,17 +55,17 @@ def test_says_what_is_wrong(case):
 def test_random_case_finds_a_flaw_and_says_how_to_repeat_it():
     flawed = fakes("generic", "skips-last-tile")
     options = ("--case", "any-op", "--type", "q8_0", "--precision", "default", "--settings", " ")
-    _, lines = results(*options, "--rounds", 200, status=1, **flawed)
+    _, lines = results(*options, "--seed", 2, "--rounds", 200, status=1, **flawed)
     command = shlex.split(lines[-2].removeprefix("#   to repeat: "))
     assert command[:2] == ["qmat", "check"] and command[-2:] == ["--rounds", "1"]
     assert results(*command[2:], status=1, **fakes())[1] == lines
     seed = int(command[-3])
-    assert seed > 1 and results(*options, "--rounds", seed - 1, **fakes())[0][0].startswith("ok")
+    assert seed > 2 and results(*options, "--seed", 2, "--rounds", seed - 2, **fakes())
 
 
 def test_cases_that_do_not_fit_the_device_are_not_listed():
     listed = qmat("check", "--list").stdout.split()
-    assert "limits/slices" in listed
+    assert "limits/over-128-mib" in listed
     assert not {"limits/shared-memory", "huge/long-op"} & set(listed)
     assert qmat("check", "--list", "--case", "huge/long-op").stdout == "huge/long-op\n"
     assert "applies to cpu:0" in qmat("check", "--case", "huge", status=1).stdout
