@@ -80,4 +80,4 @@ tests_threads_test_SOURCES = tests/threads.c
 tests_threads_test_LDADD = tests/libfixture.la
 endif
 
-#include tests/faults/local.mk
+include tests/faults/local.mk

@@ -1,0 +1,55 @@
+#include "sites.h"
+
+#include "tap.h"
+#include "util.h"
+
+#include <execinfo.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic enum fault armed;
+static int depth;
+static uint64_t sites[4096];
+static atomic_size_t site_count;
+static const char *_Atomic latest = "";
+
+void sites_arm(enum fault fault, int frames)
+{
+    depth = frames;
+    site_count = 0;
+    armed = fault;
+}
+
+bool site_fails(enum fault fault, const char *function)
+{
+    if (fault != armed)
+        return false;
+    void *stack[WHOLE_STACK];
+    uint64_t site =
+        qmat_digest(0, (void *) stack, (size_t) backtrace(stack, depth) * sizeof *stack);
+
+    pthread_mutex_lock(&lock);
+    size_t known = 0;
+    while (known < site_count && sites[known] != site)
+        known++;
+    bool is_new = known == site_count;
+    if (known == COUNT_OF(sites))
+        tap_bail_out("there are over %zu sites", known);
+    if (is_new) {
+        sites[site_count++] = site;
+        latest = function;
+    }
+    pthread_mutex_unlock(&lock);
+    return is_new;
+}
+
+size_t sites_failed(void)
+{
+    return site_count;
+}
+
+const char *sites_latest_function(void)
+{
+    return latest;
+}
