@@ -1,6 +1,7 @@
 #include "profile.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <time.h>
 
 /* A buffer does not know its stream, but ggml copies on the thread that computes. */
@@ -66,10 +67,11 @@ void profile_report(const struct profile *profile)
         return;
     const double whole = ms(profile->last - profile->first);
     const double counted = ms(profile->recording + profile->kernels + profile->copies);
-    report(GGML_LOG_LEVEL_WARN,
-           "batches %" PRIu64 ", ms %.1f: kernels %.1f, copies %.1f, waits %.1f, "
-           "recording %.1f, other back ends %.1f",
-           profile->batches, whole, ms(profile->kernels), ms(profile->copies + profile->handover),
-           ms(profile->inside) - counted, ms(profile->recording),
-           whole - ms(profile->inside + profile->handover));
+    /* Not to ggml's log: llama-bench drops that, and the other tools exit before its end is out. */
+    fprintf(stderr,
+            "ggml-qmat: batches %" PRIu64 ", ms %.1f: kernels %.1f, copies %.1f, waits %.1f, "
+            "recording %.1f, other back ends %.1f\n",
+            profile->batches, whole, ms(profile->kernels), ms(profile->copies + profile->handover),
+            ms(profile->inside) - counted, ms(profile->recording),
+            whole - ms(profile->inside + profile->handover));
 }
