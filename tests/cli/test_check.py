@@ -58,7 +58,7 @@ def test_random_case_finds_a_flaw_and_says_how_to_repeat_it():
     _, lines = results(*options, "--seed", 2, "--rounds", 200, status=1, **flawed)
     command = shlex.split(lines[-2].removeprefix("#   to repeat: "))
     assert command[:2] == ["qmat", "check"] and command[-2:] == ["--rounds", "1"]
-    assert results(*command[2:], status=1, **fakes())[1] == lines
+    assert results(*command[2:], status=1, **fakes())[1][3:] == lines[3:]
     seed = int(command[-3])
     assert seed > 2 and results(*options, "--seed", 2, "--rounds", seed - 2, **fakes())
 

@@ -3,9 +3,6 @@
 # shellcheck source=tests/plugins/lavapipe.sh
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 
-# Other tests validate these shaders, and here each is loaded many times.
-export VK_KHRONOS_VALIDATION_CHECK_SHADERS=false
-
 ok "every allocation and driver call may fail" validated 0 "$top_builddir/tests/faults/vulkan.test"
 grep '^ok' "$log" | sed 's/^ok [0-9]* -/#/'
 done_testing
