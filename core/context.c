@@ -48,8 +48,10 @@ static enum qmat_status choose_folders(qmat_context *context)
     if (!context->plugin_path)
         return NO_MEMORY();
 
-    return choose_folder(context->params.cache_dir, "QMAT_CACHE_DIR", "XDG_CACHE_HOME", ".cache",
-                         &context->cache_dir);
+    TRY(choose_folder(context->params.cache_dir, "QMAT_CACHE_DIR", "XDG_CACHE_HOME", ".cache",
+                      &context->cache_dir));
+    return choose_folder(context->params.tuning_dir, "QMAT_TUNING_DIR", "XDG_CONFIG_HOME",
+                         ".config", &context->tuning_dir);
 }
 
 static void forget_device(struct found_device *device)
@@ -122,7 +124,7 @@ static int best_first(const void *a, const void *b)
 static enum qmat_status set_up(qmat_context *context, const struct qmat_context_params *params)
 {
     if (params)
-        TRY(IMPORT(qmat_context_params, log_data, &context->params, params));
+        TRY(IMPORT(qmat_context_params, tuning_dir, &context->params, params));
     TRY(choose_folders(context));
     TRY(qmat_load_plugins(context));
     for (size_t i = 0; i < context->runtime_count; i++)
@@ -166,6 +168,7 @@ void qmat_context_destroy(qmat_context *context)
     free(context->plugins);
     free(context->plugin_path);
     free(context->cache_dir);
+    free(context->tuning_dir);
     free(context);
 }
 

@@ -218,7 +218,7 @@ static uint64_t verdict_key(const qmat_device *device, const struct offer *offer
     uint64_t key = qmat_digest(0, numbers, sizeof numbers);
     for (size_t i = 0; i < COUNT(texts); i++)
         key = qmat_digest(key, texts[i], strlen(texts[i]) + 1);
-    return key;
+    return qmat_tuning_digest(key, device, offer);
 }
 
 static enum qmat_status get_verdict(qmat_device *device, const struct offer *offer,
