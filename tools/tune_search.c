@@ -32,12 +32,19 @@ struct search {
     bool out_of_time, device_lost;
 };
 
-static void note_reading(void *data, const struct qmat_setting *setting, int64_t value)
+/* The count, if it was not read. */
+static size_t place_of(const struct readings *readings, const struct qmat_setting *setting)
 {
-    struct readings *readings = data;
     size_t i = 0;
     while (i < readings->count && readings->at[i].setting != setting)
         i++;
+    return i;
+}
+
+static void note_reading(void *data, const struct qmat_setting *setting, int64_t value)
+{
+    struct readings *readings = data;
+    size_t i = place_of(readings, setting);
     if (i == MAX_READINGS)
         return;
     readings->at[i] = (struct reading){setting, value};
@@ -112,8 +119,9 @@ static bool wins(struct search *search, const char *settings, enum outcome outco
     return outcome == OUTCOME_WON;
 }
 
-/* False if the plugin refuses them. */
-static bool try_settings(struct search *search, const char *wish)
+/* False if the plugin refuses them, or no longer reads the setting that is `at_issue`, if any. */
+static bool try_settings(struct search *search, const char *wish,
+                         const struct qmat_setting *at_issue)
 {
     if (must_stop(search))
         return true;
@@ -121,8 +129,9 @@ static bool try_settings(struct search *search, const char *wish)
              wish);
     struct readings read;
     enum qmat_status status = probe(search, wish, &read);
-    if (status)
-        return status != QMAT_UNSUPPORTED;
+    /* Any other failure comes again in the duel, which reports it. */
+    if (status == QMAT_UNSUPPORTED || (at_issue && place_of(&read, at_issue) == read.count))
+        return false;
     const char *settings = remember(search, tidied(wish, &read));
     if (settings && wins(search, settings, duel_challenge(search->duel, settings))) {
         search->best = settings;
@@ -146,16 +155,18 @@ static bool is_in_reach(const struct reading *from, int64_t to, bool far)
 }
 
 /* Tiles must fit together, so a change that is refused alone may pass with a second one. */
-static void try_with_another(struct search *search, const char *wish, size_t changed)
+static void try_with_another(struct search *search, const char *wish,
+                             const struct qmat_setting *changed)
 {
     bool passed = false;
     for (size_t i = 0; i < search->under_best.count && !passed; i++) {
         const struct reading other = search->under_best.at[i];
-        for (size_t j = other.setting->candidate_count; i != changed && !passed && j-- > 0;) {
+        for (size_t j = other.setting->candidate_count;
+             other.setting != changed && !passed && j-- > 0;) {
             if (!is_in_reach(&other, other.setting->candidates[j], false))
                 continue;
             char *both = with(wish, other.setting, other.setting->candidates[j]);
-            passed = try_settings(search, both);
+            passed = try_settings(search, both, changed);
             free(both);
         }
     }
@@ -170,8 +181,8 @@ static void vary(struct search *search, size_t index, bool far)
         if (!is_in_reach(&from, from.setting->candidates[i], far))
             continue;
         char *wish = with(search->best, from.setting, from.setting->candidates[i]);
-        if (!try_settings(search, wish))
-            try_with_another(search, wish, index);
+        if (!try_settings(search, wish, NULL))
+            try_with_another(search, wish, from.setting);
         free(wish);
     }
 }
@@ -208,7 +219,7 @@ static enum qmat_status start(struct search *search, const char **unless_beaten)
             search->best = earlier;
             search->under_best = read;
             remember(search, tidied(earlier, &read));
-            try_settings(search, "");
+            try_settings(search, "", NULL);
             return QMAT_OK;
         }
         *unless_beaten = "";
@@ -226,7 +237,7 @@ static enum qmat_status run(struct search *search, struct finding *finding, cons
     status = start(search, settings);
     if (status)
         return status;
-    try_settings(search, search->params->hint);
+    try_settings(search, search->params->hint, NULL);
     climb(search);
     if (search->device_lost || !search->wins)
         return QMAT_OK;

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -12,18 +13,23 @@ from harness import cases, main
 
 __all__ = ["BEST", "SHAPE", "cases", "main"]
 
+# The user's own files stay out of reach, whatever a test leaves unset.
+for variable in ("QMAT_TUNING_DIR", "XDG_CONFIG_HOME", "HOME"):
+    os.environ.pop(variable, None)
+
 SHAPE = ("--m", 64, "--k", 512)
 BEST = "clocked.kernel=1 clocked.own=16 clocked.tile=16"
 
 
 def environment(**variables):
     """A variable that is None is unset."""
-    return {
+    merged = {
         "QMAT_PLUGIN_PATH": str(harness.built("tests/tuning/.libs")),
         "QMAT_TUNING_DIR": "tuning",
         "QMAT_CACHE_DIR": "",
         **variables,
     }
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def qmat(*arguments, env=None, **options):
