@@ -173,7 +173,7 @@ static void try_with_another(struct search *search, const char *wish,
 }
 
 /* Until the first win. Defaults are cautious, so the last candidates, the large ones, go first. */
-static void vary(struct search *search, size_t index, bool far)
+static bool vary(struct search *search, size_t index, bool far)
 {
     const struct reading from = search->under_best.at[index];
     const size_t wins_before = search->wins;
@@ -185,14 +185,16 @@ static void vary(struct search *search, size_t index, bool far)
             try_with_another(search, wish, from.setting);
         free(wish);
     }
+    return search->wins > wins_before;
 }
 
 static void climb(struct search *search)
 {
     for (bool far = false; !must_stop(search);) {
         const size_t wins_before = search->wins;
-        for (size_t i = 0; i < search->under_best.count; i++)
-            vary(search, i, far);
+        for (size_t i = 0; i < search->under_best.count;)
+            if (!vary(search, i, far))
+                i++;
         if (search->wins == wins_before && far)
             return;
         far = search->wins == wins_before;

@@ -22,6 +22,8 @@ static enum qmat_status request_matrices(qmat_vk *vk)
     if (gpu->driver_id == VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS &&
         gpu->driver_version < FIRST_SOUND_WINDOWS_DRIVER)
         return FAIL(QMAT_UNSUPPORTED, "drivers before 101.8860 can lose the device with them");
+    if (gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE && gpu->min_subgroup_size != 8)
+        return FAIL(QMAT_UNSUPPORTED, "lavapipe crashes on them unless its subgroups are of 8");
     return mma_request(vk);
 }
 
@@ -44,6 +46,8 @@ static enum qmat_status request(struct qmat_probe *probe)
     TRY(kernels_probe(probe->handle));
     if (!gpu->subgroup_size_control)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature subgroupSizeControl");
+    if (gpu->max_subgroup_size < 8)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks subgroups of 8 or more");
 
     struct intel *intel = probe->state = calloc(1, sizeof *intel);
     if (!intel)

@@ -7,6 +7,7 @@
 /* The register file of a hardware thread is shared by its lanes, so subgroups of 32 would spill. */
 #define SUBGROUP_SIZE 16
 #define THREADS_OF_GROUP 128
+#define MOST_SPLITS 8
 
 enum types {
     FLOATS = 1,
@@ -101,8 +102,8 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
     /* Workgroups share out k until each core has eight of them, if that leaves each eight steps. */
     const uint64_t workgroups = (uint64_t) job->matrices * howmany(job->vectors, plan.tile_n) *
                                 howmany(job->args.m, plan.tile_m);
-    plan.splits =
-        power_of_2_below(MIN(8 * (uint64_t) job->compute_units / workgroups, job->steps / 8));
+    const uint64_t filling = 8 * (uint64_t) job->compute_units / workgroups;
+    plan.splits = power_of_2_below(MIN(MIN(filling, job->steps / 8), MOST_SPLITS));
     return plan;
 }
 

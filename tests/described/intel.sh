@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# vulkan-intel on lavapipe, which has cooperative matrices only with subgroups of 8. The kernels are
+# vulkan-intel on lavapipe, whose cooperative matrices work only with subgroups of 8. The kernels are
 # those of the other plugins, so these are the variants and tiles that only this one chooses.
 # shellcheck source=tests/plugins/lavapipe.sh
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
@@ -23,12 +23,12 @@ tier "q3_K is right there" vulkan.coopmat=0 "no mma" q3_K --precision fast
 
 if ! brief; then
     export LP_NATIVE_VECTOR_WIDTH=512
-    ok "subgroups of 16 count as Xe2" offers "Xe2: .* subgroups of 16"
+    ok "subgroups of 16 count as Xe2" offers "Xe2: mul_mat on SIMT.* subgroups of 16"
     tier "q2_K is right there" "" "mat_vec (int8),simt (int8),mat_vec (int16),simt (f32)" q2_K
 
     export LP_NATIVE_VECTOR_WIDTH=256
     unset GALLIVM_PERF
     ok "subgroups of 8, with matrices" offers "8x8x8 matrices"
-    tier "q4_0 is right there" "" mma q4_0 --precision default
+    tier "q4_0 is right there" mma.own_n=8,mma.tile_n=8 mma q4_0 --precision default
 fi
 done_testing
