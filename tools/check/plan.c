@@ -33,7 +33,7 @@ static bool stands_for_family(enum qmat_type type)
     return false;
 }
 
-static bool list_has(const struct list *list, int64_t value)
+bool list_has(const struct list *list, int64_t value)
 {
     for (size_t i = 0; i < list->count; i++) {
         if (list->at[i] == value)

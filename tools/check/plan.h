@@ -19,6 +19,8 @@ struct plan {
     size_t count;
 };
 
+bool list_has(const struct list *list, int64_t value);
+
 /* Exits on wrong usage. */
 struct plan plan_make(const struct arguments *arguments);
 

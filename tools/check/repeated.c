@@ -1,6 +1,6 @@
 #include "repeated.h"
 
-#include "check.h"
+#include "plan.h"
 
 #include "../reference.h"
 #include "../util.h"
@@ -42,18 +42,37 @@ uint64_t repeated_bytes(const struct trial *trial, enum qmat_type type)
            (trial->k[0] + trial->m[0]) * trial->n[0] * sizeof(float);
 }
 
+static qmat_weights *create_weights(const struct job *job, uint64_t m)
+{
+    const struct matrices w = {job->period.type, {job->k, m, MAX(job->experts, 1), 1}, NULL};
+    return check_upload(job->check, &w, job->experts ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT,
+                        job->precision);
+}
+
+/* Packing takes most of the time, so the weights of a stricter precision are kept if the same
+ * kernels would serve this one. */
+static bool weights_still_serve(const struct job *job)
+{
+    qmat_weights *sample = job->weights ? create_weights(job, 1) : NULL;
+    const struct qmat_weights_info *wanted = qmat_weights_get_info(sample);
+    const struct qmat_weights_info *kept = qmat_weights_get_info(job->weights);
+    bool same = wanted && strcmp(wanted->plugin, kept->plugin) == 0 &&
+                strcmp(wanted->kernels, kept->kernels) == 0;
+    qmat_weights_destroy(sample);
+    return same;
+}
+
 static bool upload(struct job *job)
 {
-    const struct matrices w = {job->period.type, {job->k, job->m, MAX(job->experts, 1), 1}, NULL};
-    job->weights = check_upload(job->check, &w, job->experts ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT,
-                                job->precision);
+    qmat_weights_destroy(job->weights);
+    job->weights = create_weights(job, job->m);
     uint64_t period_bytes = matrices_bytes(&job->period);
     uint64_t periods = howmany(UPLOAD_BYTES, period_bytes);
     uint8_t *blocks = must_alloc(periods, period_bytes);
     for (uint64_t i = 0; i < periods; i++)
         memcpy(blocks + i * period_bytes, job->period.blocks, period_bytes);
 
-    uint64_t rows = shape_rows(w.shape);
+    uint64_t rows = job->m * MAX(job->experts, 1);
     uint64_t chunk = periods * PERIOD_ROWS;
     bool ok = job->weights;
     for (uint64_t row = 0; ok && row < rows; row += chunk)
@@ -198,12 +217,15 @@ void repeated_check(struct check *check, const struct trial *trial)
         .period = {check->type, {trial->k[0], PERIOD_ROWS, 1, 1}, NULL},
     };
     void *blocks = matrices_generate(&job.period, 0);
-    for (size_t level = 0; level < check->precisions.count && !check->device_lost; level++) {
-        job.precision = (enum qmat_precision) check->precisions.at[level];
-        bool uploaded = upload(&job);
-        for (size_t i = 0; uploaded && i < TRIAL_LIST && trial->n[i]; i++)
+    bool ok = true;
+    for (int level = QMAT_PRECISION_EXACT; ok && level >= QMAT_PRECISION_FAST; level--) {
+        if (!list_has(&check->precisions, level))
+            continue;
+        job.precision = (enum qmat_precision) level;
+        ok = weights_still_serve(&job) || upload(&job);
+        for (size_t i = 0; ok && i < TRIAL_LIST && trial->n[i]; i++)
             run_step(&job, trial->n[i]);
-        qmat_weights_destroy(job.weights);
     }
+    qmat_weights_destroy(job.weights);
     free(blocks);
 }
