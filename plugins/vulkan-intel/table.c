@@ -95,6 +95,7 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
                         .own_m = 2 * mma->m,
                         .own_n = job->vectors > mma->n ? 2 * mma->n : mma->n,
                         .x_ahead = 4,
+                        .stage_units = 1,
                         .codebook_copies = 1};
     plan.tile_m = subgroups * plan.own_m;
     plan.tile_n = plan.own_n;

@@ -63,6 +63,8 @@ const struct qmat_setting *const kernel_settings[] = {
             TRYING(0, 1)),
     SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead",
             TRYING(4, 8, 16)),
+    SETTING("mma.stage_units", 1, 4, "columns of matrices that are added up in one round",
+            TRYING(1, 2, 4)),
     SPLITS_OF("mma"),
     COPIES("mma"),
 
