@@ -26,5 +26,5 @@ enum qmat_status record_coopmat2(struct job *job, struct plan plan)
 
     struct pass multiply = {.shader = &multiply_shader};
     TRY(pass_over_weights(job, &plan, (uint64_t) plan.tile_n * COLUMN_BYTES, &multiply));
-    return record_staged(job, pass_to_halves(job, 0), 2 * STEP_WEIGHTS, multiply);
+    return record_staged(job, pass_to_halves(job, 0, 1), 2 * STEP_WEIGHTS, multiply);
 }

@@ -59,7 +59,8 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
                                struct pass multiply);
 
-/* to_halves.c: a `convert` that scales whole vectors; `mma_k` is 0 for rows. */
-struct pass pass_to_halves(const struct job *job, uint32_t mma_k);
+/* to_halves.c: a `convert` that scales each of a vector's `parts` as a whole; `mma_k` is 0 for
+ * rows. */
+struct pass pass_to_halves(const struct job *job, uint32_t mma_k, uint32_t parts);
 
 #endif

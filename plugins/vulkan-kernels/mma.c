@@ -6,12 +6,31 @@ static const uint32_t multiply_spirv[] = {
 };
 static const struct shader multiply_shader = SHADER("mma", multiply_spirv);
 
-static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan)
+/* A shorter part of a vector would leave threads of its workgroup idle. */
+#define LEAST_PART_STEPS 4
+
+static uint32_t lowest_bit(uint32_t value)
 {
-    const uint64_t meeting = (uint64_t) mma->n * (plan->own_m + 4) * sizeof(float);
+    return value & -value;
+}
+
+/* Their number divides that of the subgroups along k. Each part of each vector needs a thread to
+ * load its scale, and those of one vector lie in one subgroup. */
+static uint32_t count_parts(const struct job *job, const struct mma *mma, const struct plan *plan,
+                            uint32_t along_k)
+{
+    const uint32_t threads = MIN(plan->threads / plan->tile_n, mma->subgroup);
+    return lowest_bit(along_k | power_of_2_below(MIN(job->steps / LEAST_PART_STEPS, threads)));
+}
+
+static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan, uint32_t parts)
+{
+    const uint64_t meeting =
+        (uint64_t) plan->stage_units * mma->n * (plan->own_m + 4) * sizeof(float);
     const uint64_t detour = mma->a_order ? 0 : (uint64_t) MAX(mma->m, mma->n) * mma->k * 2;
     return plan->threads / mma->subgroup * (meeting + detour) +
-           (uint64_t) plan->tile_n * COLUMN_BYTES + plan->tile_m * sizeof(int32_t);
+           (uint64_t) plan->tile_n * (COLUMN_BYTES + parts * sizeof(float)) +
+           plan->tile_m * sizeof(int32_t);
 }
 
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan)
@@ -34,12 +53,17 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
     while (step_loads % plan.x_ahead != 0)
         plan.x_ahead += mma->n / lines;
 
+    plan.stage_units = lowest_bit(power_of_2_below(plan.stage_units) | plan.own_n / mma->n);
+    const uint32_t parts =
+        count_parts(job, mma, &plan, plan.threads / mma->subgroup / subgroups_across);
+
     struct pass multiply = {.shader = &multiply_shader,
                             .constant = {[SUBGROUP] = mma->subgroup,
                                          [MMA_M] = mma->m,
                                          [MMA_N] = mma->n,
                                          [MMA_K] = mma->k,
-                                         [A_ORDER] = mma->a_order}};
-    TRY(pass_over_weights(job, &plan, shared_bytes(mma, &plan), &multiply));
-    return record_staged(job, pass_to_halves(job, mma->k), 2 * STEP_WEIGHTS, multiply);
+                                         [A_ORDER] = mma->a_order,
+                                         [X_PARTS] = parts}};
+    TRY(pass_over_weights(job, &plan, shared_bytes(mma, &plan, parts), &multiply));
+    return record_staged(job, pass_to_halves(job, mma->k, parts), 2 * STEP_WEIGHTS, multiply);
 }

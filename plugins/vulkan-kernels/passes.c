@@ -71,11 +71,12 @@ static uint64_t count_tiles(const struct job *job, uint64_t tile_n)
 
 /* As shaders/common/scratch.glsl lays it out. */
 static uint64_t count_scratch(const struct job *job, uint64_t slots, uint32_t splits,
-                              uint32_t step_bytes)
+                              uint32_t parts, uint32_t step_bytes)
 {
     const uint64_t partials = splits > 1 ? slots * job->args.m * splits * sizeof(float) : 0;
     return roundup(slots * COLUMN_BYTES, 256) + roundup(job->args.tiles * sizeof(uint64_t), 256) +
-           roundup(partials, 256) + slots * job->steps * step_bytes;
+           roundup(partials, 256) +
+           slots * (job->steps * (uint64_t) step_bytes + parts * sizeof(int32_t));
 }
 
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
@@ -100,7 +101,8 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
                            [TILE_N] = tile_n,
                            [EXPERTS] = QMAT_MAX_EXPERTS}};
 
-    convert.workgroups = slots;
+    const uint32_t parts = MAX(convert.constant[X_PARTS], 1);
+    convert.workgroups = slots * parts;
     convert.constant[TILE_N] = tile_n;
     convert.constant[SPLITS] = splits;
     passes[count++] = convert;
@@ -114,5 +116,5 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
             &join,
             slots * howmany(job->args.m, join_rows),
             {[THREADS] = 128, [TILE_M] = join_rows, [TILE_N] = tile_n, [SPLITS] = splits}};
-    return record_passes(job, passes, count, count_scratch(job, slots, splits, step_bytes));
+    return record_passes(job, passes, count, count_scratch(job, slots, splits, parts, step_bytes));
 }

@@ -61,7 +61,7 @@ static uint32_t choose_arithmetic(const struct job *job, uint32_t wish)
 static struct pass pass_to_words(const struct job *job, uint32_t arithmetic)
 {
     if (arithmetic == ARITHMETIC_HALVES)
-        return pass_to_halves(job, 0);
+        return pass_to_halves(job, 0, 1);
     struct pass pass = pass_over_vectors(job, &variants[arithmetic].encode);
     pass.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
     return pass;

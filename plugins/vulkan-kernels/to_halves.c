@@ -6,20 +6,21 @@ static const uint32_t spirv[] = {
 };
 static const struct shader to_halves = SHADER("to_halves", spirv);
 
-/* Just enough threads to hold a vector in registers, since short vectors come in thousands and the
+/* Just enough threads to hold a part in registers, since short vectors come in thousands and the
  * pass then waits for room. There are few sizes, so as to need few pipelines. */
 static const struct {
     uint32_t longest, threads, rounds;
-} sizes[] = {{512, 32, 2}, {2048, 64, 4}, {4096, 256, 2}, {QMAT_MAX_K, 1024, 2}};
+} sizes[] = {{512, 32, 2}, {1024, 128, 1}, {2048, 64, 4}, {4096, 256, 2}, {QMAT_MAX_K, 1024, 2}};
 
-struct pass pass_to_halves(const struct job *job, uint32_t mma_k)
+struct pass pass_to_halves(const struct job *job, uint32_t mma_k, uint32_t parts)
 {
     size_t size = 0;
-    while (job->args.k > sizes[size].longest)
+    while (howmany(job->steps, parts) * STEP_WEIGHTS > sizes[size].longest)
         size++;
     struct pass pass = pass_over_vectors(job, &to_halves);
     pass.constant[THREADS] = power_of_2_below(MIN(sizes[size].threads, job->gpu->max_threads));
     pass.constant[AHEAD] = sizes[size].rounds;
     pass.constant[MMA_K] = mma_k;
+    pass.constant[X_PARTS] = parts;
     return pass;
 }

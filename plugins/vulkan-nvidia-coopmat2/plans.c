@@ -83,9 +83,22 @@ static uint32_t resident_warps(const struct job *job, const struct plan *plan)
 /* The fewer the warps, the further each must load ahead, and the more registers it has for that. */
 static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, uint32_t resident)
 {
-    if (resident == 8 && job->batch != BATCH_EXPERTS)
+    if (job->batch == BATCH_EXPERTS)
+        return plan->own_n == 32 ? 8 : 4;
+    if (resident == 8)
         return plan->own_n <= 32 ? 16 : 8;
     return plan->ahead || plan->own_n > 16 ? 4 : 8;
+}
+
+/* Warps that share out k add up their sums in rounds, each behind two barriers. Fewer rounds need
+ * more shared memory, which a codebook uses better, and registers that long records lack. */
+static uint32_t matrices_in_round(const struct job *job, const struct plan *plan, uint32_t along_k)
+{
+    const uint32_t warps = plan->threads / WARP;
+    if (plan->own_n < 32 || job->tiling.codebook_entries ||
+        (warps > 8 && job->tiling.record_bytes > 40))
+        return 1;
+    return MIN(along_k / 2, 32 / warps);
 }
 
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
@@ -111,6 +124,7 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
     const uint32_t along_m = power_of_2_below((whole ? resident : 4) / along_k);
     plan.threads = along_m * along_k * WARP;
     plan.tile_m = along_m * plan.own_m;
+    plan.stage_units = matrices_in_round(job, &plan, along_k);
     return plan;
 }
 

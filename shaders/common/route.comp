@@ -15,16 +15,28 @@ shared uint tiles_used;
 
 uint bucket_of(uint batch) { return min(expert_of(batch), args.experts - 1); }
 
+// The first rounds of ids are loaded all at once, and kept.
+const uint KEPT = 4;
+uint kept[KEPT];
+#define EACH_BATCH(action)                                                       \
+    EACH(round, KEPT) if (round * THREADS + gl_LocalInvocationID.x < batches)    \
+        action(round * THREADS + gl_LocalInvocationID.x, kept[round]);           \
+    SHARE_OUT(batch, KEPT * THREADS, batches) action(batch, bucket_of(batch))
+
+void count(uint batch, uint bucket) { atomicAdd(tally[bucket], 1); }
+void place(uint batch, uint bucket) { columns().at[atomicAdd(tally[bucket], 1)].batch = batch; }
+
 void main()
 {
     const uint batches = args.batch2 * args.batch3;
+    EACH(round, KEPT) kept[round] = bucket_of(min(round * THREADS + gl_LocalInvocationID.x, batches - 1));
     SHARE_OUT(expert, 0, args.experts) tally[expert] = 0;
     if (gl_LocalInvocationID.x == 0)
         tiles_used = 0;
     SHARE_OUT(slot, 0, slot_count()) columns().at[slot].batch = NO_BATCH;
     barrier();
 
-    SHARE_OUT(batch, 0, batches) atomicAdd(tally[bucket_of(batch)], 1);
+    EACH_BATCH(count);
     barrier();
 
     SHARE_OUT(expert, 0, args.experts) {
@@ -38,5 +50,5 @@ void main()
     barrier();
 
     SHARE_OUT(tile, tiles_used, args.tiles) Matrices(matrices_at()).at[tile] = 0;
-    SHARE_OUT(batch, 0, batches) columns().at[atomicAdd(tally[bucket_of(batch)], 1)].batch = batch;
+    EACH_BATCH(place);
 }

@@ -12,6 +12,7 @@ const uint NO_BATCH = 0xffffffffu;
 
 VIEW(Columns, Column, 16);
 VIEW(Matrices, uint64_t, 8);
+VIEW(Exponents, int, 4);
 
 uint slot_count() { return args.tiles * TILE_N; }
 uint64_t aligned(uint64_t bytes) { return (bytes + 255) & ~255ul; }
@@ -22,6 +23,13 @@ uint64_t partials_at() { return matrices_at() + aligned(uint64_t(args.tiles) * 8
 uint64_t vectors_at()
 {
     return partials_at() + (SPLITS > 1 ? aligned(uint64_t(slot_count()) * args.m * SPLITS * 4) : 0);
+}
+
+// Of a slot's parts, if it has several. They follow the vectors, which are then halves.
+Exponents part_exponents(uint slot)
+{
+    return Exponents(vectors_at() + uint64_t(slot_count()) * step_count() * (STEP_WEIGHTS * 2) +
+                     uint64_t(slot) * (X_PARTS * 4));
 }
 
 // 0 for a tile that no vector needed.

@@ -1,7 +1,8 @@
 #version 460
-// Turns the vectors of a mul_mat into halves for the tensor cores, a workgroup to a slot. Each
-// vector is scaled by the power of 2 that brings its largest element into range, and zeros follow
-// it up to a whole number of steps. A thread takes eight elements at a time.
+// Turns the vectors of a mul_mat into halves for the tensor cores, with zeros up to a whole number
+// of steps. A vector's steps are dealt out in turn to X_PARTS parts, so that a few vectors can occupy
+// the whole GPU. A workgroup takes one part of one slot, and scales it by the power of 2 that brings
+// its largest element into range. A thread takes eight elements at a time.
 //
 // With MMA_K 0 a slot's halves lie in one row. Otherwise they lie in the order in which
 // coopmat1/mul_mat.comp loads them: by tile, step, eighth of a unit, slot, and unit of the step.
@@ -11,6 +12,8 @@
 #include "common/scratch.glsl"
 #include "common/vectors.glsl"
 #include "common/slots.glsl"
+
+const uint ROUND = THREADS * X_PARTS; // in eights
 
 // The first AHEAD rounds stay in registers while the peak is found. The rest is read twice.
 vec4 kept[AHEAD][2];
@@ -40,30 +43,34 @@ void store_eight(uint64_t start, uint eight, vec4 low, vec4 high)
 
 void main()
 {
-    const uint slot = workgroup();
+    const uint slot = workgroup() / X_PARTS, part = workgroup() % X_PARTS;
     if (slot >= slot_count())
         return;
     const Source source = source_of_slot(slot);
     if (!source.present) {
-        describe_slot(slot, source, 0);
+        if (part == 0)
+            describe_slot(slot, source, 0);
         return;
     }
     const uint64_t x = x_address(source.batch, source.column);
-    const uint own = gl_LocalInvocationID.x;
+    const uint own = (gl_LocalInvocationID.x / 16 * X_PARTS + part) * 16 + gl_LocalInvocationID.x % 16;
     const uint eights = step_count() * 16;
     const uint within = MMA_K == 0 ? 0 : slot % TILE_N;
     const uint64_t start = vectors_at() + uint64_t(slot - within) * (eights * 16) + within * 64;
 
     uint peak = 0;
-    EACH(round, AHEAD) EACH(i, 2) kept[round][i] = quad_at(x, 2 * (round * THREADS + own) + i);
+    EACH(round, AHEAD) EACH(i, 2) kept[round][i] = quad_at(x, 2 * (round * ROUND + own) + i);
     EACH(round, AHEAD) EACH(i, 2) peak = max(peak, peak_bits(kept[round][i]));
-    [[dont_unroll]] for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
+    [[dont_unroll]] for (uint eight = AHEAD * ROUND + own; eight < eights; eight += ROUND)
         EACH(i, 2) peak = max(peak, peak_bits(quad_at(x, 2 * eight + i)));
 
     const int exponent = excess_exponent(peak_of_workgroup(peak), HALF_HEADROOM);
     const float scale = power_of_2(-exponent);
-    EACH(round, AHEAD) store_eight(start, round * THREADS + own, kept[round][0] * scale, kept[round][1] * scale);
-    [[dont_unroll]] for (uint eight = AHEAD * THREADS + own; eight < eights; eight += THREADS)
+    EACH(round, AHEAD) store_eight(start, round * ROUND + own, kept[round][0] * scale, kept[round][1] * scale);
+    [[dont_unroll]] for (uint eight = AHEAD * ROUND + own; eight < eights; eight += ROUND)
         store_eight(start, eight, quad_at(x, 2 * eight) * scale, quad_at(x, 2 * eight + 1) * scale);
-    describe_slot(slot, source, exponent);
+    if (X_PARTS > 1 && gl_LocalInvocationID.x == 0)
+        part_exponents(slot).at[part] = exponent;
+    if (part == 0)
+        describe_slot(slot, source, exponent);
 }

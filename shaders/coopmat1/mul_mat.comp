@@ -4,12 +4,17 @@
 // A subgroup takes OWN_M rows by OWN_N vectors. Each lane loads whole records, so four lanes hold a
 // step of two rows, and decodes them in registers straight into A. The activations come from
 // to_halves.comp in the same order. Subgroups that share rows and vectors take the steps of k in
-// turn, and meet in shared memory at the end, in a fixed order.
+// turn, and meet in shared memory at the end, in a fixed order. X_PARTS divides their number, so each
+// sees one part of a vector, and its scale can wait until then.
+//
+// An expert's last tile is often nearly empty. If one matrix holds its vectors, a second copy of the
+// loop leaves out the others.
 //
 // With AHEAD 1, weights are loaded a step before their use. With 0 each piece is loaded when the
 // registers of the last one fall free, for tiles whose sums leave little room. Activations are
 // loaded X_AHEAD fragments before their use, through the cache: passing them through shared memory
 // puts subgroups in step, so that all decode at once while the tensor cores wait.
+#extension GL_KHR_shader_subgroup_shuffle : require
 #include "common/prelude.glsl"
 #include "common/scratch.glsl"
 #include "coopmat1/fragments.glsl"
@@ -25,11 +30,12 @@ const uint HELD = 2 * RECORDS; // those being multiplied, then the next
 
 // A lane takes eight weights of each row at a time: a quarter of a step, and 16 bytes of B.
 const uint QUARTER_MMAS = AT_LEAST_1(4 / LINE_PAIRS);
-const uint QUARTER_LOADS = MATRICES_N * B_LINES;
 const bool NEEDS_SCALING = FAMILY != FAMILY_FLOAT || CODE_BITS == 32 || BRAIN_FLOAT != 0;
 
 const uint PADDED_M = OWN_M + 4; // spreads the columns over the banks
-shared float meeting[SUBGROUPS * MMA_N * PADDED_M];
+const uint MEETING_N = STAGE_UNITS * MMA_N;
+shared float meeting[SUBGROUPS * MEETING_N * PADDED_M];
+shared float part_scales[X_PARTS > 1 ? X_PARTS * TILE_N : 1];
 shared Column tile_columns[TILE_N];
 shared int tile_exponents[TILE_M];
 
@@ -80,16 +86,19 @@ void fetch(uint quarter, uint step)
         fetch_piece(RECORDS + r, piece, rows[r], place_of(rows[r], step, gl_SubgroupInvocationID % 4));
 }
 
+// From here on, `width` is the number of matrices along n that the loop works on: a constant.
+uint ring_size(uint width) { return width == MATRICES_N ? X_AHEAD : X_AHEAD >= 4 * B_LINES ? 4 * B_LINES : B_LINES; }
+
 // Load i of a step. Those past its last belong to the subgroup's next step.
-void load_x(uint step, uint i)
+void load_x(uint width, uint step, uint i)
 {
-    const uint quarter = i / QUARTER_LOADS;
+    const uint quarter = i / (width * B_LINES);
     const uint inside = min(step + quarter / 4 * GROUPS_K, step_count() - 1);
-    x_ring[i % X_AHEAD] = Words4(x_start + uint64_t(inside) * (TILE_N * STEP_WEIGHTS * 2))
-                              .at[quarter % 4 * 4 * TILE_N + i % QUARTER_LOADS * SUBGROUP];
+    x_ring[i % ring_size(width)] = Words4(x_start + uint64_t(inside) * (TILE_N * STEP_WEIGHTS * 2))
+                                       .at[quarter % 4 * 4 * TILE_N + i % (width * B_LINES) * SUBGROUP];
 }
 
-void multiply_quarter(uint step, uint quarter)
+void multiply_quarter(uint width, uint step, uint quarter)
 {
     MatrixA a[QUARTER_MMAS * MATRICES_M];
     EACH(j, QUARTER_MMAS) EACH(m, MATRICES_M) {
@@ -100,12 +109,12 @@ void multiply_quarter(uint step, uint quarter)
     }
     fetch(quarter, step + GROUPS_K);
 
-    EACH(n, MATRICES_N) {
+    EACH(n, width) {
         uvec4 halves[B_LINES];
         EACH(line, B_LINES) {
-            const uint i = quarter * QUARTER_LOADS + n * B_LINES + line;
-            halves[line] = x_ring[i % X_AHEAD];
-            load_x(step, i + X_AHEAD);
+            const uint i = (quarter * width + n) * B_LINES + line;
+            halves[line] = x_ring[i % ring_size(width)];
+            load_x(width, step, i + ring_size(width));
         }
         EACH(j, QUARTER_MMAS) {
             EACH(line, B_LINES) EACH(i, LINE_PAIRS)
@@ -117,47 +126,75 @@ void multiply_quarter(uint step, uint quarter)
     }
 }
 
-void multiply_step(uint step)
+void multiply_steps(uint width, uint first, uint end)
 {
-    EACH(r, RECORDS) copy_record(r, RECORDS + r);
-    EACH(quarter, 4) {
-        if (FAMILY != FAMILY_FLOAT && 8 * quarter % GROUP_WEIGHTS == 0)
-            prepare_groups(quarter / 2);
-        multiply_quarter(step, quarter);
+    [[dont_unroll]] for (uint step = first; step < end; step += GROUPS_K) {
+        EACH(r, RECORDS) copy_record(r, RECORDS + r);
+        EACH(quarter, 4) {
+            if (FAMILY != FAMILY_FLOAT && 8 * quarter % GROUP_WEIGHTS == 0)
+                prepare_groups(quarter / 2);
+            multiply_quarter(width, step, quarter);
+        }
     }
 }
 
-// Result i of the MMA_N vectors of each subgroup that are in `meeting`.
-void store_met(uint first_row, uint n, uint i)
+// A thread takes one part of one vector, and finds its scale relative to the largest part. The loads
+// are in no branch, so that they overlap with those of the first weights.
+void load_columns(Share share)
 {
-    const uint row = i % TILE_M, column = i / TILE_M % MMA_N, group_n = i / TILE_M / MMA_N;
+    const uint own = gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID;
+    const uint vector = own / X_PARTS % TILE_N, part = own % X_PARTS;
+    const uint slot = share.tile * TILE_N + vector;
+    Column column = column_of_split(columns().at[slot], slot, share.split);
+    if (X_PARTS > 1) {
+        const int exponent = part_exponents(slot).at[part];
+        int top = exponent;
+        EACH(bit, 7) if (1 << bit < X_PARTS) top = max(top, subgroupShuffleXor(top, 1 << bit));
+        if (own < TILE_N * X_PARTS)
+            part_scales[part * TILE_N + vector] = power_of_2(max(exponent - top, -127));
+        column.exponent = column.exponent == ZERO_RESULT ? ZERO_RESULT : top;
+    }
+    if (own < TILE_N * X_PARTS && part == 0)
+        tile_columns[vector] = column;
+}
+
+// Result i of the MEETING_N vectors of each subgroup that are in `meeting`.
+void store_met(Share share, uint n, uint i)
+{
+    const uint row = i % TILE_M, column = i / TILE_M % MEETING_N, group_n = i / TILE_M / MEETING_N;
+    const uint vector = group_n * OWN_N + n * MMA_N + column;
     // The two rows of a record lie LINES apart in the matrix.
     const uint pair = row % OWN_M / 2;
     const uint line = pair % LINES + LINES * (pair / LINES * 2 + row % 2);
     float sum = 0;
     EACH(group_k, GROUPS_K) {
         const uint subgroup = (group_k * GROUPS_N + group_n) * GROUPS_M + row / OWN_M;
-        sum += meeting[(subgroup * MMA_N + column) * PADDED_M + line];
+        const uint part = (step_count() * share.split / SPLITS + group_k) % X_PARTS;
+        sum = fma(meeting[(subgroup * MEETING_N + column) * PADDED_M + line],
+                  X_PARTS > 1 ? part_scales[part * TILE_N + vector] : 1, sum);
     }
-    store_result(tile_columns[group_n * OWN_N + n * MMA_N + column], first_row + row, sum, tile_exponents[row]);
+    store_result(tile_columns[vector], share.first_row + row, sum, tile_exponents[row]);
 }
 
-// One column of matrices at a time, so that little shared memory is needed. The loop stays rolled,
-// as it would double the time to compile, so it picks its registers by branching.
-void store_sums(uint first_row)
+// STAGE_UNITS columns of matrices at a time, so that little shared memory is needed. The loop stays
+// rolled, as it would double the time to compile, so it picks its registers by branching.
+void store_sums(Share share)
 {
-    const uint results = TILE_M * GROUPS_N * MMA_N;
-    [[dont_unroll]] for (uint n = 0; n < MATRICES_N; n++) {
+    const uint results = TILE_M * GROUPS_N * MEETING_N;
+    [[dont_unroll]] for (uint n = 0; n < MATRICES_N; n += STAGE_UNITS) {
+        if (n > 0 && BATCH == BATCH_EXPERTS && tile_columns[n * MMA_N].y == 0)
+            break;
         if (n > 0)
             barrier();
-        EACH(picked, MATRICES_N) if (picked == n) EACH(m, MATRICES_M)
-            coopMatStore(sums[picked * MATRICES_M + m], meeting, gl_SubgroupID * MMA_N * PADDED_M + m * MMA_M,
-                         PADDED_M, gl_CooperativeMatrixLayoutColumnMajor);
+        EACH(picked, MATRICES_N / STAGE_UNITS) if (picked * STAGE_UNITS == n) EACH(i, STAGE_UNITS) EACH(m, MATRICES_M)
+            coopMatStore(sums[(picked * STAGE_UNITS + i) * MATRICES_M + m], meeting,
+                         (gl_SubgroupID * MEETING_N + i * MMA_N) * PADDED_M + m * MMA_M, PADDED_M,
+                         gl_CooperativeMatrixLayoutColumnMajor);
         barrier();
         EACH(round, CEIL_DIV(results, THREADS)) {
             const uint i = round * THREADS + gl_LocalInvocationID.x % THREADS;
             if (results % THREADS == 0 || i < results)
-                store_met(first_row, n, i);
+                store_met(share, n, i);
         }
     }
 }
@@ -186,23 +223,25 @@ void main()
     fetch(EVERY_QUARTER, first);
     x_start = vectors_at() + uint64_t(share.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * own_column + lane) * 16;
-    EACH(i, X_AHEAD) load_x(first, i);
+    const bool narrow = BATCH == BATCH_EXPERTS && MATRICES_N > 1 && columns().at[share.tile * TILE_N + MMA_N].y == 0;
+    if (narrow)
+        EACH(i, ring_size(1)) load_x(1, first, i);
+    else
+        EACH(i, X_AHEAD) load_x(MATRICES_N, first, i);
     EACH(r, RECORDS) EACH(row, 2)
         row_scales[r][row] = power_of_2(-scaling_exponent(matrix, own_row + 2 * (r * LINES + lane / 4) + row));
-    // Loaded now, so that the end need not wait for it.
-    const Column column = columns().at[share.tile * TILE_N + gl_LocalInvocationID.x % TILE_N];
+    load_columns(share);
     load_codebook();
 
     EACH(i, MATRICES_M * MATRICES_N) sums[i] = MatrixC(0);
-    [[dont_unroll]] for (uint step = first; step < end; step += GROUPS_K)
-        multiply_step(step);
+    if (narrow)
+        multiply_steps(1, first, end);
+    else
+        multiply_steps(MATRICES_N, first, end);
 
-    if (gl_LocalInvocationID.x < TILE_N)
-        tile_columns[gl_LocalInvocationID.x] =
-            column_of_split(column, share.tile * TILE_N + gl_LocalInvocationID.x, share.split);
     if (gl_SubgroupID < GROUPS_M && lane % 4 == 0)
         EACH(r, RECORDS) EACH(row, 2)
             tile_exponents[own_row - share.first_row + 2 * (r * LINES + lane / 4) + row] =
                 127 - (floatBitsToInt(row_scales[r][row]) >> 23);
-    store_sums(share.first_row);
+    store_sums(share);
 }

@@ -20,5 +20,8 @@ ok "the distance reaches the kernel" changed mma
 tier "16 rows for a subgroup" mma.own_m=16,mma.tile_m=32,mma.codebook_copies=4 mma iq4_xs
 tier "32 rows for a subgroup" mma.own_m=32,mma.tile_m=32 mma tq2_0
 tier "16 vectors for a subgroup" mma.own_n=16,mma.tile_n=16,mma.codebook_copies=0 mma iq2_xxs
+ok "experts' narrow tiles, and two matrices in a round" conforms mma,route --type q8_0 \
+    --precision default --case experts/basic,all-to-one \
+    --settings mma.own_n=16,mma.tile_n=16
 tier "k in three splits" mma.splits=3 mma,join_splits q4_K
 done_testing

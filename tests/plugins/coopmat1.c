@@ -22,6 +22,7 @@ static struct plan plan_mma(const struct job *job, const struct mma *mma)
                         .own_n = mma->n,
                         .splits = 1,
                         .x_ahead = 4,
+                        .stage_units = 2,
                         .codebook_copies = 1};
     plan_override(job, "mma", &plan);
     const uint32_t along_k = job->steps % (2 * plan.splits) == 0 ? 2 : 1;
