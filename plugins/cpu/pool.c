@@ -39,7 +39,8 @@ enum qmat_status cpu_thread_start(pthread_t *thread, void *(*run)(void *), void 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
     pthread_attr_destroy(&attributes);
-    return error ? qmat_fail(QMAT_FAILED, "cannot start a thread: %s", strerror(error)) : QMAT_OK;
+    return error ? qmat_fail(QMAT_NO_MEMORY, "cannot start a thread: %s", strerror(error))
+                 : QMAT_OK;
 }
 
 static void take_items(struct loop *loop)

@@ -2,12 +2,14 @@
  * without a lock. */
 #include "runtime.h"
 
+#define WAIT_ATTEMPTS 8
+
 enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands)
 {
     VkDevice device = vk->info.logical;
     const VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                           .queueFamilyIndex = vk->queue_family};
-    VK_TRY(vkCreateCommandPool, device, &pool, NULL, &commands->pool);
+    VK_CREATE(commands->pool, vkCreateCommandPool, device, &pool);
     const VkCommandBufferAllocateInfo buffer = {
         .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
         .commandPool = commands->pool,
@@ -15,14 +17,13 @@ enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands)
     };
     VK_TRY(vkAllocateCommandBuffers, device, &buffer, &commands->buffer);
     const VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    VK_TRY(vkCreateFence, device, &fence, NULL, &commands->fence);
+    VK_CREATE(commands->fence, vkCreateFence, device, &fence);
     return QMAT_OK;
 }
 
 void vk_commands_destroy(qmat_vk *vk, struct commands *commands)
 {
-    if (commands->running)
-        (void) vkWaitForFences(vk->info.logical, 1, &commands->fence, VK_TRUE, UINT64_MAX);
+    (void) vk_commands_wait(vk, commands, QMAT_FOREVER);
     vkDestroyFence(vk->info.logical, commands->fence, NULL);
     vkDestroyCommandPool(vk->info.logical, commands->pool, NULL);
     *commands = (struct commands){0};
@@ -78,10 +79,15 @@ enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands)
     return vk_status("vkQueueSubmit", result);
 }
 
+/* A wait can fail while the work goes on. The caller would free memory under it, so we try again.
+ */
 enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns)
 {
-    if (commands->running)
-        VK_TRY(vkWaitForFences, vk->info.logical, 1, &commands->fence, VK_TRUE, timeout_ns);
-    commands->running = false;
-    return QMAT_OK;
+    if (!commands->running)
+        return QMAT_OK;
+    VkResult result = VK_ERROR_UNKNOWN;
+    for (int i = 0; i < WAIT_ATTEMPTS && result < VK_SUCCESS && result != VK_ERROR_DEVICE_LOST; i++)
+        result = vkWaitForFences(vk->info.logical, 1, &commands->fence, VK_TRUE, timeout_ns);
+    commands->running = result != VK_SUCCESS;
+    return vk_status("vkWaitForFences", result);
 }

@@ -101,7 +101,7 @@ enum qmat_status vk_start(void *handle)
                                                    VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                                .pushConstantRangeCount = 1,
                                                .pPushConstantRanges = &arguments};
-    VK_TRY(vkCreatePipelineLayout, logical, &layout, NULL, &vk->layout);
+    VK_CREATE(vk->layout, vkCreatePipelineLayout, logical, &layout);
     return QMAT_OK;
 }
 

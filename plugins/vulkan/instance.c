@@ -54,7 +54,7 @@ static enum qmat_status set_up(qmat_finder *finder, struct instance *instance)
                                            .apiVersion = VK_API_VERSION_1_3};
     const VkInstanceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                          .pApplicationInfo = &application};
-    VK_TRY(vkCreateInstance, &create, NULL, &instance->handle);
+    VK_CREATE(instance->handle, vkCreateInstance, &create);
     VK_TRY(vkEnumeratePhysicalDevices, instance->handle, &instance->device_count, NULL);
     if (instance->device_count == 0)
         return FAIL(QMAT_UNSUPPORTED, "no Vulkan driver found a device");

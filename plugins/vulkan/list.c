@@ -62,7 +62,7 @@ static enum qmat_status set_up(qmat_vk_list *list)
                                            .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                            .queryCount = 2};
     if (list->vk->timestamp_bits)
-        VK_TRY(vkCreateQueryPool, list->vk->info.logical, &queries, NULL, &list->timestamps);
+        VK_CREATE(list->timestamps, vkCreateQueryPool, list->vk->info.logical, &queries);
     TRY(vk_commands_create(list->vk, &list->first.commands));
     return vk_list_reset(list);
 }

@@ -46,7 +46,7 @@ static enum qmat_status back_block(const qmat_vk *vk, struct block *block)
         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                  VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
     };
-    VK_TRY(vkCreateBuffer, device, &buffer, NULL, &block->buffer);
+    VK_CREATE(block->buffer, vkCreateBuffer, device, &buffer);
 
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device, block->buffer, &needs);
@@ -59,7 +59,7 @@ static enum qmat_status back_block(const qmat_vk *vk, struct block *block)
     const uint32_t heap = vk->memory_types.memoryTypes[allocate.memoryTypeIndex].heapIndex;
     if (needs.size > vk->memory_types.memoryHeaps[heap].size)
         return FAIL(QMAT_NO_MEMORY, "%" PRIu64 " bytes are more than the device has", block->bytes);
-    VK_TRY(vkAllocateMemory, device, &allocate, NULL, &block->memory);
+    VK_CREATE(block->memory, vkAllocateMemory, device, &allocate);
     VK_TRY(vkBindBufferMemory, device, block->buffer, block->memory, 0);
     if (block->staging)
         VK_TRY(vkMapMemory, device, block->memory, 0, VK_WHOLE_SIZE, 0, &block->mapped);

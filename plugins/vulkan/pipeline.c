@@ -91,13 +91,13 @@ static enum qmat_status run_build(const qmat_vk *vk, const struct qmat_vk_kernel
     const VkShaderModuleCreateInfo module = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                              .codeSize = kernel->spirv_bytes,
                                              .pCode = kernel->spirv};
-    VK_TRY(vkCreateShaderModule, vk->info.logical, &module, NULL, &build->module);
+    VK_CREATE(build->module, vkCreateShaderModule, vk->info.logical, &module);
 
     const uint64_t key = cache_key(vk, kernel);
     VkPipelineCacheCreateInfo cache = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
     cache.pInitialData = build->cached =
         qmat_cache_load(vk->info.device, key, &cache.initialDataSize);
-    VK_TRY(vkCreatePipelineCache, vk->info.logical, &cache, NULL, &build->cache);
+    VK_CREATE(build->cache, vkCreatePipelineCache, vk->info.logical, &cache);
 
     qmat_log(vk->info.device, QMAT_LOG_DEBUG, "%s %s as %016" PRIx64,
              build->cached ? "loading" : "compiling", kernel->name, key);

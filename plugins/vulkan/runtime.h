@@ -127,6 +127,14 @@ struct qmat_vk_pipeline {
 
 #define VK_TRY(function, ...) TRY(vk_status(#function, function(__VA_ARGS__)))
 
+/* A call that fails leaves its result undefined, so `handle` is set only after success. */
+#define VK_CREATE(handle, function, ...)                \
+    do {                                                \
+        __typeof__(handle) created_;                    \
+        VK_TRY(function, __VA_ARGS__, NULL, &created_); \
+        (handle) = created_;                            \
+    } while (0)
+
 #pragma GCC visibility push(hidden)
 
 /* runtime.c */
