@@ -81,3 +81,11 @@ tests_threads_test_LDADD = tests/libfixture.la
 endif
 
 include tests/faults/local.mk
+
+# For a build with CFLAGS=-fsanitize=thread.
+EXTRA_DIST += tests/races.sh
+.PHONY: check-races
+check-races: $(BUILT_SOURCES)
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) plugins/cpu/cpu.la plugins/vulkan-generic-simt/vulkan-generic-simt.la \
+		tests/soak.test tests/threads.test
+	$(AM_V_at)$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/races.sh

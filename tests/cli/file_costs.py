@@ -1,7 +1,7 @@
 """Measures how long the qmat on the path takes to open a model, and to refuse one at a limit.
 
-Each figure is the least processor time of several runs, less that for a model of one tensor. Every
-run has 64 MiB of memory beside the mapped file.
+Each figure is the least processor time of several runs, less that for a model of one tensor. A
+refusal has 64 MiB of memory beside the mapped file.
 """
 
 import resource
@@ -11,7 +11,6 @@ from harness import empty_folder
 from models import LATE_EXCESSES, write_many_tensors
 
 RUNS = 15
-MEMORY = 64 << 20
 
 
 def children_seconds():
@@ -19,7 +18,7 @@ def children_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def seconds_until(message, model):
+def seconds_until(message, model, memory):
     """`qmat mul` opens the model and finds the tensor before it looks for the vectors."""
     before = children_seconds()
     done = subprocess.run(
@@ -27,14 +26,14 @@ def seconds_until(message, model):
         capture_output=True,
         text=True,
         check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (memory, memory)),
     )
     assert message in done.stderr, done.stderr
     return children_seconds() - before
 
 
-def milliseconds(message, model):
-    return 1000 * min(seconds_until(message, model) for _ in range(RUNS))
+def milliseconds(message, model, memory=resource.RLIM_INFINITY):
+    return 1000 * min(seconds_until(message, model, memory) for _ in range(RUNS))
 
 
 with empty_folder():
@@ -43,4 +42,4 @@ with empty_folder():
         spent = milliseconds("absent.npy", write_many_tensors(count)) - start
         print(f"{spent:7.1f} ms to open {count} tensors")
     for name, (write, cause) in LATE_EXCESSES.items():
-        print(f"{milliseconds(cause, write()) - start:7.1f} ms to refuse {name}")
+        print(f"{milliseconds(cause, write(), 64 << 20) - start:7.1f} ms to refuse {name}")

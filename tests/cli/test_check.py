@@ -65,7 +65,7 @@ def test_random_case_finds_a_flaw_and_says_how_to_repeat_it():
 
 def test_cases_that_do_not_fit_the_device_are_not_listed():
     listed = qmat("check", "--list").stdout.split()
-    assert "limits/over-128-mib" in listed
+    assert "limits/slices" in listed
     assert not {"limits/shared-memory", "huge/long-op"} & set(listed)
     assert qmat("check", "--list", "--case", "huge/long-op").stdout == "huge/long-op\n"
     assert "applies to cpu:0" in qmat("check", "--case", "huge", status=1).stdout

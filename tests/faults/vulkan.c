@@ -206,7 +206,7 @@ int main(void)
     const struct target target = {
         .plugin = "vulkan-generic-simt",
         .settings =
-            "vulkan.max_allocation=1048576,mat_vec.tile_n=1,simt.tile_n=16",
+            "core.max_work=18,vulkan.max_allocation=1048576,mat_vec.tile_n=1,simt.tile_n=16",
         .loose_objects = loose_objects,
     };
     waits_until_done = 3;
