@@ -1,0 +1,1 @@
+include bench/opencl/local.mk

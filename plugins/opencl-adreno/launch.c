@@ -1,0 +1,99 @@
+/* Records the kernels of a job: the routing of experts, the image of activations, the product. */
+#include "job.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* In one launch. Any driver takes so many, and their threads can be counted in 32 bits. */
+#define MAX_GROUPS 65535
+#define PASS_THREADS 128
+
+static_assert(sizeof(struct params) <= OCL_MAX_CONSTANTS, "the params fit into a launch");
+
+static enum qmat_status launch_groups(const struct job *job, struct ocl_launch *launch,
+                                      uint64_t groups)
+{
+    struct params params = job->params;
+    launch->constant_bytes = sizeof params;
+    for (uint64_t first = 0; first < groups; first += MAX_GROUPS) {
+        params.first_group = (uint32_t) first;
+        memcpy(launch->constants, &params, sizeof params);
+        launch->groups = MIN(groups - first, MAX_GROUPS);
+        TRY(ocl_list_launch(job->list, launch));
+    }
+    return QMAT_OK;
+}
+
+static uint32_t pass_threads(const struct job *job)
+{
+    return job->info->kind == QMAT_DEVICE_SOFTWARE ? 16 : MIN(job->info->max_threads, PASS_THREADS);
+}
+
+static enum qmat_status record_route(const struct job *job, cl_mem table)
+{
+    struct ocl_launch launch = {.threads = pass_threads(job),
+                                .memory_count = 2,
+                                .memories = {ocl_buffer(job->op->ids->memory), table}};
+    TRY(compile_route(job, launch.threads, &launch.kernel));
+    return launch_groups(job, &launch, 1);
+}
+
+static enum qmat_status record_to_image(const struct job *job, cl_mem scratch, cl_mem *image)
+{
+    TRY(ocl_scratch_image(job->list, (size_t) job->units * UNIT_QUADS, job->x_vectors, image));
+    struct ocl_launch launch = {.threads = pass_threads(job),
+                                .memory_count = 3,
+                                .memories = {ocl_buffer(job->op->x->memory), scratch, *image}};
+    TRY(compile_to_image(job, launch.threads, &launch.kernel));
+    return launch_groups(job, &launch, job->x_vectors);
+}
+
+/* The memories that all three products take. Those that an op has no use for are NULL. */
+enum argument {
+    W,
+    CODEBOOK,
+    ROUTES,
+    Y,
+    X,
+    ARGUMENTS,
+};
+
+static enum qmat_status find_weights(const struct job *job, const struct plan *plan,
+                                     cl_mem memories[ARGUMENTS])
+{
+    const struct qmat_format *format = job->layout.format;
+    memories[W] = ocl_buffer(job->op->w->memory);
+    if (plan->weight_image)
+        TRY(ocl_image(job->gpu, job->op->w->memory, &memories[W]));
+    if (codebook_bytes(format) > 0)
+        TRY(ocl_table(job->gpu, format, codebook_bytes(format), codebook_fill,
+                      &memories[CODEBOOK]));
+    return QMAT_OK;
+}
+
+static enum qmat_status prepare_vectors(const struct job *job, const struct plan *plan,
+                                        cl_mem memories[ARGUMENTS])
+{
+    memories[X] = ocl_buffer(job->op->x->memory);
+    memories[Y] = ocl_buffer(job->op->y->memory);
+    if (job->params.routing == ROUTE_BY_ID)
+        memories[ROUTES] = ocl_buffer(job->op->ids->memory);
+    if (job_scratch_bytes(job, plan) > 0)
+        TRY(ocl_scratch_buffer(job->list, job_scratch_bytes(job, plan), &memories[ROUTES]));
+    if (job->params.routing == ROUTE_BY_TABLE)
+        TRY(record_route(job, memories[ROUTES]));
+    if (plan->kernel == IMAGE)
+        TRY(record_to_image(job, memories[ROUTES], &memories[X]));
+    return QMAT_OK;
+}
+
+enum qmat_status job_record(struct job *job, const struct plan *plan)
+{
+    job_tile(job, plan);
+    struct ocl_launch launch = {.threads = plan->threads, .memory_count = ARGUMENTS};
+    TRY(compile_product(job, plan, &launch.kernel));
+    TRY(find_weights(job, plan, launch.memories));
+    TRY(prepare_vectors(job, plan, launch.memories));
+    const uint64_t row_tiles = howmany(job->params.m, plan->tile_m);
+    return launch_groups(job, &launch, row_tiles * job->params.tiles);
+}

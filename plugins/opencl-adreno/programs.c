@@ -1,0 +1,155 @@
+/* Which files of kernels/ make each program, and the names that the compiler defines for it. */
+#include "job.h"
+#include "sources.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Holds every name below with a number of ten digits. */
+struct options {
+    char text[1024];
+};
+
+static void define(struct options *options, const char *name, int64_t value)
+{
+    const size_t used = strlen(options->text);
+    (void) snprintf(options->text + used, sizeof options->text - used, " -D%s=%" PRId64, name,
+                    value);
+}
+
+/* As bits, since the decimal point would follow the host's locale. */
+static void define_float(struct options *options, const char *name, float value)
+{
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    define(options, name, bits);
+}
+
+static void define_common(struct options *options, const struct job *job, uint32_t threads,
+                          uint32_t tile_n)
+{
+    define(options, "THREADS", threads);
+    define(options, "TILE_N", tile_n);
+    define(options, "WIDE", job->wide);
+    define(options, "FP16", job->info->fp16);
+    define(options, "UNROLLED", job->info->kind != QMAT_DEVICE_SOFTWARE);
+}
+
+/* Rows of floats always get the code for a part of a unit, which costs them next to nothing. */
+static void define_loads(struct options *options, const struct job *job)
+{
+    define(options, "X_TYPE", job->op->x->type);
+    define(options, "ALIGNED", job->aligned);
+    define(options, "WHOLE_UNITS", job->layout.format->family != QMAT_FAMILY_FLOAT);
+}
+
+/* Types that differ only in their codebooks, or in where a block keeps its fields, share programs.
+ */
+static void define_format(struct options *options, const struct layout *layout)
+{
+    const struct qmat_format *format = layout->format;
+    define(options, "FAMILY", format->family);
+    define(options, "RECORD_WORDS", layout->record_words);
+    if (format->family == QMAT_FAMILY_FLOAT) {
+        define(options, "W_TYPE", format->info->type);
+        return;
+    }
+    define(options, "TAIL_BITS", layout->tail_bits);
+    define(options, "BLOCK_UNITS", layout->block_units);
+    define(options, "CODE_BITS", format->code_bits);
+    define(options, "ZERO", format->zero);
+    define(options, "LARGEST_VALUE", largest_value(format));
+    define(options, "GRID_WIDTH", format->grid_width);
+    define(options, "SIGN_BITS", format->sign_bits);
+    define(options, "SIGNS_AT", layout->signs_at);
+    define(options, "NUDGE_WEIGHTS", format->nudge_weights);
+    define(options, "NUDGES_AT", layout->nudges_at);
+    define(options, "GROUP_WEIGHTS", format->group_weights);
+    define(options, "SCALE_KIND", format->scale_kind);
+    define(options, "SCALE_BITS", format->scale_bits);
+    define(options, "SCALES_AT", layout->scales_at);
+    define_float(options, "SCALE_STEP", format->scale_step);
+    define_float(options, "SCALE_BASE", format->scale_base);
+    define(options, "MIN_BITS", format->min_bits);
+    define(options, "MINS_AT", layout->mins_at);
+    define(options, "HALVES", format->halves);
+}
+
+static void define_plan(struct options *options, const struct plan *plan)
+{
+    define(options, "WAVE", plan->wave);
+    define(options, "WEIGHT_IMAGE", plan->weight_image);
+    define(options, "BY_QUADS", plan->kernel == TILED);
+    if (plan->kernel == MAT_VEC) {
+        define(options, "AHEAD", plan->ahead);
+        return;
+    }
+    define(options, "TILE_M", plan->tile_m);
+    define(options, "OWN_M", plan->own_m);
+    define(options, "OWN_N", plan->own_n);
+    define(options, "HALF_PRODUCTS", plan->half_products);
+}
+
+static void label_product(char *label, size_t bytes, const char *kernel, const struct job *job,
+                          const struct plan *plan)
+{
+    static const char *const waves[] = {"", ", half waves", ", full waves"};
+    const char *path = plan->weight_image ? "image" : "buffer";
+    (void) snprintf(label, bytes, "%s (%s from %s%s%s%s%s)", kernel, job->layout.format->info->name,
+                    job->plain ? "tensor" : path, plan->half_products ? ", halves" : "",
+                    waves[plan->wave], job->aligned ? "" : ", unaligned",
+                    job->wide ? ", wide" : "");
+}
+
+enum qmat_status compile_product(const struct job *job, const struct plan *plan, cl_kernel *kernel)
+{
+    static const char *const names[] = {"mat_vec", "mul_mat_tiled", "mul_mat_image"};
+    static const struct ocl_text *const bodies[] = {&mat_vec_cl, &mul_mat_tiled_cl,
+                                                    &mul_mat_image_cl};
+    struct options options = {"-cl-std=CL1.2"};
+    define_common(&options, job, plan->threads, plan->tile_n);
+    define_loads(&options, job);
+    define_format(&options, &job->layout);
+    define_plan(&options, plan);
+    define(&options, "PLAIN", job->plain);
+
+    char label[128];
+    struct ocl_source source = {names[plan->kernel], label, options.text,
+                                .parts = {&interface_h, &prelude_cl, &tile_cl}};
+    label_product(label, sizeof label, source.kernel, job, plan);
+    const struct ocl_text **part = &source.parts[3];
+    *part++ = job->plain ? &plain_cl : &planes_cl;
+    if (!job->plain)
+        *part++ = &decode_cl;
+    if (plan->kernel != MAT_VEC)
+        *part++ = &patch_cl;
+    *part = bodies[plan->kernel];
+    return ocl_kernel(job->gpu, &source, kernel);
+}
+
+enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_kernel *kernel)
+{
+    /* Subgroups came with OpenCL C 2.0, which a device of OpenCL 3.0 need not have. */
+    const bool subgroups = job->info->subgroups;
+    const char *with_subgroups = job->info->version >= 30 ? "3.0" : "2.0";
+    struct options options;
+    (void) snprintf(options.text, sizeof options.text, "-cl-std=CL%s",
+                    subgroups ? with_subgroups : "1.2");
+    define_common(&options, job, threads, 1);
+    define_loads(&options, job);
+    define(&options, "SUBGROUPS", subgroups);
+    const struct ocl_source source = {
+        "to_image", subgroups ? "to_image (subgroups)" : "to_image (local memory)", options.text,
+        .parts = {&interface_h, &prelude_cl, &tile_cl, &to_image_cl}};
+    return ocl_kernel(job->gpu, &source, kernel);
+}
+
+enum qmat_status compile_route(const struct job *job, uint32_t threads, cl_kernel *kernel)
+{
+    struct options options = {"-cl-std=CL1.2"};
+    define_common(&options, job, threads, 1);
+    define(&options, "MAX_EXPERTS", QMAT_MAX_EXPERTS);
+    const struct ocl_source source = {"route", "route", options.text,
+                                      .parts = {&interface_h, &prelude_cl, &tile_cl, &route_cl}};
+    return ocl_kernel(job->gpu, &source, kernel);
+}

@@ -1,0 +1,89 @@
+/* The settings that take the place of the table's choices, for tests and for `qmat tune`. */
+#include "job.h"
+
+#include <stdio.h>
+
+#ifndef QMAT_CANDIDATES
+#define QMAT_CANDIDATES(...) .at_open = false
+#endif
+#define SETTING(NAME, MIN, MAX, HELP, ...)                                                        \
+    QMAT_PARAMS(qmat_setting, .name = "adreno." NAME, .help = (HELP), .min = (MIN), .max = (MAX), \
+                __VA_ARGS__)
+#define SWITCH(NAME, HELP) SETTING(NAME, 0, 1, HELP, QMAT_CANDIDATES(0, 1))
+
+#define OF_EVERY_KERNEL(KERNEL)                                                  \
+    SWITCH(KERNEL ".weight_image", "1 reads packed weights through an image"), \
+        SETTING(KERNEL ".wave", 0, 2, "0 is the driver's choice, 1 half, 2 full", \
+                QMAT_CANDIDATES(0, 1, 2))
+#define OF_MUL_MAT(KERNEL)                                                                       \
+    SETTING(KERNEL ".tile_m", 16, 1024, "rows of a workgroup",                                   \
+            QMAT_CANDIDATES(32, 64, 128, 256, 512)),                                             \
+        SETTING(KERNEL ".tile_n", 4, 256, "vectors of a workgroup, at most",                     \
+                QMAT_CANDIDATES(8, 16, 32, 64, 128)),                                            \
+        SETTING(KERNEL ".own_m", 4, 16, "rows of a thread", QMAT_CANDIDATES(4, 8)),              \
+        SETTING(KERNEL ".own_n", 1, 16, "vectors of a thread", QMAT_CANDIDATES(4, 8, 16))
+
+const struct qmat_setting *const adreno_settings[] = {
+    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "the most vectors that go to the mat-vec kernel",
+            QMAT_CANDIDATES(1, 4, 8, 32)),
+    SWITCH("use_image", "for more vectors, 1 is the image kernel and 0 the tiled one"),
+    SETTING("wide", 0, 1, "1 uses 64-bit indices even where 32 bits would do", .at_open = false),
+
+    SETTING("mat_vec.threads", 4, 1024, "of a workgroup", QMAT_CANDIDATES(64, 128, 256, 512, 1024)),
+    SETTING("mat_vec.tile_m", 16, 1024, "rows of a workgroup, at least",
+            QMAT_CANDIDATES(16, 32, 64, 128, 256)),
+    SETTING("mat_vec.tile_n", 1, 8, "vectors of a workgroup, at most", QMAT_CANDIDATES(1, 2, 4, 8)),
+    SWITCH("mat_vec.ahead", "1 loads each unit of weights while the last is multiplied"),
+    OF_EVERY_KERNEL("mat_vec"),
+
+    OF_MUL_MAT("tiled"),
+    OF_EVERY_KERNEL("tiled"),
+
+    OF_MUL_MAT("image"),
+    OF_EVERY_KERNEL("image"),
+    SWITCH("image.half_products", "1 multiplies quantized weights in halves, at precision fast"),
+    NULL,
+};
+
+uint32_t job_setting(const struct job *job, const char *name, uint32_t fallback)
+{
+    char whole[64];
+    (void) snprintf(whole, sizeof whole, "adreno.%s", name);
+    return (uint32_t) qmat_op_setting(ocl_get_device(job->gpu), job->op, whole, fallback);
+}
+
+static bool allows_halves(const struct job *job)
+{
+    return job->info->fp16 && job->op->precision == QMAT_PRECISION_FAST &&
+           job->layout.format->family != QMAT_FAMILY_FLOAT;
+}
+
+/* `qmat tune` searches the settings that an op reads. So a member that cannot apply is not read,
+ * and becomes 0. */
+void plan_override(const struct job *job, struct plan *plan)
+{
+    static const char *const kernels[] = {"mat_vec", "tiled", "image"};
+    const bool mat_vec = plan->kernel == MAT_VEC;
+    const bool one_by_one = job->op->ids || job->op->precision == QMAT_PRECISION_EXACT;
+    const struct {
+        const char *name;
+        uint32_t *value;
+        bool applies;
+    } members[] = {
+        {"threads", &plan->threads, mat_vec},
+        {"tile_m", &plan->tile_m, true},
+        {"tile_n", &plan->tile_n, !mat_vec || (!one_by_one && job->params.run > 1)},
+        {"own_m", &plan->own_m, !mat_vec},
+        {"own_n", &plan->own_n, !mat_vec},
+        {"wave", &plan->wave, job->info->wave_sizes},
+        {"weight_image", &plan->weight_image,
+         !job->plain && ocl_fits_image(job->gpu, job->op->w->memory)},
+        {"ahead", &plan->ahead, mat_vec && job->layout.format->family != QMAT_FAMILY_FLOAT},
+        {"half_products", &plan->half_products, plan->kernel == IMAGE && allows_halves(job)},
+    };
+    for (size_t i = 0; i < COUNT(members); i++) {
+        char name[48];
+        (void) snprintf(name, sizeof name, "%s.%s", kernels[plan->kernel], members[i].name);
+        *members[i].value = members[i].applies ? job_setting(job, name, *members[i].value) : 0;
+    }
+}
