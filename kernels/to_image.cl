@@ -24,6 +24,12 @@ INLINE uint largest_in_workgroup(uint own, local uint *candidates)
     return own;
 }
 
+/* To the 11 bits of a half. A driver may truncate, which would double the error. */
+INLINE float4 rounded(float4 four)
+{
+    return select(as_float4((as_uint4(four) + 0x1000) & ~0x1fffU), four, isnan(four));
+}
+
 KERNEL to_image(struct params params, global const void *restrict x, global uint *restrict scratch,
                 write_only image2d_t image)
 {
@@ -42,7 +48,7 @@ KERNEL to_image(struct params params, global const void *restrict x, global uint
 
     const float gain = as_float((2 * 127 - exponent) << 23);
     for (uint q = get_local_id(0); q < quads; q += THREADS)
-        write_imagef(image, (int2) (q, line), load_four(x, X_TYPE, x_at, q, p->k) * gain);
+        write_imagef(image, (int2) (q, line), rounded(load_four(x, X_TYPE, x_at, q, p->k) * gain));
     if (get_local_id(0) == 0)
         scratch[p->gains_at + line] = exponent << 23;
 }

@@ -28,13 +28,13 @@ static uint32_t vectors_of_matrix(const struct job *job)
     return job->op->ids ? howmany(params->vectors, params->experts) : params->run;
 }
 
-/* Only tile_n may depend on the vectors: the other sizes fix the order of the sums. */
+/* These sizes fix the order of the sums. At precision exact tile_n is 1, so they follow from k. */
 static void fit_mat_vec(const struct job *job, struct plan *plan)
 {
     const uint64_t room = job->info->local_bytes / QUAD_BYTES;
-    plan->threads = floor_power(MIN(plan->threads, MIN(job->info->max_threads, room)));
-    plan->tile_n = MIN(plan->tile_n, ceiling_power(vectors_of_matrix(job)));
-    plan->tile_n = floor_power(MIN(plan->tile_n, room / plan->threads));
+    plan->tile_n = floor_power(MIN(plan->tile_n, ceiling_power(vectors_of_matrix(job))));
+    plan->threads = MIN(plan->threads, job->info->max_threads);
+    plan->threads = floor_power(MIN(plan->threads, room / plan->tile_n));
     /* Short rows have too few units for all the teams, so the teams grow instead. */
     const uint32_t all_rows = 4 * plan->threads;
     plan->tile_m = floor_power(MAX(plan->tile_m, all_rows / ceiling_power(job->units)));

@@ -129,7 +129,7 @@ enum qmat_status compile_product(const struct job *job, const struct plan *plan,
 
 enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_kernel *kernel)
 {
-    /* Subgroups came with OpenCL C 2.0, which a device of OpenCL 3.0 need not have. */
+    /* Subgroups need OpenCL C 2.0 or later, and a device of OpenCL 3.0 need not take 2.0. */
     const bool subgroups = job->info->subgroups;
     const char *with_subgroups = job->info->version >= 30 ? "3.0" : "2.0";
     struct options options;

@@ -31,7 +31,7 @@ static const struct preference other_gpu = {
     .mat_vec_limit = 8,
     .mul_mat = TILED,
     .plans = {
-        {MAT_VEC, .threads = 512, .tile_m = 32, .tile_n = 4, .ahead = 1},
+        {MAT_VEC, .threads = 1024, .tile_m = 32, .tile_n = 4, .ahead = 1},
         {TILED, .tile_m = 128, .tile_n = 128, .own_m = 8, .own_n = 8},
         {IMAGE, .tile_m = 128, .tile_n = 32, .own_m = 4, .own_n = 8, .half_products = 1},
     }};
