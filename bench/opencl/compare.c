@@ -96,7 +96,8 @@ int main(int argc, char **argv)
                                    .k = strtoul(argv[3], NULL, 10),
                                    .warmup = strtod(argv[4], NULL)};
     if ((argc != 1 && argc != 5) || !session.m || session.n < 16 || !session.k || session.k % 256)
-        errx(2, "takes M, N of 16 or more, K a multiple of 256, and seconds of warm-up; or nothing");
+        errx(2,
+             "takes M, N of 16 or more, K a multiple of 256, and seconds of warm-up; or nothing");
 
     qmat_context *context;
     must(qmat_context_create(NULL, &context));

@@ -86,27 +86,27 @@ static void *download(const struct peers *peers, cl_mem buffer, size_t bytes)
 }
 
 /* Ops that go round copies of the same data, as qmat's go round copies of the weights. */
-struct series {
+struct circuit {
     struct peers *peers;
     cl_mem *copies;
     size_t copy_count, ops;
-    void (*enqueue)(const struct series *series, cl_mem copy, cl_event *event);
+    void (*enqueue)(const struct circuit *circuit, cl_mem copy, cl_event *event);
     const void *data;
 };
 
-static void series_fill(struct series *series, const void *data, size_t bytes)
+static void circuit_fill(struct circuit *circuit, const void *data, size_t bytes)
 {
-    series->copy_count = timing_copies(series->peers->info, bytes);
-    series->copies = must_alloc(series->copy_count, sizeof(cl_mem));
-    for (size_t i = 0; i < series->copy_count; i++)
-        series->copies[i] = upload(series->peers, data, bytes);
+    circuit->copy_count = timing_copies(circuit->peers->info, bytes);
+    circuit->copies = must_alloc(circuit->copy_count, sizeof(cl_mem));
+    for (size_t i = 0; i < circuit->copy_count; i++)
+        circuit->copies[i] = upload(circuit->peers, data, bytes);
 }
 
-static void series_free(const struct series *series)
+static void circuit_free(const struct circuit *circuit)
 {
-    for (size_t i = 0; i < series->copy_count; i++)
-        clReleaseMemObject(series->copies[i]);
-    free((void *) series->copies);
+    for (size_t i = 0; i < circuit->copy_count; i++)
+        clReleaseMemObject(circuit->copies[i]);
+    free((void *) circuit->copies);
 }
 
 static cl_ulong end_of(cl_event event)
@@ -121,27 +121,27 @@ static cl_ulong end_of(cl_event event)
 /* CLBlast's event covers only its last kernel, so the clock starts at the end of an extra op. */
 static enum qmat_status run_batch(void *data, double *us)
 {
-    const struct series *series = data;
+    const struct circuit *circuit = data;
     cl_event before = NULL;
     cl_event last = NULL;
-    series->enqueue(series, series->copies[series->copy_count - 1], &before);
-    for (size_t i = 0; i < series->ops; i++)
-        series->enqueue(series, series->copies[i % series->copy_count],
-                        i + 1 == series->ops ? &last : NULL);
+    circuit->enqueue(circuit, circuit->copies[circuit->copy_count - 1], &before);
+    for (size_t i = 0; i < circuit->ops; i++)
+        circuit->enqueue(circuit, circuit->copies[i % circuit->copy_count],
+                         i + 1 == circuit->ops ? &last : NULL);
     const cl_ulong end = end_of(last);
     *us = (double) (end - end_of(before)) / 1e3;
     return QMAT_OK;
 }
 
-static double series_time(struct series *series)
+static double circuit_time(struct circuit *circuit)
 {
     double us;
-    series->ops = series->copy_count;
-    run_batch(series, &us); /* compiles, and moves the copies to the device */
-    run_batch(series, &us);
-    series->ops = timing_batch_ops(series->copy_count, us / (double) series->ops);
-    timing_median(run_batch, series, series->peers->warmup, &us);
-    return us / (double) series->ops;
+    circuit->ops = circuit->copy_count;
+    run_batch(circuit, &us); /* compiles, and moves the copies to the device */
+    run_batch(circuit, &us);
+    circuit->ops = timing_batch_ops(circuit->copy_count, us / (double) circuit->ops);
+    timing_median(run_batch, circuit, circuit->peers->warmup, &us);
+    return us / (double) circuit->ops;
 }
 
 static const char read_source[] =
@@ -159,11 +159,11 @@ struct reading {
     size_t threads;
 };
 
-static void enqueue_read(const struct series *series, cl_mem copy, cl_event *event)
+static void enqueue_read(const struct circuit *circuit, cl_mem copy, cl_event *event)
 {
-    const struct reading *reading = series->data;
+    const struct reading *reading = circuit->data;
     MUST(clSetKernelArg(reading->kernel, 0, sizeof(cl_mem), &copy));
-    MUST(clEnqueueNDRangeKernel(series->peers->queue, reading->kernel, 1, NULL, &reading->threads,
+    MUST(clEnqueueNDRangeKernel(circuit->peers->queue, reading->kernel, 1, NULL, &reading->threads,
                                 &(size_t){256}, 0, NULL, event));
 }
 
@@ -171,8 +171,8 @@ static cl_kernel compile_read(const struct peers *peers)
 {
     cl_program program;
     cl_kernel kernel;
-    MUST_CREATE(program, clCreateProgramWithSource, peers->context, 1,
-                &(const char *){read_source}, NULL);
+    MUST_CREATE(program, clCreateProgramWithSource, peers->context, 1, &(const char *){read_source},
+                NULL);
     MUST(clBuildProgram(program, 0, NULL, "", NULL, NULL));
     MUST_CREATE(kernel, clCreateKernel, program, "read_all");
     clReleaseProgram(program);
@@ -187,14 +187,14 @@ static uint32_t fold(const uint32_t *words, size_t count)
     return sum;
 }
 
-static double time_grid(struct series *series, uint32_t expected)
+static double time_grid(struct circuit *circuit, uint32_t expected)
 {
-    const struct reading *reading = series->data;
+    const struct reading *reading = circuit->data;
     const size_t bytes = reading->threads * sizeof(uint32_t);
-    cl_mem sums = upload(series->peers, NULL, bytes);
+    cl_mem sums = upload(circuit->peers, NULL, bytes);
     MUST(clSetKernelArg(reading->kernel, 2, sizeof(cl_mem), &sums));
-    const double us = series_time(series);
-    uint32_t *words = download(series->peers, sums, bytes);
+    const double us = circuit_time(circuit);
+    uint32_t *words = download(circuit->peers, sums, bytes);
     if (fold(words, reading->threads) != expected)
         errx(EXIT_FAILURE, "the read kernel has missed some words");
     free(words);
@@ -213,15 +213,15 @@ double peers_read(struct peers *peers, uint64_t bytes)
     MUST(clGetDeviceInfo(peers->device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL));
 
     struct reading reading = {.kernel = compile_read(peers)};
-    struct series series = {.peers = peers, .enqueue = enqueue_read, .data = &reading};
-    series_fill(&series, words, count * sizeof *words);
+    struct circuit circuit = {.peers = peers, .enqueue = enqueue_read, .data = &reading};
+    circuit_fill(&circuit, words, count * sizeof *words);
     MUST(clSetKernelArg(reading.kernel, 1, sizeof texels, &texels));
     double best = INFINITY;
     for (size_t threads_of_unit = 512; threads_of_unit <= 2048; threads_of_unit *= 2) {
         reading.threads = units * threads_of_unit;
-        best = fmin(best, time_grid(&series, fold(words, count)));
+        best = fmin(best, time_grid(&circuit, fold(words, count)));
     }
-    series_free(&series);
+    circuit_free(&circuit);
     clReleaseKernel(reading.kernel);
     free(words);
     return best;
@@ -234,12 +234,12 @@ struct sgemm {
     cl_mem x, y, temporary;
 };
 
-static void enqueue_sgemm(const struct series *series, cl_mem w, cl_event *event)
+static void enqueue_sgemm(const struct circuit *circuit, cl_mem w, cl_event *event)
 {
-    const struct sgemm *op = series->data;
+    const struct sgemm *op = circuit->data;
     MUST(CLBlastSgemmWithTempBuffer(CLBlastLayoutColMajor, op->w_turn, CLBlastTransposeNo, op->m,
                                     op->n, op->k, 1, w, 0, op->w_step, op->x, 0, op->k, 0, op->y, 0,
-                                    op->m, &series->peers->queue, event, op->temporary));
+                                    op->m, &circuit->peers->queue, event, op->temporary));
 }
 
 static float *decode(const struct matrices *w, bool transposed)
@@ -260,7 +260,8 @@ static float *decode(const struct matrices *w, bool transposed)
 struct measurement peers_sgemm(struct peers *peers, const struct problem *problem,
                                const struct reference *reference, bool transposed)
 {
-    struct sgemm op = {.m = problem->y_shape[0], .n = problem->y_shape[1], .k = problem->x_shape[0]};
+    struct sgemm op = {
+        .m = problem->y_shape[0], .n = problem->y_shape[1], .k = problem->x_shape[0]};
     op.w_turn = transposed ? CLBlastTransposeNo : CLBlastTransposeYes;
     op.w_step = transposed ? op.m : op.k;
     size_t temporary_bytes;
@@ -273,18 +274,18 @@ struct measurement peers_sgemm(struct peers *peers, const struct problem *proble
     op.y = upload(peers, y, op.n * op.m * sizeof *y);
     free(y);
 
-    struct series series = {.peers = peers, .enqueue = enqueue_sgemm, .data = &op};
+    struct circuit circuit = {.peers = peers, .enqueue = enqueue_sgemm, .data = &op};
     float *w = decode(problem->w, transposed);
-    series_fill(&series, w, op.m * op.k * sizeof *w);
+    circuit_fill(&circuit, w, op.m * op.k * sizeof *w);
     free(w);
-    struct measurement result = {.us = series_time(&series), .intact = true};
+    struct measurement result = {.us = circuit_time(&circuit), .intact = true};
     y = download(peers, op.y, op.n * op.m * sizeof *y);
     result.deviation = reference_compare(reference, y);
     result.right =
         result.deviation.error <= reference_tolerance(problem->w->type, QMAT_PRECISION_DEFAULT);
 
     free(y);
-    series_free(&series);
+    circuit_free(&circuit);
     clReleaseMemObject(op.temporary);
     clReleaseMemObject(op.x);
     clReleaseMemObject(op.y);

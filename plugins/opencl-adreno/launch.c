@@ -4,8 +4,6 @@
 #include <assert.h>
 #include <string.h>
 
-/* In one launch. Any driver takes so many, and their threads can be counted in 32 bits. */
-#define MAX_GROUPS 65535
 #define PASS_THREADS 128
 
 static_assert(sizeof(struct params) <= OCL_MAX_CONSTANTS, "the params fit into a launch");
@@ -15,10 +13,10 @@ static enum qmat_status launch_groups(const struct job *job, struct ocl_launch *
 {
     struct params params = job->params;
     launch->constant_bytes = sizeof params;
-    for (uint64_t first = 0; first < groups; first += MAX_GROUPS) {
+    for (uint64_t first = 0; first < groups; first += job->info->max_groups) {
         params.first_group = (uint32_t) first;
         memcpy(launch->constants, &params, sizeof params);
-        launch->groups = MIN(groups - first, MAX_GROUPS);
+        launch->groups = MIN(groups - first, job->info->max_groups);
         TRY(ocl_list_launch(job->list, launch));
     }
     return QMAT_OK;

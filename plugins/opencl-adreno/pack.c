@@ -106,7 +106,8 @@ static void move_span(const struct row *row, struct qmat_fields *fields, size_t 
     for (size_t unit = 0; unit < units; unit++)
         move_unit(row, fields, unit, first + unit);
     for (size_t i = 0; i < units / row->layout.block_units; i++)
-        move_bytes(row, 32 * (size_t) row->planes.halves_at + 16 * (first_block + i) * format->halves,
+        move_bytes(row,
+                   32 * (size_t) row->planes.halves_at + 16 * (first_block + i) * format->halves,
                    fields->half[i], 2 * (size_t) format->halves);
     if (format->family == QMAT_FAMILY_TERNARY)
         move_bytes(row, 32 * first_block * TERNARY_WORDS, fields->code,

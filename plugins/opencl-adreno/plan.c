@@ -82,7 +82,7 @@ static enum kernel choose_kernel(const struct job *job, const struct preference 
         vectors_of_matrix(job) <= job_setting(job, "mat_vec.limit", wish->mat_vec_limit))
         return MAT_VEC;
     return x_fits_image(job) && job_setting(job, "use_image", wish->mul_mat == IMAGE) ? IMAGE
-                                                                                       : TILED;
+                                                                                      : TILED;
 }
 
 static struct plan fitted(const struct job *job, struct plan plan)

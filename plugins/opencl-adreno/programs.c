@@ -25,9 +25,17 @@ static void define_float(struct options *options, const char *name, float value)
     define(options, name, bits);
 }
 
-static void define_common(struct options *options, const struct job *job, uint32_t threads,
-                          uint32_t tile_n)
+/* The kernels are OpenCL C 1.2. But subgroups need a later version, and so do PoCL 7's images. */
+static const char *language_of(const struct ocl_info *info)
 {
+    if (info->version >= 30)
+        return "CL3.0";
+    return info->version >= 20 ? "CL2.0" : "CL1.2";
+}
+
+static void begin(struct options *options, const struct job *job, uint32_t threads, uint32_t tile_n)
+{
+    (void) snprintf(options->text, sizeof options->text, "-cl-std=%s", language_of(job->info));
     define(options, "THREADS", threads);
     define(options, "TILE_N", tile_n);
     define(options, "WIDE", job->wide);
@@ -106,8 +114,8 @@ enum qmat_status compile_product(const struct job *job, const struct plan *plan,
     static const char *const names[] = {"mat_vec", "mul_mat_tiled", "mul_mat_image"};
     static const struct ocl_text *const bodies[] = {&mat_vec_cl, &mul_mat_tiled_cl,
                                                     &mul_mat_image_cl};
-    struct options options = {"-cl-std=CL1.2"};
-    define_common(&options, job, plan->threads, plan->tile_n);
+    struct options options;
+    begin(&options, job, plan->threads, plan->tile_n);
     define_loads(&options, job);
     define_format(&options, &job->layout);
     define_plan(&options, plan);
@@ -129,13 +137,9 @@ enum qmat_status compile_product(const struct job *job, const struct plan *plan,
 
 enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_kernel *kernel)
 {
-    /* Subgroups need OpenCL C 2.0 or later, and a device of OpenCL 3.0 need not take 2.0. */
     const bool subgroups = job->info->subgroups;
-    const char *with_subgroups = job->info->version >= 30 ? "3.0" : "2.0";
     struct options options;
-    (void) snprintf(options.text, sizeof options.text, "-cl-std=CL%s",
-                    subgroups ? with_subgroups : "1.2");
-    define_common(&options, job, threads, 1);
+    begin(&options, job, threads, 1);
     define_loads(&options, job);
     define(&options, "SUBGROUPS", subgroups);
     const struct ocl_source source = {
@@ -146,8 +150,8 @@ enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_ke
 
 enum qmat_status compile_route(const struct job *job, uint32_t threads, cl_kernel *kernel)
 {
-    struct options options = {"-cl-std=CL1.2"};
-    define_common(&options, job, threads, 1);
+    struct options options;
+    begin(&options, job, threads, 1);
     define(&options, "MAX_EXPERTS", QMAT_MAX_EXPERTS);
     const struct ocl_source source = {"route", "route", options.text,
                                       .parts = {&interface_h, &prelude_cl, &tile_cl, &route_cl}};

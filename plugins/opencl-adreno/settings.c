@@ -3,24 +3,21 @@
 
 #include <stdio.h>
 
-#ifndef QMAT_CANDIDATES
-#define QMAT_CANDIDATES(...) .at_open = false
-#endif
 #define SETTING(NAME, MIN, MAX, HELP, ...)                                                        \
     QMAT_PARAMS(qmat_setting, .name = "adreno." NAME, .help = (HELP), .min = (MIN), .max = (MAX), \
                 __VA_ARGS__)
 #define SWITCH(NAME, HELP) SETTING(NAME, 0, 1, HELP, QMAT_CANDIDATES(0, 1))
 
-#define OF_EVERY_KERNEL(KERNEL)                                                  \
-    SWITCH(KERNEL ".weight_image", "1 reads packed weights through an image"), \
+#define OF_EVERY_KERNEL(KERNEL)                                                   \
+    SWITCH(KERNEL ".weight_image", "1 reads packed weights through an image"),    \
         SETTING(KERNEL ".wave", 0, 2, "0 is the driver's choice, 1 half, 2 full", \
                 QMAT_CANDIDATES(0, 1, 2))
-#define OF_MUL_MAT(KERNEL)                                                                       \
-    SETTING(KERNEL ".tile_m", 16, 1024, "rows of a workgroup",                                   \
-            QMAT_CANDIDATES(32, 64, 128, 256, 512)),                                             \
-        SETTING(KERNEL ".tile_n", 4, 256, "vectors of a workgroup, at most",                     \
-                QMAT_CANDIDATES(8, 16, 32, 64, 128)),                                            \
-        SETTING(KERNEL ".own_m", 4, 16, "rows of a thread", QMAT_CANDIDATES(4, 8)),              \
+#define OF_MUL_MAT(KERNEL)                                                          \
+    SETTING(KERNEL ".tile_m", 16, 1024, "rows of a workgroup",                      \
+            QMAT_CANDIDATES(32, 64, 128, 256, 512)),                                \
+        SETTING(KERNEL ".tile_n", 4, 256, "vectors of a workgroup, at most",        \
+                QMAT_CANDIDATES(8, 16, 32, 64, 128)),                               \
+        SETTING(KERNEL ".own_m", 4, 16, "rows of a thread", QMAT_CANDIDATES(4, 8)), \
         SETTING(KERNEL ".own_n", 1, 16, "vectors of a thread", QMAT_CANDIDATES(4, 8, 16))
 
 const struct qmat_setting *const adreno_settings[] = {

@@ -5,8 +5,8 @@
 #include "runtime/ocl.h"
 
 /* Each .inc file is made by the build, and defines one of these. */
-#define SOURCE(name, ...)                                  \
-    static const char name##_text[] = {__VA_ARGS__};       \
+#define SOURCE(name, ...)                            \
+    static const char name##_text[] = {__VA_ARGS__}; \
     static const struct ocl_text name = {name##_text, sizeof name##_text};
 
 #include "kernels/decode.cl.inc"

@@ -58,14 +58,16 @@ static void read_texts(char *const texts[TEXTS], struct ocl_info *info)
     (void) snprintf(info->name, sizeof info->name, "%s", texts[NAME]);
     /* Qualcomm's holds the compiler's version, so a new compiler gets a new cache. */
     (void) snprintf(info->driver, sizeof info->driver, "%s (%s)", texts[DRIVER], texts[STANDARD]);
-    info->version = 10 * number_after(texts[STANDARD], "OpenCL") + number_after(texts[STANDARD], ".");
+    info->version =
+        10 * number_after(texts[STANDARD], "OpenCL") + number_after(texts[STANDARD], ".");
     info->fp16 = lists(texts[EXTENSIONS], "cl_khr_fp16");
     info->subgroups = lists(texts[EXTENSIONS], "cl_khr_subgroups") && info->version >= 20;
     info->wave_sizes = lists(texts[EXTENSIONS], "cl_qcom_reqd_sub_group_size");
     recognise(texts, info);
 }
 
-#define ASK(name, place) TRY(OCL_CALL(api, clGetDeviceInfo, id, name, sizeof(place), &(place), NULL))
+#define ASK(name, place) \
+    TRY(OCL_CALL(api, clGetDeviceInfo, id, name, sizeof(place), &(place), NULL))
 
 static enum qmat_status ask_kind(const struct ocl_api *api, cl_device_id id, struct ocl_info *info)
 {

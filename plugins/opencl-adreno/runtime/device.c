@@ -3,15 +3,19 @@
 
 #include <stdlib.h>
 
-#define MASK(NAME, MIN, MAX, HELP)                                                               \
+/* OpenCL does not tell. Any driver takes so many, and their threads can be counted in 32 bits. */
+#define MAX_GROUPS 65535
+
+#define MASK(NAME, MIN, MAX, HELP)                                                                \
     QMAT_PARAMS(qmat_setting, .name = "opencl." NAME, .help = (HELP), .min = (MIN), .max = (MAX), \
                 .at_open = true)
 
 const struct qmat_setting *const ocl_settings[] = {
     MASK("fp16", 0, 1, "0 hides arithmetic in halves"),
     MASK("subgroups", 0, 1, "0 hides subgroups, and the choice of their size"),
-    MASK("local_bytes", 16384, INT32_MAX, "lowers the limit on local memory"),
+    MASK("shared_bytes", 16384, INT32_MAX, "lowers the limit on local memory"),
     MASK("max_threads", 16, INT32_MAX, "lowers the limit on the threads of a workgroup"),
+    MASK("max_groups", 1, MAX_GROUPS, "lowers the limit on the workgroups of one launch"),
     MASK("max_allocation", 1 << 20, INT64_MAX, "lowers the limit on the bytes of one buffer"),
     MASK("max_image_bytes", 0, INT64_MAX, "lowers the limit on one image; 0 hides images"),
     NULL,
@@ -27,8 +31,9 @@ static void mask(const qmat_device *device, struct ocl_info *info)
     info->fp16 = lowered(device, "opencl.fp16", info->fp16);
     info->subgroups = lowered(device, "opencl.subgroups", info->subgroups);
     info->wave_sizes = lowered(device, "opencl.subgroups", info->wave_sizes);
-    info->local_bytes = lowered(device, "opencl.local_bytes", info->local_bytes);
+    info->local_bytes = lowered(device, "opencl.shared_bytes", info->local_bytes);
     info->max_threads = lowered(device, "opencl.max_threads", info->max_threads);
+    info->max_groups = lowered(device, "opencl.max_groups", MAX_GROUPS);
     info->max_allocation = lowered(device, "opencl.max_allocation", info->max_allocation);
     info->max_image_bytes = lowered(device, "opencl.max_image_bytes", info->max_image_bytes);
     info->max_image_bytes = MIN(info->max_image_bytes, info->max_allocation);

@@ -24,7 +24,7 @@ struct ocl_info {
     bool compiler, little_endian;
     bool fp16, subgroups, wave_sizes;
     uint64_t memory_bytes, max_allocation, local_bytes;
-    size_t max_threads;
+    size_t max_threads, max_groups;
     /* Of a 1-D image over a buffer, and of a 2-D image. All are 0 without images. */
     size_t max_texels, max_width, max_height;
     uint64_t max_image_bytes;

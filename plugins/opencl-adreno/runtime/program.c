@@ -58,8 +58,8 @@ static enum qmat_status build_failure(const struct ocl *gpu, const struct ocl_so
     enum qmat_status status = OCL_CALL(gpu->api, clGetProgramBuildInfo, handle, gpu->id,
                                        CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
     if (status == QMAT_OK)
-        status = FAIL(QMAT_FAILED, "the driver cannot compile %s: %.*s", source->label, LOG_SHOWN,
-                      log);
+        status =
+            FAIL(QMAT_FAILED, "the driver cannot compile %s: %.*s", source->label, LOG_SHOWN, log);
     free(log);
     return status;
 }

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# opencl-adreno under Oclgrind, which checks bounds, races, barriers and every call. It interprets
+# kernels, so the shapes are small: their ends are where the bounds are. It takes no second thread,
+# which the known-answer check would start.
+# shellcheck source=tests/opencl/drivers.sh
+source "${top_srcdir:?}/tests/opencl/drivers.sh"
+
+export OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_MAX_ERRORS=3 OCLGRIND_NUM_THREADS=1
+
+use_driver QMAT_TEST_OCLGRIND
+tier "mat-vec" adreno.mat_vec.ahead=1 "mat_vec (tq1_0" all default one-token
+tier "the tiled kernel" "$tiled,adreno.tiled.tile_n=4" "mul_mat_tiled;route" q4_K,tq1_0 default \
+    one-token
+tier "the image kernel" "$image,adreno.image.own_n=2" "mul_mat_image;to_image" iq2_xs default \
+    one-token
+tier "rows that end within a quad" "" "mat_vec (;mul_mat_tiled" f16 default plain-tails
+tier "the same through images, with experts" "$image" "route;mul_mat_image" f16 default experts/tails
+tier "ids out of range" "" "route;mat_vec (" q8_0 default none-in-range
+done_testing

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# The OpenCL runtime on PoCL: faults, timeouts, cached binaries and threads; and without a driver.
+# shellcheck source=tests/opencl/drivers.sh
+source "${top_srcdir:?}/tests/opencl/drivers.sh"
+
+# passes PROGRAM ARGUMENT...: one of the tests in C.
+passes() {
+    logged "$top_builddir/tests/$1" "${@:2}" && says "ok 1 - " "!not ok"
+}
+
+# without_forcing TEXT...: what `qmat info` says.
+without_forcing() {
+    QMAT_PLUGIN="" logged qmat info && says "$@"
+}
+
+ok "without a driver, the processor serves" without_forcing "no OpenCL driver is installed" \
+    "Device cpu:0 (default)"
+
+use_driver QMAT_TEST_POCL
+point "PoCL is listed, and is not the default" without_forcing "Device opencl:0: " \
+    "not an Adreno" "Device cpu:0 (default)"
+point "every allocation and driver call may fail" passes opencl/faults.test
+sed -n 's/^ok [0-9]* -/#/p' "$log"
+point "threads share a device, and have their own" passes threads.test opencl-adreno
+done_testing

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# opencl-adreno on PoCL: every type, and every family in each kernel.
+# shellcheck source=tests/opencl/drivers.sh
+source "${top_srcdir:?}/tests/opencl/drivers.sh"
+
+values=decode,random,sum-overflow,hidden-overflow,outlier,block-sum,tiny,magnitudes
+values+=,mixed-magnitudes,huge-weights,tiny-weights,one-sided,not-finite
+
+use_driver QMAT_TEST_POCL
+tier "every type packs, decodes and is exact" "$mat_vec" "mat_vec (q2_0" all exact \
+    "round-trip,neighbours,packing/memory,$values"
+# This kernel reads a record in quads, which may straddle its words.
+tier "the tiled kernel" "$tiled" "mul_mat_tiled;!mat_vec (" bf16,q6_K,iq1_m,iq2_xs,tq1_0 default \
+    "$values"
+
+use_driver QMAT_TEST_POCL_SUBGROUPS
+tier "the image kernel, with subgroups" "$image" \
+    "to_image (subgroups);mul_mat_image (q4_K from image);!mat_vec (" f16,q4_K default "$values"
+tier "the same without them" "$image,opencl.subgroups=0" "to_image (local memory)" q4_K default \
+    magnitudes,mixed-magnitudes,not-finite
+done_testing
