@@ -3,6 +3,7 @@
 #include "tuning_file.h"
 
 #include "core.h"
+#include "folders.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -161,24 +162,11 @@ static enum qmat_status save_in_turn(const qmat_device *device, const char *path
     return replace(realpath(path, target) ? target : path, parsed->text);
 }
 
-/* A folder that cannot be made shows when the lock is opened. */
-static void make_folder(char *path)
-{
-    char *slash = strrchr(path, '/');
-    if (mkdir(path, 0700) == 0 || errno != ENOENT || !slash)
-        return;
-    *slash = '\0';
-    make_folder(path);
-    *slash = '/';
-    (void) mkdir(path, 0700);
-}
-
 static enum qmat_status take_turn(const char *folder, int *lock)
 {
     char path[PATH_MAX];
-    (void) snprintf(path, sizeof path, "%s", folder);
-    make_folder(path);
     (void) snprintf(path, sizeof path, "%s/.lock", folder);
+    qmat_make_parents(path);
     *lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*lock < 0)
         return system_failure("its folder cannot be written");

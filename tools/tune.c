@@ -16,7 +16,7 @@
 /* Classes of n end at the powers of 2 up to this one, and the last takes all beyond. */
 #define LAST_BOUND 128
 
-/* The shape that is only checked. No tile divides its m, and its k is an odd number of blocks. */
+/* The shape that is only checked. No tile divides its m, and its k is 5 times 256. */
 #define RAGGED_M 333
 #define RAGGED_K 1280
 
@@ -188,12 +188,12 @@ static enum qmat_status load_layers(struct tuner *tuner, enum qmat_type type)
         struct layer *layer = &tuner->layers[i];
         layer->w.type = type;
         matrices_generate(&layer->w, type + i);
-        /* The shapes take turns, so they share the work of emptying the caches. */
+        /* Shapes that take turns share the work of emptying the caches. */
         size_t copies = timing_copies(tuner->host.info, matrices_bytes(&layer->w));
-        struct rotation_params params = {
-            .op = tuner->work.op,
-            .copies =
-                i == tuner->layer_count - 1 ? 1 : howmany(copies, MIN(tuner->layer_count - 1, 2))};
+        if (tuner->layer_count > 2)
+            copies = howmany(copies, 2);
+        bool ragged = i == tuner->layer_count - 1;
+        struct rotation_params params = {.op = tuner->work.op, .copies = ragged ? 1 : copies};
         status = rotation_create(tuner->host.device, &layer->w, &params, &layer->rotation);
     }
     return status;
