@@ -26,22 +26,35 @@ INLINE void move_bits(const struct move *move, uint8_t *fields, size_t count, ui
     }
 }
 
-/* Bits `shift` to `shift + width` of 32 codes, a quad at a time. */
-INLINE void move_plane(const struct move *move, uint32_t *words, uint32_t width, uint32_t shift)
+/* Bits `shift` to `shift + width` of a quad's codes, at bit `at` of each byte of a word. */
+INLINE void move_quad(const struct move *move, size_t quad, uint32_t shift, uint32_t width,
+                      uint32_t *word, uint32_t at)
 {
     const uint32_t mask = ((1U << width) - 1) * 0x01010101;
-    uint8_t *codes = move->fields->code + move->index * UNIT_WEIGHTS;
-    for (size_t quad = 0; quad < 8 && width > 0; quad++) {
-        uint32_t *word = &words[quad * width / 8];
-        const size_t at = quad * width % 8;
-        uint32_t four;
-        memcpy(&four, codes + 4 * quad, sizeof four);
-        if (move->packing) {
-            *word |= (swap_middle_bytes(four) >> shift & mask) << at;
-        } else {
-            four |= swap_middle_bytes(*word >> at & mask) << shift;
-            memcpy(codes + 4 * quad, &four, sizeof four);
-        }
+    uint8_t *codes = move->fields->code + move->index * UNIT_WEIGHTS + 4 * quad;
+    uint32_t four;
+    memcpy(&four, codes, sizeof four);
+    if (move->packing) {
+        *word |= (swap_middle_bytes(four) >> shift & mask) << at;
+    } else {
+        four |= swap_middle_bytes(*word >> at & mask) << shift;
+        memcpy(codes, &four, sizeof four);
+    }
+}
+
+/* The same bits of all 32 codes. */
+INLINE void move_plane(const struct move *move, uint32_t *words, uint32_t width, uint32_t shift)
+{
+    for (uint32_t quad = 0; quad < 8 && width > 0; quad++)
+        move_quad(move, quad, shift, width, &words[quad * width / 8], quad * width % 8);
+}
+
+/* Three words hold three quads whole, and a fourth in their spare bits. */
+INLINE void move_sixes(const struct move *move, uint32_t *words)
+{
+    for (uint32_t i = 0; i < 6; i++) {
+        move_quad(move, i / 3 * 4 + i % 3, 0, 6, &words[i], 0);
+        move_quad(move, i / 3 * 4 + 3, i % 3 * 2, 2, &words[i], 6);
     }
 }
 
@@ -65,7 +78,9 @@ INLINE void move_codes(const struct move *move)
     const struct qmat_format *format = tiling->format;
     uint32_t *words = move->unit->words;
 
-    if (format->family == QMAT_FAMILY_LINEAR) {
+    if (format->family == QMAT_FAMILY_LINEAR && format->code_bits == 6) {
+        move_sixes(move, words);
+    } else if (format->family == QMAT_FAMILY_LINEAR) {
         move_plane(move, words, tiling->low_bits, 0);
         move_plane(move, words + tiling->low_bits, format->code_bits - tiling->low_bits,
                    tiling->low_bits);

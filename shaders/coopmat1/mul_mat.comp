@@ -75,6 +75,8 @@ f16vec2 weight_pair(uint record, uint row, uint pair)
 uint reload_quarter(uint piece)
 {
     const uint words = FAMILY == FAMILY_GRID || FAMILY == FAMILY_TERNARY ? 0 : LOW_BITS;
+    if (CODE_BITS == 6)
+        return AHEAD != 0 ? 0 : piece == 2 ? 3 : 1;
     return AHEAD != 0 ? 0 : words >= 4 && 2 * piece < words ? (8 * (piece + 1) - 1) / words : 1;
 }
 

@@ -69,6 +69,18 @@ uint plane_quad(uint record, uint row, uint first, uint bits, uint quad)
     return (at >= first ? word >> at - first : word << first - at) & ((1u << bits) - 1) * EVERY_BYTE << first;
 }
 
+// Three words hold three quads of 6 bits whole, and a fourth in their spare bits. That takes half
+// the instructions of two planes.
+uint six_bit_quad(uint record, uint row, uint quad)
+{
+    const uint first = quad / 4 * 3;
+    if (quad % 4 < 3)
+        return row_word(record, row, first + quad % 4) & 63 * EVERY_BYTE;
+    uint codes = 0;
+    EACH(i, 3) codes |= row_word(record, row, first + i) >> 6 - 2 * i & 3 * EVERY_BYTE << 2 * i;
+    return codes;
+}
+
 // The values of a quad, each plus ZERO.
 uint quad_codes(uint record, uint row, uint quad)
 {
@@ -76,6 +88,8 @@ uint quad_codes(uint record, uint row, uint quad)
         return grid_quad(record, row, quad);
     if (FAMILY == FAMILY_LOOKUP)
         return entry_of_byte(record, row, 2 * quad).x + entry_of_byte(record, row, 2 * quad + 1).x * 256;
+    if (CODE_BITS == 6)
+        return six_bit_quad(record, row, quad);
     const uint low = plane_quad(record, row, 0, LOW_BITS, quad);
     return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad);
 }
