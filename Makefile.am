@@ -27,7 +27,9 @@ dist_man_MANS = tools/qmat.1
 
 # The tarball is built with the libraries and test tools of this build, and with no shader compiler.
 AM_DISTCHECK_CONFIGURE_FLAGS = GLSLC=false \
-	$(foreach name,PKG_CONFIG_PATH LDFLAGS PYTHON QMAT_TEST_ICD QMAT_TEST_LAYERS,$(name)='$($(name))')
+	$(foreach name,$(DISTCHECK_VARIABLES),$(name)='$($(name))')
+DISTCHECK_VARIABLES = LDFLAGS OPENCL_CFLAGS PKG_CONFIG_PATH PYTHON QMAT_TEST_CLANG QMAT_TEST_ICD \
+	QMAT_TEST_LAYERS QMAT_TEST_OCLGRIND QMAT_TEST_POCL QMAT_TEST_POCL_SUBGROUPS
 
 include core/local.mk
 include shaders/local.mk

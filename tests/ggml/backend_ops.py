@@ -2,7 +2,7 @@
 
 That program succeeds when a back end does not load, or declines every case. This one fails unless
 the expected device ran every product with f32 activations, and says why the others were declined.
-GGML_BACKEND_PATH must name the adapter.
+Cases that fuse a product with other ops are left out. GGML_BACKEND_PATH must name the adapter.
 """
 
 import argparse
@@ -18,7 +18,6 @@ OPS = "MUL_MAT,MUL_MAT_ID"
 ONLY_PRODUCTS = ["-b", "QMAT", "-p", "^type_a=.*,m="]
 CASE = re.compile(r"^  (MUL_MAT(?:_ID)?\(.*\)): ", re.MULTILINE)
 DECLINED = re.compile(r'^ggml-qmat: declined \w+ ".*": (.*)$', re.MULTILINE)
-NO_PRODUCT = "the op is no matrix product"
 MOST_CASES_IN_A_PROCESS = 500  # their names must fit in one argument
 
 
@@ -96,7 +95,7 @@ def main():
     missed = [
         f"{case}: {results.get(case, 'no verdict')}"
         for case in cases
-        if case not in results or ("type_b=f32" in case and results[case] not in ("OK", NO_PRODUCT))
+        if case not in results or ("type_b=f32" in case and results[case] != "OK")
     ]
     if missed:
         sys.exit("\n".join(["These should have passed:", *missed]))
