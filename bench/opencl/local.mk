@@ -1,3 +1,5 @@
+EXTRA_DIST += bench/opencl/h100.csv
+
 if HAVE_CLBLAST
 noinst_PROGRAMS += bench/opencl/compare
 bench_opencl_compare_SOURCES = bench/opencl/compare.c bench/opencl/peers.c bench/opencl/peers.h

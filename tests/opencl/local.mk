@@ -1,10 +1,12 @@
 include bench/opencl/local.mk
 
-# The longest come first. Every other test sees no OpenCL device.
+# Sanitizers would see nothing in the first two that the rest does not show them.
 OPENCL_KERNEL_TESTS = tests/opencl/types.sh tests/opencl/oclgrind.sh
 OPENCL_HOST_TESTS = tests/opencl/shapes.sh tests/opencl/described.sh tests/opencl/runtime.sh
 EXTRA_DIST += $(OPENCL_KERNEL_TESTS) $(OPENCL_HOST_TESTS) tests/opencl/drivers.sh \
 	tests/opencl/emulated_halves.cl
+
+# This folder has no .icd file, so no other test sees an OpenCL device.
 AM_TESTS_ENVIRONMENT += \
 	export OCL_ICD_VENDORS='$(abs_top_srcdir)/tests/opencl'; unset OCL_ICD_FILENAMES OPENCL_LAYERS; \
 	export QMAT_TEST_POCL='$(QMAT_TEST_POCL)' QMAT_TEST_OCLGRIND='$(QMAT_TEST_OCLGRIND)'; \

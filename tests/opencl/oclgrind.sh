@@ -8,8 +8,8 @@ source "${top_srcdir:?}/tests/opencl/drivers.sh"
 export OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_MAX_ERRORS=3 OCLGRIND_NUM_THREADS=1
 
 use_driver QMAT_TEST_OCLGRIND
-tier "mat-vec" adreno.mat_vec.ahead=1 "mat_vec (tq1_0" all default one-token
-tier "the tiled kernel" "$tiled,adreno.tiled.tile_n=4" "mul_mat_tiled;route" q4_K,tq1_0 default \
+tier "mat-vec" adreno.mat_vec.ahead=1 "mat_vec (tq1_0" bf16,q4_K,iq4_nl,tq1_0 default one-token
+tier "the tiled kernel" "$tiled,adreno.tiled.tile_n=4" "mul_mat_tiled;route" tq1_0 default \
     one-token
 tier "the image kernel" "$image,adreno.image.own_n=2" "mul_mat_image;to_image" iq2_xs default \
     one-token

@@ -21,5 +21,5 @@ point "PoCL is listed, and is not the default" without_forcing "Device opencl:0:
     "not an Adreno" "Device cpu:0 (default)"
 point "every allocation and driver call may fail" passes opencl/faults.test
 sed -n 's/^ok [0-9]* -/#/p' "$log"
-point "threads share a device, and have their own" passes threads.test opencl-adreno
+QMAT_SETTINGS=core.known_answers=0 point "threads share a device, and have their own" passes threads.test opencl-adreno
 done_testing

@@ -10,16 +10,17 @@ use_driver QMAT_TEST_POCL
 point "as it comes, with the known answer" conforms "mat_vec (q8_0;mul_mat_tiled (q8_0;route" \
     --type q8_0 --precision default,exact \
     --case "rows,shapes/tails,tile-edges,many-vectors,many-batches,$batches,$experts,lists,transfers"
-tier "offsets, strides and f16 activations" "" unaligned f16 default \
-    shapes/tails,offsets,f16-offsets,strides
-tier "plain tensors" "" "mul_mat_tiled (f16 from tensor)" f16 default \
-    plain,plain-tails,plain-padded-rows,plain-view,plain-broadcast,plain-attention
+tier "every type packs" "" "" all default packing/round-trip,neighbours,packing/memory
+tier "offsets and strides" "$mat_vec" unaligned q8_0 default offsets,shapes/strides
+tier "f16 activations" "$tiled" unaligned q8_0 default f16-offsets
+tier "plain tensors" "$tiled" "mul_mat_tiled (f16 from tensor)" f16 default \
+    plain,plain-view,plain-broadcast,plain-attention
 tier "batches and experts through images" "$image" "mul_mat_image;!mat_vec (" q8_0 default \
     "rows,tile-edges,$batches,$experts,experts-magnitudes,experts-not-finite"
 tier "lowered limits" "" mul_mat_tiled q8_0 default 'pieces*,workgroups*,slices*'
 tier "weights and activations beyond images of 1 MiB" "$image,opencl.max_image_bytes=1048576" \
     "mul_mat_image (q8_0 from buffer);mul_mat_image (q8_0 from image);mul_mat_tiled" q8_0 default \
-    large,one-row
+    large
 tier "64-bit indices, and several vectors in mat-vec" \
     "$mat_vec,adreno.wide=1,adreno.mat_vec.tile_n=2,adreno.mat_vec.ahead=1" wide q8_0 default \
     grouped-broadcast

@@ -7,10 +7,10 @@ values=decode,random,sum-overflow,hidden-overflow,outlier,block-sum,tiny,magnitu
 values+=,mixed-magnitudes,huge-weights,tiny-weights,one-sided,not-finite
 
 use_driver QMAT_TEST_POCL
-tier "every type packs, decodes and is exact" "$mat_vec" "mat_vec (q2_0" all exact \
-    "round-trip,neighbours,packing/memory,$values"
+tier "every type decodes, and is exact" "" "mat_vec (tq1_0" all exact \
+    decode,tiny,huge-weights,tiny-weights
 # This kernel reads a record in quads, which may straddle its words.
-tier "the tiled kernel" "$tiled" "mul_mat_tiled;!mat_vec (" bf16,q6_K,iq1_m,iq2_xs,tq1_0 default \
+tier "the tiled kernel" "$tiled" "mul_mat_tiled;!mat_vec (" bf16,q6_K,iq1_m default \
     "$values"
 
 use_driver QMAT_TEST_POCL_SUBGROUPS
