@@ -18,8 +18,8 @@ enum {
     K = 512,
     N = 2,
     X_AT = 16, /* the least alignment that is allowed */
-    Y_AT = X_AT + N * K * sizeof(float),
-    BYTES = Y_AT + N * M * sizeof(float),
+    Y_AT = X_AT + sizeof(float) * N * K,
+    BYTES = Y_AT + sizeof(float) * N * M,
 };
 
 struct host {
