@@ -160,7 +160,7 @@ enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *
     struct tuning *tuning = device->tuning;
     if (!tuning->info.path)
         return FAIL(QMAT_UNSUPPORTED,
-                    "there is no folder for tuning files: set QMAT_TUNING_DIR or HOME");
+                    "there is no folder for tuning files: name one in QMAT_TUNING_DIR");
 
     struct tuning_text saved;
     const enum qmat_status status =

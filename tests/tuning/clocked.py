@@ -1,6 +1,7 @@
 """The qmat command on the plugin in clocked.c, with its tuning files in ./tuning."""
 
 import csv
+import functools
 import json
 import os
 import sys
@@ -27,6 +28,7 @@ def environment(**variables):
         "QMAT_PLUGIN_PATH": str(harness.built("tests/tuning/.libs")),
         "QMAT_TUNING_DIR": "tuning",
         "QMAT_CACHE_DIR": "",
+        "QMAT_SETTINGS": "cpu.threads=1",
         **variables,
     }
     return {name: value for name, value in merged.items() if value is not None}
@@ -59,13 +61,18 @@ def report(**options):
     return json.loads(qmat("info", "--json", **options).stdout)["devices"][0]["tuning"]
 
 
-def tuning_file(**options):
-    return Path(report(**options)["path"])
+def tuning_file(env=None):
+    return Path(report(env=env)["path"]) if env else usual_file()
 
 
-def entries(**options):
+@functools.cache
+def usual_file():
+    return Path(report()["path"])
+
+
+def entries():
     """Without their notes."""
-    lines = tuning_file(**options).read_text().splitlines()
+    lines = tuning_file().read_text().splitlines()
     return [line.split("#")[0].strip() for line in lines if line.startswith("tuned ")]
 
 

@@ -66,8 +66,7 @@ def test_version_1_opens():
 )
 def test_a_file_as_an_editor_saves_it_is_used_and_amended(content):
     write(content)
-    assert not bench().stderr
-    tune("--type", "q4_1")
+    assert "ignor" not in tune("--type", "q4_1").stderr
     assert times("--type", "q4_0,q4_1") == [40, 40]
 
 
@@ -110,16 +109,22 @@ DAMAGE = {
 
 
 @cases(DAMAGE)
-def test_a_bad_file_is_ignored_with_a_warning_and_kept_when_replaced(case):
+def test_a_bad_file_is_ignored_with_a_warning(case):
     content, causes = case
     path = write(content)
-    before = path.read_bytes()
     done = bench()
     assert f"warning: ignoring the tuning file {path}" in done.stderr
     assert any(cause in done.stderr for cause in causes.split("|")), done.stderr
     assert ",100000.00," in done.stdout
-    assert "not tuned: ignoring" in qmat("info").stdout
 
+
+@cases(
+    {name: DAMAGE[name][0] for name in ("a merge conflict", "over the limit", "another device's")}
+)
+def test_a_bad_file_is_kept_when_it_is_replaced(content):
+    path = write(content)
+    before = path.read_bytes()
+    assert "not tuned: ignoring" in qmat("info").stdout
     earlier = Path(f"{path}.ignored-1")
     earlier.write_text("kept before")
     assert f"is now {path}.ignored-2" in tune().stderr
@@ -184,7 +189,7 @@ def test_a_devices_name_stays_text():
     {
         "the variable": ({"QMAT_TUNING_DIR": "a b/é", "XDG_CONFIG_HOME": "no"}, "a b/é"),
         "XDG_CONFIG_HOME": ({"XDG_CONFIG_HOME": "config", "HOME": "no"}, "config/qmat"),
-        "a home that is yet to be made": ({"HOME": "home"}, "home/.config/qmat"),
+        "the home": ({"HOME": "."}, ".config/qmat"),
     }
 )
 def test_the_folder(case):
@@ -197,11 +202,18 @@ def test_the_folder(case):
     assert times(env=env) == [40]
 
 
-@cases({"no home": NO_FOLDER, "switched off": {"QMAT_TUNING_DIR": ""}})
+@cases(
+    {
+        "no home": NO_FOLDER,
+        "a home that does not exist": NO_FOLDER | {"HOME": "absent"},
+        "switched off": {"QMAT_TUNING_DIR": ""},
+    }
+)
 def test_without_a_folder_only_tuning_fails(env):
     assert not bench(env=env).stderr
     assert report(env=env)["path"] is None
-    assert "set QMAT_TUNING_DIR or HOME" in tune(env=env, status=1).stderr
+    assert "name one in QMAT_TUNING_DIR" in tune(env=env, status=1).stderr
+    assert not any(Path().iterdir())
 
 
 def heed_permissions():

@@ -56,8 +56,8 @@ def test_an_op_that_reads_no_setting_is_not_searched():
 
 
 def test_a_find_serves_its_own_type_precision_op_and_class_of_n_alone():
-    tune("--n", "7,200")
-    assert times("--n", "1,4,5,8,9,128,129,300") == [100, 100, 40, 40, 100, 100, 40, 40]
+    tune("--n", "7,130")
+    assert times("--n", "1,4,5,8,9,128,129,140") == [100, 100, 40, 40, 100, 100, 40, 40]
     assert times("--n", 8, "--precision", "fast,exact") == [100, 100]
     assert times("--n", 8, "--type", "q4_1") == [100]
     assert times("--n", 8, "--experts", 2) == [100]
