@@ -5,12 +5,14 @@
 # shellcheck disable=SC2016 # make expands these
 aarch64_tests() (
     local qemu="qemu-aarch64 -L /usr/aarch64-linux-gnu"
+    # The cpu plugin's own test would take most of the time.
+    local tests='$(filter-out tests/cpu.test,$(core_tests))'
     mkdir -p build/aarch64 && cd build/aarch64 &&
         ../../configure --quiet --host=aarch64-linux-gnu --enable-werror --enable-opencl-adreno \
             PKG_CONFIG=false GLSLC=false CJSON_CFLAGS=' ' CJSON_LIBS=' ' CFLAGS=-O1 >/dev/null &&
         make --no-print-directory -j"$(nproc)" check bin_PROGRAMS= noinst_PROGRAMS= \
-            check_LTLIBRARIES=tests/fakes/fake.la check_PROGRAMS='$(core_tests)' \
-            TESTS='$(core_tests)' LOG_COMPILER="./libtool --mode=execute $qemu" &&
+            check_LTLIBRARIES=tests/fakes/fake.la check_PROGRAMS="$tests" \
+            TESTS="$tests" LOG_COMPILER="./libtool --mode=execute $qemu" &&
         file -L plugins/opencl-adreno/.libs/opencl-adreno.so | grep aarch64
 )
 

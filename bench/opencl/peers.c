@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MOST 16 /* platforms, and devices of each */
+
 struct peers {
     const struct qmat_device_info *info;
     double warmup;
@@ -34,14 +36,14 @@ static void must(int code, const char *call)
 
 static cl_device_id device_named(const char *wanted)
 {
-    cl_platform_id platforms[16];
+    cl_platform_id platforms[MOST];
     cl_uint platform_count;
-    MUST(clGetPlatformIDs(COUNT_OF(platforms), platforms, &platform_count));
-    for (size_t i = 0; i < MIN(platform_count, COUNT_OF(platforms)); i++) {
-        cl_device_id ids[16];
+    MUST(clGetPlatformIDs(MOST, platforms, &platform_count));
+    for (size_t i = 0; i < MIN(platform_count, MOST); i++) {
+        cl_device_id ids[MOST];
         cl_uint count = 0;
-        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, COUNT_OF(ids), ids, &count);
-        for (size_t j = 0; j < MIN(count, COUNT_OF(ids)); j++) {
+        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST, ids, &count);
+        for (size_t j = 0; j < MIN(count, MOST); j++) {
             char name[256];
             MUST(clGetDeviceInfo(ids[j], CL_DEVICE_NAME, sizeof name, name, NULL));
             if (strcmp(name, wanted) == 0)

@@ -30,7 +30,7 @@ static bool is_aligned(const struct qmat_operand *operand)
 
 static bool is_wide(const struct qmat_operand *operand)
 {
-    return operand && ocl_bytes(operand->memory) / element_bytes(operand) > UINT32_MAX;
+    return ocl_bytes(operand->memory) / element_bytes(operand) > UINT32_MAX;
 }
 
 static struct params params_of(const struct qmat_op *op, const struct layout *layout)
@@ -75,8 +75,8 @@ struct job job_of(void *list, const struct qmat_op *op)
     };
     job.info = ocl_get_info(job.gpu);
     job.aligned = is_aligned(op->x) && (!job.plain || is_aligned(op->w));
-    job.wide = is_wide(op->w) || is_wide(op->x) || is_wide(op->y) || is_wide(op->ids) ||
-               job_setting(&job, "wide", false);
+    job.wide = is_wide(op->w) || is_wide(op->x) || is_wide(op->y) ||
+               (op->ids && is_wide(op->ids)) || job_setting(&job, "wide", false);
     job.params = params_of(op, &job.layout);
     return job;
 }

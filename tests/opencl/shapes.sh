@@ -20,7 +20,7 @@ tier "batches and experts through images" "$image" "mul_mat_image;!mat_vec (" q8
 tier "lowered limits" "" mul_mat_tiled q8_0 default 'pieces*,workgroups*,slices*'
 tier "weights and activations beyond images of 1 MiB" "$image,opencl.max_image_bytes=1048576" \
     "mul_mat_image (q8_0 from buffer);mul_mat_image (q8_0 from image);mul_mat_tiled" q8_0 default \
-    large
+    large,one-row
 tier "64-bit indices, and several vectors in mat-vec" \
     "$mat_vec,adreno.wide=1,adreno.mat_vec.tile_n=2,adreno.mat_vec.ahead=1" wide q8_0 default \
     grouped-broadcast

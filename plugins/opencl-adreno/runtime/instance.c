@@ -38,11 +38,11 @@ static enum qmat_status add_platform(qmat_finder *finder, struct instance *insta
     cl_device_id ids[MAX_DEVICES];
     cl_uint count;
     const cl_int code =
-        instance->api.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, COUNT(ids), ids, &count);
+        instance->api.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count);
     if (code == CL_DEVICE_NOT_FOUND)
         return FAIL(QMAT_UNSUPPORTED, "no OpenCL driver found a device");
     TRY(ocl_status("clGetDeviceIDs", code));
-    for (size_t i = 0; i < MIN(count, COUNT(ids)); i++)
+    for (size_t i = 0; i < MIN(count, MAX_DEVICES); i++)
         TRY(add_device(finder, instance, platform, ids[i]));
     return QMAT_OK;
 }
@@ -52,14 +52,14 @@ static enum qmat_status set_up(qmat_finder *finder, struct instance *instance)
     TRY(ocl_load(&instance->api));
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
-    const cl_int code = instance->api.clGetPlatformIDs(COUNT(platforms), platforms, &count);
+    const cl_int code = instance->api.clGetPlatformIDs(MAX_PLATFORMS, platforms, &count);
     if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0))
         return FAIL(QMAT_UNSUPPORTED, "no OpenCL driver is installed");
     TRY(ocl_status("clGetPlatformIDs", code));
 
     /* A driver that fails costs only its own devices. */
     enum qmat_status status = QMAT_OK;
-    for (size_t i = 0; i < MIN(count, COUNT(platforms)); i++)
+    for (size_t i = 0; i < MIN(count, MAX_PLATFORMS); i++)
         status = add_platform(finder, instance, platforms[i]);
     return instance->device_count > 0 ? QMAT_OK : status;
 }
