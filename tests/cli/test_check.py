@@ -71,6 +71,11 @@ def test_cases_that_do_not_fit_the_device_are_not_listed():
     assert "applies to cpu:0" in qmat("check", "--case", "huge", status=1).stdout
 
 
+def test_name_of_a_plugin_is_no_directive_and_no_line():
+    tests, _ = results("--type", "q8_0", "--case", "decode", **fakes("odd # SKIP\nok 2"))
+    assert tests == [r"ok 1 - packing/decode q8_0 (odd ? SKIP\x0aok 2)"]
+
+
 def test_forced_plugin_that_lacks_a_type_fails():
     options = ("--plugin", "vendor-a", "--type", "q2_K", "--case", "random")
     tests, _ = results(*options, status=1, **fakes("generic", "vendor-a"))

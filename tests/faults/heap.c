@@ -91,12 +91,27 @@ UNCHECKED static void *forget(void *block)
     return block;
 }
 
+/* LeakSanitizer knows the loader's lasting blocks by their caller, which is now this file. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+INTERPOSED int __lsan_is_turned_off(void)
+{
+    return 1;
+}
+
 #define CALLER __builtin_return_address(0)
 #define FAILS() fails(CALLER, __func__)
 #define ALLOCATE(function, ...) (FAILS() ? NULL : remember(CALLER, REAL(function)(__VA_ARGS__)))
 
+UNCHECKED static void real_free(void *block)
+{
+    REAL(free)(block);
+}
+
 INTERPOSED void *malloc(size_t size)
 {
+    /* dlsym() frees the message of an earlier error, so free() must be found before there is one.
+     */
+    real_free(NULL);
     return ALLOCATE(malloc, size);
 }
 
@@ -132,8 +147,7 @@ INTERPOSED char *strndup(const char *text, size_t length)
 
 INTERPOSED void free(void *block)
 {
-    if (block)
-        REAL(free)(forget(block));
+    real_free(forget(block));
 }
 
 INTERPOSED int vasprintf(char **text, const char *format, va_list arguments)
@@ -157,7 +171,11 @@ INTERPOSED int scandir(const char *folder, struct dirent ***entries,
                        int (*filter)(const struct dirent *),
                        int (*compare)(const struct dirent **, const struct dirent **))
 {
-    return FAILS() ? -1 : REAL(scandir)(folder, entries, filter, compare);
+    int count = FAILS() ? -1 : REAL(scandir)(folder, entries, filter, compare);
+    for (int i = 0; i < count; i++)
+        remember(CALLER, (*entries)[i]);
+    remember(CALLER, count < 0 ? NULL : (void *) *entries);
+    return count;
 }
 
 INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,

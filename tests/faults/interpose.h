@@ -3,6 +3,7 @@
 #define TESTS_FAULTS_INTERPOSE_H
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 
 /* The loader allocates before AddressSanitizer has memory for its checks. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
@@ -14,7 +15,7 @@
         static __typeof__(function) *_Atomic real;                       \
         if (!real)                                                       \
             real = (__typeof__(function) *) dlsym(RTLD_NEXT, #function); \
-        real;                                                            \
+        atomic_load(&real);                                              \
     })
 
 #endif

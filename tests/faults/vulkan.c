@@ -199,8 +199,10 @@ INTERPOSED void vkGetPhysicalDeviceProperties2(VkPhysicalDevice physical,
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-int main(void)
+/* With an argument, only memory runs out: each other fault costs a whole session. */
+int main(int argc, char **argv)
 {
+    (void) argv;
     /* A call of its own keeps the loader among the program's libraries. */
     vkEnumerateInstanceVersion(&(uint32_t){0});
     const struct target target = {
@@ -219,6 +221,8 @@ int main(void)
     session_test_faults(&target, HOST_MEMORY, WHOLE_STACK, QMAT_NO_MEMORY, "host memory runs out");
     session_test_faults(&target, DRIVER_MEMORY, WHOLE_STACK, QMAT_NO_MEMORY,
                         "the driver runs out of memory");
+    if (argc > 1)
+        return tap_done();
     session_test_faults(&target, DRIVER_ERROR, CALLER_ONLY, QMAT_FAILED, "the driver fails");
     session_test_faults(&target, DEVICE_LOSS, WHOLE_STACK, QMAT_DEVICE_LOST, "the device is lost");
     return tap_done();

@@ -3,6 +3,12 @@
 # shellcheck source=tests/plugins/lavapipe.sh
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 
-ok "every allocation and driver call may fail" validated 0 "$top_builddir/tests/faults/vulkan.test"
+program=$top_builddir/tests/faults/vulkan.test
+if brief; then
+    unset VK_INSTANCE_LAYERS
+    ok "every allocation may fail" exits_with 0 "$program" memory
+else
+    ok "every allocation and driver call may fail" validated 0 "$program"
+fi
 grep '^ok' "$log" | sed 's/^ok [0-9]* -/#/'
 done_testing
