@@ -54,7 +54,7 @@ conforms() {
     local texts
     IFS=';' read -ra texts <<<"$1"
     logged qmat check --verbose "${@:2}" && says "(opencl-adreno)" "!Oclgrind -" "!OCLGRIND" \
-        "!Entity:" "!Kernel:" "${texts[@]}"
+        "!Kernel:" "${texts[@]}"
 }
 
 # tier NAME SETTINGS TEXTS TYPES PRECISIONS CASES: one test point. The known answer is left out, as

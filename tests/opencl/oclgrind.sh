@@ -20,7 +20,7 @@ tier "ids out of range" "" "route;mat_vec (" q8_0 default none-in-range
 # spoilt DEFINITION TEXT: with a built-in function defined away, Oclgrind says so.
 spoilt() {
     ! OCLGRIND_BUILD_OPTIONS=-D$1 conforms "" --settings core.known_answers=0 --type q8_0 \
-        --precision default --case one-token >/dev/null && says "$2" Entity:
+        --precision default --case one-token >/dev/null && says "$2" Kernel:
 }
 
 point "a missing barrier would be seen" spoilt 'barrier=(void)' "data race"
