@@ -22,7 +22,8 @@ pkgconfig_DATA =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md build-aux/requirements.txt build-aux/setup.sh debian docs quickstart
+EXTRA_DIST = LICENSE README.md build-aux/requirements.txt build-aux/setup.sh debian docs mypy.ini \
+	quickstart ruff.toml
 dist_man_MANS = tools/qmat.1
 
 # The tarball is built with the libraries and test tools of this build, and with no shader compiler.

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Installs qmat in each of three ways, deletes all source and build files, and runs `qmat run`.
 #   installs.sh TARBALL [tarball] [git] [deb]
-# "git" clones this checkout's last commit. "deb" runs as root: it installs the packages on this
-# system, and removes them again. It takes minutes, so CI leaves it out.
+# "git" clones this checkout's last commit. "deb" needs debhelper, lintian and root: it installs the
+# packages on this system, and removes them again. On Debian 12, set
+# DEB_BUILD_PROFILES=pkg.qmat.nocoopmat. All this takes minutes, so CI leaves it out.
 set -euo pipefail
 top=$(cd "$(dirname "$0")/../.." && pwd)
 tarball=$(realpath "${1:?name the tarball of make dist}")
@@ -42,7 +43,9 @@ from_git() {
 from_deb() {
     local deb name
     unpack
-    (cd "$work/source" && dpkg-buildpackage --build=binary --no-sign >/dev/null)
+    (cd "$work/source" && dpkg-buildpackage --build=binary --no-sign &>../log) ||
+        { tail -n 60 "$work/log" && false; }
+    lintian --allow-root "$work"/*.changes
     rm -f "$work"/*-dbgsym_*
     for deb in "$work"/*.deb; do
         name=$(dpkg-deb --field "$deb" Package)
