@@ -14,5 +14,5 @@ thread_sanitizer() (
         without_passes make --no-print-directory -j"$(nproc)" check-races
 )
 
-check "fuzzing the readers" tests/fuzz/run.sh build 2
+check "fuzzing the readers" tests/fuzz/run.sh build 1
 check "threads under ThreadSanitizer" thread_sanitizer

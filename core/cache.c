@@ -1,6 +1,7 @@
 /* The cache on disk: a file for each entry, which holds its data and then a digest of them. An
  * entry is renamed into place, so readers and other writers never see half of one. */
 #include "core.h"
+#include "folders.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,20 +62,10 @@ void *qmat_cache_load(const qmat_device *device, uint64_t key, size_t *bytes)
     return data;
 }
 
-/* A folder that cannot be made shows when the file is. */
-static void make_parents(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        (void) mkdir(path, 0700);
-        *slash = '/';
-    }
-}
-
 static bool write_entry(char *temporary, const char *path, uint64_t key, const void *data,
                         size_t bytes)
 {
-    make_parents(temporary);
+    qmat_make_parents(temporary);
     const int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
         return false;

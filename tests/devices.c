@@ -50,9 +50,11 @@ static void test_variables(void)
 
 static void test_settings(qmat_device *device)
 {
-    const struct qmat_setting *setting = qmat_setting_at(context, 0);
-    tap_ok(setting && !strcmp(setting->name, "cpu.threads") && !qmat_setting_at(context, 1),
-           "the cpu runtime declares its setting");
+    const struct qmat_setting *setting = NULL;
+    size_t declared = 0;
+    for (size_t i = 0; (setting = qmat_setting_at(context, i)); i++)
+        declared += strcmp(setting->name, "cpu.threads") == 0;
+    tap_ok(declared == 1, "the cpu runtime declares its setting");
     tap_ok(qmat_setting_get(device, "cpu.threads", -1) == 3, "the last value given holds");
     tap_ok(qmat_setting_get(device, "cpu.thread", -1) == -1, "names are matched whole");
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: tests/fuzz/run.sh BUILD-FOLDER SECONDS [gguf|npy]...
+# Usage: tests/fuzz/run.sh BUILD-FOLDER SECONDS [gguf|npy|tuning]...
 # Fuzzes each reader for that long, under AddressSanitizer and UndefinedBehaviorSanitizer. Needs
 # clang with libFuzzer, and Python with gguf. The corpus and any failing input stay in
 # BUILD-FOLDER/tests/cache/fuzz.
@@ -8,11 +8,13 @@ source_dir=$(readlink -f "$(dirname "$0")/../..")
 build=$(readlink -f "${1:?name the build folder}")
 seconds=${2:?give the seconds for each reader}
 readers=("${@:3}")
-((${#readers[@]})) || readers=(gguf npy)
+((${#readers[@]})) || readers=(gguf npy tuning)
 
 mkdir -p "$build/tests/cache/fuzz"
 cd "$build/tests/cache/fuzz"
 PYTHONPATH=$source_dir/tests/cli python3 -B "$source_dir/tests/fuzz/seeds.py"
+mkdir -p tuning
+cp "$source_dir/tests/tuning/seed.txt" tuning
 
 compile() {
     clang -std=c11 -D_GNU_SOURCE -O1 -g -fsanitize=fuzzer,address,undefined \
@@ -21,8 +23,10 @@ compile() {
 
 compile -c "$source_dir"/tools/{file,text,util}.c
 for reader in "${readers[@]}"; do
-    compile -o "fuzz-$reader" "$source_dir"/{tests/fuzz,tools}/"$reader.c" file.o text.o util.o \
+    inputs=("$source_dir"/{tests/fuzz,tools}/"$reader.c" file.o text.o util.o)
+    [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning_text.c})
+    compile -o "fuzz-$reader" "${inputs[@]}" \
         -L"$build/core/.libs" -Wl,-rpath,"$build/core/.libs" -lqmat -lm
     "./fuzz-$reader" -max_total_time="$seconds" -malloc_limit_mb=64 -timeout=10 -verbosity=0 \
-        -print_final_stats=1 "$reader"
+        -print_final_stats=1 "$reader" 2>&1 | sed '/Uses: [0-9]*$/d; /ecommended dictionary/d'
 done
