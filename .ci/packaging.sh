@@ -21,6 +21,9 @@ every_plugin_has_a_package() {
         <(sed -n 's/^Package: qmat-plugin-//p' debian/control | sort)
 }
 
+# For clang-tidy, which reads the example's source too.
+"${toolchain:?}/vulkan/bin/glslc" --target-env=vulkan1.2 -mfmt=num -o build/q4_0.inc examples/plugin/q4_0.comp
+
 install_packages abigail-tools mandoc
 check "the ABI is the recorded one" tests/packaging/abi.sh check build
 check "make distcheck" distcheck
