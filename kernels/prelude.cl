@@ -105,6 +105,6 @@ INLINE float4 load_four(global const void *tensor, uint type, index_t row, uint 
 #endif
 }
 
-/* Four weights of each of four rows, times four activations. Adreno has no fused fma(). */
+/* Four weights of each of four rows, times four activations. A device may emulate fma(), slowly. */
 #define ADD_PRODUCTS(sum, w, x) \
     mad((w)[3], (x).s3, mad((w)[2], (x).s2, mad((w)[1], (x).s1, mad((w)[0], (x).s0, sum))))

@@ -2,8 +2,8 @@
  * reports, and have not been timed: see docs/adreno.md. */
 #include "job.h"
 
-/* The texture cache is the fast way to memory, and registers are few. Mat-vec needs many waves to
- * cover the latency of memory, and mul_mat does best in full ones. */
+/* The texture cache is the fast way to memory. Tiles are small, as registers and local memory are
+ * scarce. */
 static const struct preference adreno_7xx = {
     .mat_vec_limit = 4,
     .mul_mat = IMAGE,

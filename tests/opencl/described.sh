@@ -64,7 +64,9 @@ comes_before() {
 }
 
 vulkan_driver=$top_builddir/tests/described/.libs/driver.so
-if [[ -f $vulkan_driver ]]; then
+if [[ ! -f $vulkan_driver ]]; then
+    skip "the order of a GPU's two runtimes" "the Vulkan plugins are not all built"
+else
     expect comes_before 'vulkan:[^:]*: [^:]*3070' opencl:0
     QMAT_TEST_DEVICE=intel
     expect comes_before 'vulkan:[^:]*: [^:]*620' opencl:0

@@ -17,12 +17,12 @@ tier "rows that end within a quad" "" "mat_vec (;mul_mat_tiled" f16 default plai
 tier "the same through images, with experts" "$image" "route;mul_mat_image" f16 default experts/tails
 tier "ids out of range" "" "route;mat_vec (" q8_0 default none-in-range
 
-# spoilt DEFINITION TEXT: with a built-in function defined away, Oclgrind says so.
+# spoilt DEFINITION TEXT: with a built-in function replaced, Oclgrind says so.
 spoilt() {
     ! OCLGRIND_BUILD_OPTIONS=-D$1 conforms "" --settings core.known_answers=0 --type q8_0 \
         --precision default --case one-token >/dev/null && says "$2" Kernel:
 }
 
 point "a missing barrier would be seen" spoilt 'barrier=(void)' "data race"
-point "so would a read beyond a buffer" spoilt 'min(a,b)=((a)+4096)' "Invalid read"
+point "so would a write out of bounds" spoilt get_local_id=get_global_id "Invalid write"
 done_testing
