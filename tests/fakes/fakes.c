@@ -188,7 +188,7 @@ static const struct qmat_plugin fakes[] = {
     WELL_FORMED("gated", probe_gated),
     WELL_FORMED("vendor-a", probe_vendor),
     WELL_FORMED("vendor-b", probe_vendor),
-    WELL_FORMED("odd # SKIP\nok 2", probe_vendor),
+    WELL_FORMED("odd # SKIP\nok 2", probe_generic),
     WELL_FORMED("other-vendor", probe_other_vendor),
     WELL_FORMED("banded", probe_banded),
     WELL_FORMED("probe-fails", probe_then_fail),

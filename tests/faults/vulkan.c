@@ -6,10 +6,13 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <vulkan/vulkan.h>
 
-/* Frames that reach the line in qmat which called the driver. */
-#define CALLER_ONLY 4
+/* These faults cost a session for each site, so the stack is cut short: after the line in qmat that
+ * called the driver, and at about the runtime's entry points. */
+#define ERROR_FRAMES 4
+#define LOSS_FRAMES 7
 
 /* What a failed call leaves in a handle is undefined. */
 static char garbage;
@@ -199,7 +202,7 @@ INTERPOSED void vkGetPhysicalDeviceProperties2(VkPhysicalDevice physical,
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* With an argument, only memory runs out: each other fault costs a whole session. */
+/* With an argument, only memory runs out. */
 int main(int argc, char **argv)
 {
     (void) argv;
@@ -223,7 +226,9 @@ int main(int argc, char **argv)
                         "the driver runs out of memory");
     if (argc > 1)
         return tap_done();
-    session_test_faults(&target, DRIVER_ERROR, CALLER_ONLY, QMAT_FAILED, "the driver fails");
-    session_test_faults(&target, DEVICE_LOSS, WHOLE_STACK, QMAT_DEVICE_LOST, "the device is lost");
+    session_test_faults(&target, DRIVER_ERROR, ERROR_FRAMES, QMAT_FAILED, "the driver fails");
+    session_test_faults(&target, DEVICE_LOSS,
+                        getenv("QMAT_TEST_THOROUGH") ? WHOLE_STACK : LOSS_FRAMES, QMAT_DEVICE_LOST,
+                        "the device is lost");
     return tap_done();
 }
