@@ -9,7 +9,7 @@ aarch64_tests() (
     local tests='$(filter-out tests/cpu.test,$(core_tests))'
     mkdir -p build/aarch64 && cd build/aarch64 &&
         ../../configure --quiet --host=aarch64-linux-gnu --enable-werror --enable-opencl-adreno \
-            PKG_CONFIG=false GLSLC=false CJSON_CFLAGS=' ' CJSON_LIBS=' ' CFLAGS=-O1 >/dev/null &&
+            PKG_CONFIG=false GLSLC=false CJSON_CFLAGS=' ' CJSON_LIBS=' ' CFLAGS=-O0 >/dev/null &&
         make --no-print-directory -j"$(nproc)" check bin_PROGRAMS= noinst_PROGRAMS= \
             check_LTLIBRARIES=tests/fakes/fake.la check_PROGRAMS="$tests" \
             TESTS="$tests" LOG_COMPILER="./libtool --mode=execute $qemu" &&

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The OpenCL runtime on PoCL: faults, timeouts, cached binaries and threads; and without a driver.
+# The host's side of opencl-adreno: devices, packing, faults, timeouts, cached binaries and threads.
 # shellcheck source=tests/opencl/drivers.sh
 source "${top_srcdir:?}/tests/opencl/drivers.sh"
 
@@ -19,7 +19,9 @@ ok "without a driver, the processor serves" without_forcing "no OpenCL driver is
 use_driver QMAT_TEST_POCL
 point "PoCL is listed, and is not the default" without_forcing "Device opencl:0: " \
     "not an Adreno" "Device cpu:0 (default)"
+tier "every type packs" "" "" all default packing/round-trip,neighbours,packing/memory
 point "every allocation and driver call may fail" passes opencl/faults.test
 sed -n 's/^ok [0-9]* -/#/p' "$log"
-QMAT_SETTINGS=core.known_answers=0 point "threads share a device, and have their own" passes threads.test opencl-adreno
+QMAT_SETTINGS=core.known_answers=0 point "threads share a device, and have their own" \
+    passes threads.test opencl-adreno
 done_testing

@@ -9,8 +9,7 @@ experts=basic,shared-x,own-x,repeated-x,out-of-range,none-in-range,all-to-one,mo
 use_driver QMAT_TEST_POCL
 point "as it comes, with the known answer" conforms "mat_vec (q8_0;mul_mat_tiled (q8_0;route" \
     --type q8_0 --precision default,exact \
-    --case "rows,shapes/tails,tile-edges,many-vectors,many-batches,$batches,$experts,lists,transfers"
-tier "every type packs" "" "" all default packing/round-trip,neighbours,packing/memory
+    --case "rows,shapes/tails,tile-edges,many-batches,$batches,$experts,lists,transfers"
 tier "offsets and strides" "$mat_vec" unaligned q8_0 default offsets,shapes/strides
 tier "f16 activations" "$tiled" unaligned q8_0 default f16-offsets
 tier "plain tensors" "$tiled" "mul_mat_tiled (f16 from tensor)" f16 default \

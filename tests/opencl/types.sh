@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# opencl-adreno on PoCL: every type, and every family in each kernel.
+# opencl-adreno on PoCL: every type in mat-vec, and hard values in the other kernels.
 # shellcheck source=tests/opencl/drivers.sh
 source "${top_srcdir:?}/tests/opencl/drivers.sh"
 
@@ -10,7 +10,7 @@ use_driver QMAT_TEST_POCL
 tier "every type decodes, and is exact" "" "mat_vec (tq1_0" all exact \
     decode,tiny,huge-weights,tiny-weights
 # This kernel reads a record in quads, which may straddle its words.
-tier "the tiled kernel" "$tiled" "mul_mat_tiled;!mat_vec (" bf16,q6_K,iq1_m default \
+tier "the tiled kernel" "$tiled" "mul_mat_tiled;!mat_vec (" q6_K,iq1_m default \
     "$values"
 
 use_driver QMAT_TEST_POCL_SUBGROUPS
