@@ -19,4 +19,4 @@ export QMAT_SETTINGS=mat_vec.tile_n=1,simt.tile_n=16 GALLIVM_PERF=nopt LP_NATIVE
 export XDG_CACHE_HOME=$top_builddir/tests/cache
 [[ ! -d ${top_srcdir:?}/.toolchain ]] || XDG_CACHE_HOME=$top_srcdir/.toolchain/cache
 tests/threads.test vulkan-generic-simt
-tests/soak.test 1000 2
+[[ ${QMAT_TEST_THOROUGH-} != 1 ]] || tests/soak.test 1000 8

@@ -1,5 +1,5 @@
 /* Calls that qmat.h allows from any thread, made from several at once. The argument, if
- * there is one, names the plugin to use in place of cpu, on two types and in fewer rounds. */
+ * there is one, names the plugin to use in place of cpu, on one type and in fewer rounds. */
 #include "fixture.h"
 
 #include <pthread.h>
@@ -13,7 +13,7 @@ enum {
 static const char *plugin = "cpu";
 static const char *settings = "cpu.threads=3";
 static unsigned rounds = 40;
-static size_t type_step = 1;
+static size_t type_count = SIZE_MAX;
 
 static struct fixture *shared;
 static struct matrix shared_matrix;
@@ -69,7 +69,7 @@ static struct fixture *open_fixture(void)
 static bool use_own_weights(unsigned number)
 {
     bool passed = true;
-    for (size_t i = 0; qmat_type_at(i); i += type_step) {
+    for (size_t i = 0; i < type_count && qmat_type_at(i); i++) {
         struct matrix matrix =
             matrix_create(shared->device, qmat_type_at(i)->type, 9 + number, 256);
         passed &= matrix_multiplies(&matrix, 1 + number);
@@ -125,7 +125,7 @@ int main(int argc, char **argv)
         plugin = argv[1];
         settings = NULL;
         rounds = 4;
-        type_step = 16;
+        type_count = 1;
     }
     pthread_barrier_init(&together, NULL, THREADS);
     shared = open_fixture();

@@ -3,6 +3,10 @@
 # shellcheck source=tests/plugins/lavapipe.sh
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 
+# Other tests validate these shaders, and here each is loaded many times.
+export VK_KHRONOS_VALIDATION_CHECK_SHADERS=false
+export VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER=VALIDATION-SETTINGS
+
 program=$top_builddir/tests/faults/vulkan.test
 if brief; then
     unset VK_INSTANCE_LAYERS

@@ -43,9 +43,6 @@ static void note_plugin(struct check *check, const char *plugin)
         return;
     check->plugins = before ? must_format("%s, %s", before, plugin) : must_format("%s", plugin);
     free(before);
-    /* In the name of a test, # would start a directive such as SKIP. */
-    for (char *hash = check->plugins; (hash = strchr(hash, '#'));)
-        *hash = '?';
 }
 
 void check_note_server(struct check *check, enum qmat_op_kind op)
@@ -113,6 +110,9 @@ static void say_how_to_repeat(const struct test *test, const struct check *check
 
 static void report(const struct test *test, size_t number, const struct check *check)
 {
+    /* In the name of a test, # would start a directive such as SKIP. */
+    for (char *hash = check->plugins; hash && (hash = strchr(hash, '#'));)
+        *hash = '?';
     const char *type = qmat_type_get(test->type)->name;
     say("%s %zu - %s/%s %s (%s)", check->fault_count ? "not ok" : "ok", number, test->subject,
         test->row->name, type, check->plugins ? check->plugins : "no plugin");
