@@ -13,6 +13,9 @@
 /* The same for a workgroup, whose results take another pass if k is split between several. */
 #define LEAST_SPLIT_STEPS 32
 
+/* Shared memory that is left to the scales of a tile's rows and vectors. */
+#define SCALES_BYTES (5 << 10)
+
 static enum qmat_family family_of(const struct job *job)
 {
     return job->tiling.format->family;
@@ -72,6 +75,13 @@ static struct plan choose_share(const struct job *job, const struct mma *mma)
     return (struct plan){.own_m = small ? 16 : 32, .own_n = width, .ahead = ahead};
 }
 
+/* How many columns of matrices, of any warps, can meet in shared memory to be added up. */
+static uint32_t meeting_room(const struct job *job, const struct mma *mma, const struct plan *plan)
+{
+    const uint32_t column_bytes = mma->n * (plan->own_m + 4) * sizeof(float);
+    return power_of_2_below(MIN((job->gpu->shared_bytes - SCALES_BYTES) / column_bytes, 32));
+}
+
 /* How many warps with this share fit the registers of a multiprocessor. */
 static uint32_t resident_warps(const struct job *job, const struct plan *plan)
 {
@@ -92,19 +102,21 @@ static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, 
 
 /* Warps that share out k add up their sums in rounds, each behind two barriers. Fewer rounds need
  * more shared memory, which a codebook uses better, and registers that long records lack. */
-static uint32_t matrices_in_round(const struct job *job, const struct plan *plan, uint32_t along_k)
+static uint32_t matrices_in_round(const struct job *job, const struct plan *plan, uint32_t along_k,
+                                  uint32_t room)
 {
     const uint32_t warps = plan->threads / WARP;
     if (plan->own_n < 32 || job->tiling.codebook_entries ||
         (warps > 8 && job->tiling.record_bytes > 40))
         return 1;
-    return MIN(along_k / 2, 32 / warps);
+    return MIN(along_k / 2, room / warps);
 }
 
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = choose_share(job, mma);
-    const uint32_t resident = resident_warps(job, &plan);
+    const uint32_t room = meeting_room(job, mma, &plan);
+    const uint32_t resident = MIN(resident_warps(job, &plan), room);
     plan.tile_n = plan.own_n;
     plan.x_ahead = fragments_ahead(job, &plan, resident);
     plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : plan.own_n <= 16 ? 8 : 1;
@@ -124,7 +136,7 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
     const uint32_t along_m = power_of_2_below((whole ? resident : 4) / along_k);
     plan.threads = along_m * along_k * WARP;
     plan.tile_m = along_m * plan.own_m;
-    plan.stage_units = matrices_in_round(job, &plan, along_k);
+    plan.stage_units = matrices_in_round(job, &plan, along_k, room);
     return plan;
 }
 

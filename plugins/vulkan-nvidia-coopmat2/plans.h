@@ -7,7 +7,6 @@
 /* What the plans count on. */
 #define WARP 32
 #define PLANNED_THREADS 1024
-#define PLANNED_SHARED_BYTES (48 << 10)
 
 enum qmat_status record_planned(struct job *job, const struct mma *mma);
 

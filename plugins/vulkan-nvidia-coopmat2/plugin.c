@@ -41,12 +41,9 @@ static enum qmat_status request(struct qmat_probe *probe)
     const struct qmat_vk_info *gpu = qmat_vk_get_info(probe->handle);
     if (gpu->vendor_id != VENDOR_NVIDIA && !probe->forced)
         return FAIL(QMAT_UNSUPPORTED, "the device is not NVIDIA's");
-    if (gpu->min_subgroup_size != WARP || gpu->max_threads < PLANNED_THREADS ||
-        gpu->shared_bytes < PLANNED_SHARED_BYTES)
-        return FAIL(
-            QMAT_UNSUPPORTED,
-            "the device lacks subgroups of %d, workgroups of %d or %d bytes of shared memory", WARP,
-            PLANNED_THREADS, PLANNED_SHARED_BYTES);
+    if (gpu->min_subgroup_size != WARP || gpu->max_threads < PLANNED_THREADS)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks subgroups of %d or workgroups of %d", WARP,
+                    PLANNED_THREADS);
     return QMAT_OK;
 }
 
