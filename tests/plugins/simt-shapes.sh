@@ -20,4 +20,7 @@ cases "plain tensors" "$floats" f32,bf16,f16 default 'plain*'
 cases "experts" "$floats,$halves,route" f16,q8_0,q4_K fast basic,one-token
 cases "routing to experts" "$halves,route" q8_0 fast,exact 'experts,experts-*'
 cases "lists, and exact bits" "$floats,$halves" f16,q8_0 fast,exact lists
+cases "pieces, slices and transfers" "$halves,route" q8_0 fast \
+    'pieces,pieces-of-experts,slices*,transfers'
+cases "random ops" "" q8_0 fast any-op
 done_testing
