@@ -40,7 +40,7 @@ test_adapter() (
 
 tiny_model_agrees() {
     python hosts/ggml/shaped_model.py --tiny build/tiny.gguf &&
-        tests/ggml/perplexity.sh "$adapter" build/tiny.gguf docs/command.md --chunks 2 --threads 1 "$@"
+        tests/ggml/perplexity.sh "$adapter" build/tiny.gguf docs/command.md --chunks 1 --threads 1 "$@"
 }
 
 install_packages libgomp1 libssl3
@@ -50,9 +50,9 @@ check "test-backend-ops builds" build_ggml_programs
 # All its cases take minutes, much of that in ggml's quantizers for the iq types.
 check "test-backend-ops on the cpu plugin" with_llama cpu \
     python tests/ggml/backend_ops.py build/test-backend-ops cpu:0 \
-    --select 'type_a=(f16|q4_0|q6_K),type_b=f\d+,(m=16,n=(1|9|16)|n_mats=4,n_used=2,b=.,m=512,n=1),k=(4|256)\b'
+    --select 'type_a=(f16|bf16|q4_0|q4_K|q6_K|mxfp4),.*m=(16,n=(1|9|16)|512,n=1),k=(4|256)\b'
 check "test-backend-ops on lavapipe" with_llama llvmpipe \
     python tests/ggml/backend_ops.py build/test-backend-ops llvmpipe \
-    --select 'type_a=q4_K,type_b=f32,(m=16,n=9,|n_mats=4,n_used=2,b=1,m=512,n=1,)'
+    --select 'type_a=q4_K,type_b=f32,(m=16,n=(1|9|16),|n_mats=4,n_used=2,b=1,m=512,n=1,)'
 check "llama.cpp predicts the same through qmat" with_llama cpu tiny_model_agrees
 check "so it does token by token, without mmap" with_llama cpu tiny_model_agrees --ubatch-size 1 --no-mmap

@@ -14,8 +14,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 OPS = "MUL_MAT,MUL_MAT_ID"
-# Without -p it builds the graphs of all ops, and one from another version of ggml may abort.
-ONLY_PRODUCTS = ["-b", "QMAT", "-p", "^type_a=.*,m="]
+# It builds the graphs of all ops, and ggml 0.12 aborts on 0.11's GATED_DELTA_NET. A pattern that
+# kept only the products would cost it seconds, since it erases the other cases one by one.
+OPTIONS = ["-b", "QMAT", "-p", r"^(?!type=\w+,head_count=)"]
 CASE = re.compile(r"^  (MUL_MAT(?:_ID)?\(.*\)): ", re.MULTILINE)
 DECLINED = re.compile(r'^ggml-qmat: declined \w+ ".*": (.*)$', re.MULTILINE)
 MOST_CASES_IN_A_PROCESS = 500  # their names must fit in one argument
@@ -24,7 +25,7 @@ MOST_CASES_IN_A_PROCESS = 500  # their names must fit in one argument
 def run(arguments, mode, ops):
     """Standard output and standard error, in the order in which they were written."""
     done = subprocess.run(
-        ["stdbuf", "--output=0", arguments.program, mode, *ONLY_PRODUCTS, "-o", ops],
+        ["stdbuf", "--output=0", arguments.program, mode, *OPTIONS, "-o", ops],
         # The threads of the reference spin, which starves other processes.
         env={**os.environ, "GGML_QMAT_EXPLAIN": "1", "OMP_THREAD_LIMIT": "1"},
         stdout=subprocess.PIPE,
