@@ -136,6 +136,9 @@ struct qmat_context_params {
     /* Called from any thread, until the context is destroyed. It must not call into qmat. */
     void (*log)(void *log_data, enum qmat_log_level level, const char *message);
     void *log_data;
+    /* Where the results of tuning are kept; "" uses none. NULL: QMAT_TUNING_DIR, or else qmat/ in
+     * XDG_CONFIG_HOME or ~/.config. */
+    const char *tuning_dir;
 };
 
 /* Loads the plugins and lists their devices. `params` may be NULL. A plugin that cannot be used is
@@ -211,7 +214,15 @@ struct qmat_setting {
     const char *help;
     int64_t min, max;
     bool at_open; /* read only while the device opens */
+    /* The values that a tuner should try; none if it should leave the setting alone. */
+    const int64_t *candidates;
+    size_t candidate_count;
 };
+
+/* In the initialiser of a static qmat_setting, in C: QMAT_CANDIDATES(64, 128, 256). */
+#define QMAT_CANDIDATES(...)                      \
+    .candidates = (const int64_t[]){__VA_ARGS__}, \
+    .candidate_count = sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t)
 
 /* The setting at `index`, or NULL past the last. The context owns it. Any thread. */
 QMAT_API const struct qmat_setting *qmat_setting_at(const qmat_context *context, size_t index);
@@ -398,6 +409,49 @@ QMAT_API enum qmat_status qmat_list_elapsed(qmat_list *list, uint64_t *ns);
  * The weights must be a single matrix. Any thread. */
 QMAT_API enum qmat_status qmat_multiply(const qmat_weights *weights, const float *x, uint64_t n,
                                         enum qmat_precision precision, float *y);
+
+/* Tuning. A device reads its tuning file as it opens, and hosts need do nothing about it. What
+ * follows is for tuners, such as `qmat tune`. Precision exact is never tuned: its bits would come
+ * to depend on the size of the batch. */
+
+/* Settings for some of one plugin's ops. The user's own settings come before them. */
+struct qmat_tuned {
+    size_t size;
+    const char *plugin;
+    enum qmat_op_kind op;
+    enum qmat_type type;
+    enum qmat_precision precision;
+    uint32_t least_n, most_n; /* vectors in a batch; for mul_mat_id, tokens */
+    const char *settings;     /* "name=number name=number" */
+    const char *note;         /* for people who read the file; or NULL */
+};
+
+struct qmat_tuning_info {
+    size_t size;
+    const char *path;    /* whether or not the file exists; NULL without a folder for it */
+    const char *problem; /* why a file is ignored, or NULL */
+};
+
+/* The device owns the result, until it is next tuned. Any thread. */
+QMAT_API const struct qmat_tuning_info *qmat_device_get_tuning(const qmat_device *device);
+
+/* The entry in use at `index`, or NULL past the last. Likewise. */
+QMAT_API const struct qmat_tuned *qmat_tuned_at(const qmat_device *device, size_t index);
+
+/* Saves `tuned` in the file, atomically, and uses it from now on. It replaces the entry for the
+ * very same ops, and comes before others that overlap; with empty settings it only removes. NULL
+ * changes no entry, and so tests that saving works. One thread, for the device and all that belongs
+ * to it; other devices and processes may save at the same time. */
+QMAT_API enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *tuned);
+
+/* Until this is called with a NULL `each`, ops ignore the tuning file, and report every setting
+ * with candidates that they read, but for those that the device was opened with. `each` gets the
+ * value that the plugin gets, maybe more than once, on the thread that records. It must not call
+ * into qmat. One thread, for the device and all that belongs to it. */
+QMAT_API enum qmat_status
+qmat_device_watch(qmat_device *device,
+                  void (*each)(void *data, const struct qmat_setting *setting, int64_t value),
+                  void *data);
 
 #ifdef __cplusplus
 }

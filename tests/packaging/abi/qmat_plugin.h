@@ -34,8 +34,12 @@ QMAT_API int64_t qmat_setting_get(const qmat_device *device, const char *name, i
 
 struct qmat_op;
 
-/* The same, for a setting that steers the kernels of `op`. Where the user gave none, the value that
- * `qmat tune` found for such ops comes before `fallback`. */
+/* The same during record(), for a setting that steers the kernels of `op`. Where the user gave
+ * none, the value that `qmat tune` found for such ops comes before `fallback`.
+ *
+ * `qmat tune` tries the candidates of the settings that an op reads through here, so read only
+ * those that bear on it. Refuse values that do not fit together, or do not fit the op, as
+ * QMAT_UNSUPPORTED: if any of them was tuned, the core calls record() again without those. */
 QMAT_API int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op,
                                  const char *name, int64_t fallback);
 
@@ -208,6 +212,7 @@ struct qmat_op {
     enum qmat_precision precision;
     const struct qmat_operand *w, *x, *y;
     const struct qmat_operand *ids; /* NULL, except for mul_mat_id */
+    struct qmat_steering *steering; /* the core's, for qmat_op_setting(); copy it with the op */
 };
 
 #define QMAT_RANK_GENERIC 100 /* runs on any device of its runtime */
