@@ -16,6 +16,7 @@ struct adapter {
     qmat_device *device;
     enum qmat_precision precision;
     uint64_t ops[GGML_TYPE_COUNT]; /* the set of qmat_op_kind that is served on each type */
+    char *skip;                    /* a pattern for the names of weights to decline, or NULL */
     bool explain;                  /* log why a product is declined */
     bool profile;
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */

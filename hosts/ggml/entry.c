@@ -155,6 +155,8 @@ static void start(void)
         qmat_context_destroy(context);
         return;
     }
+    const char *skip = secure_getenv("GGML_QMAT_SKIP");
+    adapter.skip = skip && *skip ? strdup(skip) : NULL;
     adapter.explain = is_switched_on("GGML_QMAT_EXPLAIN");
     adapter.profile = is_switched_on("GGML_QMAT_PROFILE");
     find_served_ops(&adapter);

@@ -73,7 +73,7 @@ static struct packing *pack(struct store *store, const struct ggml_tensor *w, ui
         qmat_weights_create(store->adapter->device, params, &made.weights);
     if (status != QMAT_OK) {
         report(GGML_LOG_LEVEL_ERROR, "cannot pack %s: %s%s", w->name, qmat_last_error(),
-               status == QMAT_NO_MEMORY ? "; keep some weights on the CPU with -ot" : "");
+               status == QMAT_NO_MEMORY ? "; leave some weights out with GGML_QMAT_SKIP" : "");
         return NULL;
     }
     store->packings[store->count] = made;

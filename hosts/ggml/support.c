@@ -1,6 +1,8 @@
 /* Which nodes of a graph the adapter takes. ggml gives the others to another back end. */
 #include "adapter.h"
 
+#include <fnmatch.h>
+
 static void note_choice(void *served, const struct qmat_choice *choice)
 {
     *(bool *) served |= choice->serves;
@@ -48,13 +50,15 @@ static bool has_plain_strides(const struct ggml_tensor *tensor)
 
 /* Packing pays only for a tensor that stays as it is. Attention, above all, is left with the back
  * end that holds the KV cache. */
-static const char *weights_refusal(const struct ggml_tensor *w)
+static const char *weights_refusal(const struct adapter *adapter, const struct ggml_tensor *w)
 {
     const struct ggml_tensor *whole = w->view_src ? w->view_src : w;
     if (whole->op != GGML_OP_NONE || whole->flags & GGML_TENSOR_FLAG_INPUT)
         return "the weights change from run to run";
     if (whole->buffer && !is_store_type(whole->buffer->buft))
         return "the weights are in another back end's buffer";
+    if (adapter->skip && fnmatch(adapter->skip, whole->name, FNM_EXTMATCH) == 0)
+        return "GGML_QMAT_SKIP names the weights";
     if (w->ne[0] > QMAT_MAX_K || ggml_nrows(w) > QMAT_MAX_ROWS)
         return "the weights are larger than qmat takes";
     return NULL;
@@ -77,5 +81,5 @@ const char *refusal(const struct adapter *adapter, const struct ggml_tensor *nod
         return "the result is not contiguous f32";
     if (ids && w->ne[2] > QMAT_MAX_EXPERTS)
         return "there are more experts than qmat takes";
-    return weights_refusal(w);
+    return weights_refusal(adapter, w);
 }

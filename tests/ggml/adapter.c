@@ -276,8 +276,14 @@ static void test_refusals(void)
         ggml_mul_mat(job.context, ggml_sqr(job.context, job.x), job.x);
     const struct ggml_tensor *attention = multiply(&job, cache, job.x);
     tap_ok(!ggml_backend_supports_op(job.backend, computed), "computed weights are declined");
+    tap_ok(ggml_backend_supports_op(job.backend, attention),
+           "weights with no buffer yet are taken");
+    ggml_set_name(cache, "blk.31.attn_q.weight");
+    tap_ok(!ggml_backend_supports_op(job.backend, attention), "unless GGML_QMAT_SKIP names them");
+    ggml_set_name(cache, "cache_k_l31");
     allocate(&job);
-    tap_ok(!ggml_backend_supports_op(job.backend, attention), "so is another back end's KV cache");
+    tap_ok(!ggml_backend_supports_op(job.backend, attention),
+           "another back end's KV cache is declined");
     tap_ok(!compute(&job, 1), "a graph with a declined node fails");
     tap_contains(last_message, "another back end's buffer", "and the log says why");
     end(job);
@@ -287,6 +293,7 @@ int main(void)
 {
     ggml_log_set(keep_message, NULL);
     setenv("QMAT_DEVICE", "cpu", 0);
+    setenv("GGML_QMAT_SKIP", "@(output|blk.3[01]).*", 1);
     void *library = dlopen(ADAPTER_PATH, RTLD_NOW);
     if (!library)
         tap_bail_out("%s", dlerror());
