@@ -38,7 +38,7 @@ QMAT_VULKAN
 QMAT_PLUGIN([cpu], [])
 QMAT_PLUGIN([vulkan-generic-simt], [$vulkan_lacks])
 QMAT_PLUGIN([vulkan-nvidia-coopmat2], [$coopmat_lacks])
-QMAT_INTEL
+QMAT_PLUGIN([vulkan-intel], [$coopmat_lacks])
 QMAT_OPENCL
 AS_CASE([$PLUGINS], [*vulkan*], [have_vulkan=yes], [have_vulkan=no])
 AM_CONDITIONAL([HAVE_VULKAN], [test "$have_vulkan" = yes])
