@@ -1,5 +1,5 @@
 # Each shader becomes a list of SPIR-V words, for a C file to include. Formats and tile sizes are
-# specialisation constants, so there is a variant only where a device may lack a capability.
+# specialisation constants, so most variants are for a capability that a device may lack.
 SHADER_INCLUDES = \
 	shaders/interface.h shaders/common/prelude.glsl shaders/common/scratch.glsl \
 	shaders/common/slots.glsl shaders/common/vectors.glsl shaders/coopmat1/fragments.glsl \
@@ -23,7 +23,7 @@ SPIRV += shaders/simt/encode.int8.inc shaders/simt/mat_vec.int8.inc shaders/simt
 endif
 endif
 if HAVE_COOPMAT
-SPIRV += shaders/coopmat1/lane_order.spv.inc \
+SPIRV += shaders/coopmat1/lane_order.spv.inc shaders/coopmat1/mul_mat.narrow.inc \
 	shaders/coopmat1/mul_mat.spv.inc shaders/coopmat2/mul_mat.spv16.inc
 endif
 BUILT_SOURCES += $(SPIRV)
@@ -51,9 +51,11 @@ endif
 
 COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@
 
-SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc .halves.inc
+SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc .halves.inc .narrow.inc
 .comp.spv.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.2 $<
+.comp.narrow.inc:
+	$(COMPILE_SHADER) --target-env=vulkan1.2 -DWITH_NARROW_LOOP $<
 .comp.spv16.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.3 $<
 .comp.f32.inc:

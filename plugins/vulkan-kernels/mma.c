@@ -4,7 +4,11 @@
 static const uint32_t multiply_spirv[] = {
 #include "shaders/coopmat1/mul_mat.spv.inc"
 };
+static const uint32_t narrow_spirv[] = {
+#include "shaders/coopmat1/mul_mat.narrow.inc"
+};
 static const struct shader multiply_shader = SHADER("mma", multiply_spirv);
+static const struct shader with_narrow_loop = SHADER("mma", narrow_spirv);
 
 /* A shorter part of a vector would leave threads of its workgroup idle. */
 #define LEAST_PART_STEPS 4
@@ -57,7 +61,8 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
     const uint32_t parts =
         count_parts(job, mma, &plan, plan.threads / mma->subgroup / subgroups_across);
 
-    struct pass multiply = {.shader = &multiply_shader,
+    const bool narrows = job->batch == BATCH_EXPERTS && plan.own_n > mma->n;
+    struct pass multiply = {.shader = narrows ? &with_narrow_loop : &multiply_shader,
                             .constant = {[SUBGROUP] = mma->subgroup,
                                          [MMA_M] = mma->m,
                                          [MMA_N] = mma->n,

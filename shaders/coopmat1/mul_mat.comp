@@ -8,7 +8,7 @@
 // sees one part of a vector, and its scale can wait until then.
 //
 // An expert's last tile is often nearly empty. If one matrix holds its vectors, a second copy of the
-// loop leaves out the others.
+// loop leaves out the others. That is a variant, as the copy takes time to compile even if unused.
 //
 // With AHEAD 1, weights are loaded a step before their use. With 0 each piece is loaded when the
 // registers of the last one fall free, for tiles whose sums leave little room. Activations are
@@ -225,7 +225,11 @@ void main()
     fetch(EVERY_QUARTER, first);
     x_start = vectors_at() + uint64_t(share.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * own_column + lane) * 16;
-    const bool narrow = BATCH == BATCH_EXPERTS && MATRICES_N > 1 && columns().at[share.tile * TILE_N + MMA_N].y == 0;
+#ifdef WITH_NARROW_LOOP
+    const bool narrow = columns().at[share.tile * TILE_N + MMA_N].y == 0;
+#else
+    const bool narrow = false;
+#endif
     if (narrow)
         EACH(i, ring_size(1)) load_x(1, first, i);
     else
