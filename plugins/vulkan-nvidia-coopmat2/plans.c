@@ -132,10 +132,16 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
      * the registers that were counted on. Otherwise small ones even out the last wave. */
     const bool one_wave =
         filling == along_k && along_k > 1 && (2 * along_k >= resident || resident == 8);
-    const bool whole = (one_wave && plan.own_n > 8) || plan.own_n > 64;
+    const bool whole = one_wave && plan.own_n > 8;
     const uint32_t along_m = power_of_2_below((whole ? resident : 4) / along_k);
     plan.threads = along_m * along_k * WARP;
     plan.tile_m = along_m * plan.own_m;
+    /* Floats cost nothing to decode and much to load, so two warps share each load in the cache. */
+    if (family_of(job) == QMAT_FAMILY_FLOAT && along_k == 1 && plan.own_n == 64 &&
+        job->batch != BATCH_EXPERTS && howmany(job->vectors, plan.own_n) % 2 == 0) {
+        plan.tile_m /= 2;
+        plan.tile_n *= 2;
+    }
     plan.stage_units = matrices_in_round(job, &plan, along_k, room);
     return plan;
 }
