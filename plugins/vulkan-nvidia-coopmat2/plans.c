@@ -78,7 +78,7 @@ static struct plan choose_share(const struct job *job, const struct mma *mma)
 /* How many columns of matrices, of any warps, can meet in shared memory to be added up. */
 static uint32_t meeting_room(const struct job *job, const struct mma *mma, const struct plan *plan)
 {
-    const uint32_t column_bytes = mma->n * (plan->own_m + 4) * sizeof(float);
+    const size_t column_bytes = sizeof(float) * mma->n * (plan->own_m + 4);
     return power_of_2_below(MIN((job->gpu->shared_bytes - SCALES_BYTES) / column_bytes, 32));
 }
 
@@ -105,7 +105,7 @@ static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, 
 static uint32_t matrices_in_round(const struct job *job, const struct plan *plan, uint32_t along_k,
                                   uint32_t room)
 {
-    const uint32_t warps = plan->threads / WARP;
+    const uint32_t warps = MAX(plan->threads / WARP, 1);
     if (plan->own_n < 32 || job->tiling.codebook_entries ||
         (warps > 8 && job->tiling.record_bytes > 40))
         return 1;
