@@ -142,6 +142,12 @@ static inline uint64_t bands_of_piece(const qmat_weights *weights, size_t piece)
     return MIN(weights->piece_bands, weights->bands - piece * weights->piece_bands);
 }
 
+/* The dimension of x and y whose length is n: the vectors of a batch, or the tokens of experts. */
+static inline size_t n_dim(const struct qmat_op *op)
+{
+    return op->kind == QMAT_OP_MUL_MAT_ID ? 2 : 1;
+}
+
 static inline bool accesses_conflict(const struct access *a, const struct access *b)
 {
     return (a->writes || b->writes) && a->memory == b->memory && a->begin < b->end &&
@@ -171,6 +177,8 @@ uint64_t qmat_max_allocation(const qmat_device *device);
 
 /* loader.c */
 enum qmat_status qmat_load_plugins(qmat_context *context);
+const struct plugin *qmat_usable_plugin(const qmat_context *context,
+                                        const char *name); /* or NULL */
 
 /* settings.c */
 enum qmat_status qmat_check_settings(const qmat_context *context, const char *settings, bool open);
@@ -193,7 +201,6 @@ enum qmat_status qmat_list_record(qmat_list *list, const struct work *work,
                                   const struct access *accesses, size_t count);
 
 /* slices.c */
-extern const struct qmat_setting *const qmat_core_settings[];
 double qmat_max_work(const qmat_device *device);
 enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work);
 

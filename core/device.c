@@ -140,15 +140,12 @@ static bool is_wanted(const qmat_context *context, const struct qmat_device_info
 static enum qmat_status find_plugin(const qmat_context *context, const char *name,
                                     const struct plugin **found)
 {
-    for (size_t i = 0; i < context->plugin_count; i++) {
-        const struct plugin *plugin = &context->plugins[i];
-        if (strcmp(plugin->info.name, name) != 0)
-            continue;
-        if (plugin->info.problem)
-            return FAIL(QMAT_UNSUPPORTED, "plugin %s cannot be used: %s", name,
-                        plugin->info.problem);
-        *found = plugin;
+    if ((*found = qmat_usable_plugin(context, name)))
         return QMAT_OK;
+    for (size_t i = 0; i < context->plugin_count; i++) {
+        const struct qmat_plugin_info *info = &context->plugins[i].info;
+        if (strcmp(info->name, name) == 0)
+            return FAIL(QMAT_UNSUPPORTED, "plugin %s cannot be used: %s", name, info->problem);
     }
     qmat_fail(QMAT_UNSUPPORTED, "there is no plugin named \"%s\"; found", name);
     for (size_t i = 0; i < context->plugin_count; i++)

@@ -41,6 +41,14 @@ static enum qmat_status negotiate(void *library, struct qmat_plugin *api)
     return import_runtime(api->runtime, &runtime);
 }
 
+const struct plugin *qmat_usable_plugin(const qmat_context *context, const char *name)
+{
+    for (size_t i = 0; i < context->plugin_count; i++)
+        if (!context->plugins[i].info.problem && strcmp(context->plugins[i].info.name, name) == 0)
+            return &context->plugins[i];
+    return NULL;
+}
+
 /* A plugin that is accepted stays loaded for good: drivers leave threads and exit handlers behind
  * that do not survive dlclose(). */
 static enum qmat_status open_plugin(const qmat_context *context, const char *path,
@@ -57,12 +65,9 @@ static enum qmat_status open_plugin(const qmat_context *context, const char *pat
         dlclose(library);
         return QMAT_INVALID;
     }
-    for (size_t i = 0; i < context->plugin_count; i++) {
-        const struct qmat_plugin_info *other = &context->plugins[i].info;
-        REQUIRE(other->problem || strcmp(other->name, plugin->api.name) != 0,
-                "a plugin of the same name, %s, was already loaded from %s", other->name,
-                other->path);
-    }
+    const struct plugin *other = qmat_usable_plugin(context, plugin->api.name);
+    REQUIRE(!other, "a plugin of the same name, %s, was already loaded from %s", other->info.name,
+            other->info.path);
     return QMAT_OK;
 }
 

@@ -7,6 +7,16 @@
 
 #define SEPARATORS ", \t\r\n"
 
+static const struct qmat_setting *const core_settings[] = {
+    QMAT_PARAMS(qmat_setting, .name = "core.max_work",
+                .help = "one submission holds up to 2 to this power of multiply-adds", .min = 10,
+                .max = 62, .at_open = true),
+    QMAT_PARAMS(qmat_setting, .name = "core.known_answers",
+                .help = "0 lets an implementation serve without its known-answer check", .max = 1,
+                .at_open = true),
+    NULL,
+};
+
 struct assignment {
     const char *name;
     size_t length; /* of the name */
@@ -41,7 +51,7 @@ static bool names(const struct assignment *assignment, const char *name)
 /* With repeats, where plugins share kernels and so their settings. */
 static const struct qmat_setting *declared_at(const qmat_context *context, size_t index)
 {
-    for (const struct qmat_setting *const *list = qmat_core_settings; *list; list++)
+    for (const struct qmat_setting *const *list = core_settings; *list; list++)
         if (index-- == 0)
             return *list;
     for (size_t i = 0; i < context->runtime_count + context->plugin_count; i++) {

@@ -14,30 +14,12 @@
 /* Kernels' tiles divide this. */
 #define ROUND_VECTORS 128
 
-static const struct qmat_setting max_work = {
-    .size = sizeof max_work,
-    .name = "core.max_work",
-    .help = "one submission holds up to 2 to this power of multiply-adds",
-    .min = 10,
-    .max = 62,
-    .at_open = true,
-};
-
-static const struct qmat_setting known_answers = {
-    .size = sizeof known_answers,
-    .name = "core.known_answers",
-    .help = "0 lets an implementation serve without its known-answer check",
-    .max = 1,
-    .at_open = true,
-};
-
-const struct qmat_setting *const qmat_core_settings[] = {&max_work, &known_answers, NULL};
-
 double qmat_max_work(const qmat_device *device)
 {
     const bool discrete = device->found->info.kind == QMAT_DEVICE_DISCRETE;
-    return (double) (UINT64_C(1) << qmat_setting_get(
-                         device, max_work.name, discrete ? DISCRETE_WORK_BITS : OTHER_WORK_BITS));
+    const int64_t bits =
+        qmat_setting_get(device, "core.max_work", discrete ? DISCRETE_WORK_BITS : OTHER_WORK_BITS);
+    return (double) (UINT64_C(1) << bits);
 }
 
 struct part {
@@ -51,12 +33,6 @@ static void narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint
     tensor->shape[dim] = MIN(count, tensor->shape[dim] - first);
 }
 
-/* The dimension of x and y that is sliced: the vectors of a batch, or the tokens of experts. */
-static size_t sliced_dim(const struct qmat_op *op)
-{
-    return op->ids ? 2 : 1;
-}
-
 static void take_vectors(struct part *part, const struct qmat_op *op, uint64_t first,
                          uint64_t count)
 {
@@ -64,8 +40,8 @@ static void take_vectors(struct part *part, const struct qmat_op *op, uint64_t f
     part->op.w = &part->w;
     part->op.x = &part->x;
     part->op.y = &part->y;
-    narrow(&part->x, sliced_dim(op), first, count);
-    narrow(&part->y, sliced_dim(op), first, count);
+    narrow(&part->x, n_dim(op), first, count);
+    narrow(&part->y, n_dim(op), first, count);
     if (op->ids) {
         part->ids = *op->ids;
         part->op.ids = &part->ids;
@@ -84,7 +60,7 @@ static void take_piece(struct part *part, const qmat_weights *weights, size_t pi
     part->w.stride[3] = part->w.stride[2] * part->w.shape[2];
 }
 
-/* For each step along sliced_dim(). */
+/* For each step along n_dim(). */
 static double work_of_vector(const struct qmat_op *op)
 {
     const uint64_t *y = op->y->shape;
@@ -95,7 +71,7 @@ static double work_of_vector(const struct qmat_op *op)
 
 static uint64_t vectors_in_slice(const qmat_device *device, const struct qmat_op *op)
 {
-    const uint64_t vectors = op->y->shape[sliced_dim(op)];
+    const uint64_t vectors = op->y->shape[n_dim(op)];
     const uint64_t most = (uint64_t) MAX(device->max_work / work_of_vector(op), 1);
     if (!device->runtime->cut || vectors <= most)
         return vectors;
@@ -108,8 +84,7 @@ static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
                                     const struct qmat_op *op)
 {
     const qmat_device *device = list->device;
-    const double work =
-        work_of_vector(op) * (double) MAX(op->y->shape[sliced_dim(op)], LEAST_VECTORS);
+    const double work = work_of_vector(op) * (double) MAX(op->y->shape[n_dim(op)], LEAST_VECTORS);
     if (device->runtime->cut && list->work > 0 && list->work + work > device->max_work) {
         qmat_log(device, QMAT_LOG_DEBUG, "the list goes on in another submission");
         TRY(device->runtime->cut(list->handle));
@@ -124,7 +99,7 @@ enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work)
     const struct qmat_op *op = work->op;
     const uint64_t slice = vectors_in_slice(list->device, op);
     const size_t pieces = work->weights ? work->weights->piece_count : 1;
-    for (uint64_t first = 0; first < op->y->shape[sliced_dim(op)]; first += slice) {
+    for (uint64_t first = 0; first < op->y->shape[n_dim(op)]; first += slice) {
         for (size_t piece = 0; piece < pieces; piece++) {
             struct part part;
             take_vectors(&part, op, first, slice);

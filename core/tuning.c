@@ -12,15 +12,7 @@ struct tuning {
     void *watcher_data;
 };
 
-static const struct plugin *plugin_named(const qmat_context *context, const char *name)
-{
-    for (size_t i = 0; i < context->plugin_count; i++)
-        if (!context->plugins[i].info.problem && strcmp(context->plugins[i].info.name, name) == 0)
-            return &context->plugins[i];
-    return NULL;
-}
-
-/* Settings follow the kernels from one release to the next, so an entry can outlive its own. */
+/* An entry may have been edited, or be from a newer version of its plugin. */
 static void keep_usable_entries(const qmat_device *device)
 {
     struct tuning *tuning = device->tuning;
@@ -29,7 +21,7 @@ static void keep_usable_entries(const qmat_device *device)
     size_t stale = 0;
     for (size_t i = 0; i < file->entry_count; i++) {
         const struct tuning_entry *entry = &file->entries[i];
-        const struct plugin *plugin = plugin_named(device->context, entry->tuned.plugin);
+        const struct plugin *plugin = qmat_usable_plugin(device->context, entry->tuned.plugin);
         if (!plugin)
             continue;
         if (qmat_check_tuned_settings(plugin, entry->tuned.settings) == QMAT_OK)
@@ -87,7 +79,7 @@ static bool is_for(const struct qmat_tuned *tuned, const struct offer *offer)
 static const char *settings_for(const struct tuning *tuning, const struct offer *offer,
                                 const struct qmat_op *op)
 {
-    const uint64_t n = op->y->shape[op->kind == QMAT_OP_MUL_MAT_ID ? 2 : 1];
+    const uint64_t n = op->y->shape[n_dim(op)];
     for (size_t i = tuning->watcher ? 0 : tuning->file.entry_count; i-- > 0;) {
         const struct qmat_tuned *tuned = &tuning->file.entries[i].tuned;
         if (tuned->op == op->kind && tuned->precision == op->precision && n >= tuned->least_n &&
@@ -146,7 +138,7 @@ static enum qmat_status import_tuned(const qmat_device *device, struct qmat_tune
 {
     TRY(IMPORT(qmat_tuned, note, to, from));
     REQUIRE(to->plugin && to->settings, "the plugin or the settings are NULL");
-    const struct plugin *plugin = plugin_named(device->context, to->plugin);
+    const struct plugin *plugin = qmat_usable_plugin(device->context, to->plugin);
     REQUIRE(plugin, "there is no plugin named \"%s\"", to->plugin);
     return qmat_check_tuned_settings(plugin, to->settings);
 }
