@@ -116,13 +116,9 @@ enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op
     } else {
         job->stored = job->args.k % STEP_WEIGHTS ? STORED_TILED : STORED_WHOLE_STEPS;
     }
-    if (job->tiling.codebook_entries) {
-        uint8_t codebook[MAX_CODEBOOK_BYTES];
-        tiled_codebook(&job->tiling, codebook);
-        TRY(qmat_vk_constant(
-            vk, codebook, (size_t) job->tiling.codebook_entries * job->tiling.codebook_entry_bytes,
-            &job->args.codebook));
-    }
+    if (job->tiling.codebook_entries)
+        TRY(qmat_vk_constant(vk, job->tiling.format, codebook_bytes(&job->tiling), tiled_codebook,
+                             &job->args.codebook));
     return op->kind == QMAT_OP_MUL_MAT_ID ? describe_experts(job) : describe_batches(job);
 }
 
@@ -215,11 +211,10 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
     if (plan->subgroup)
         TRY(require_subgroup(job->gpu, plan, pass));
     const bool as_halves = plan->arithmetic == ARITHMETIC_F16 && job->tiling.format->sign_bits;
-    const uint64_t codebook_bytes = (uint64_t) job->tiling.codebook_entries *
-                                    job->tiling.codebook_entry_bytes * (1 + as_halves);
+    const uint64_t copy_bytes = codebook_bytes(&job->tiling) * (1 + as_halves);
     uint32_t copies =
-        codebook_bytes && plan->codebook_copies ? power_of_2_below(plan->codebook_copies) : 0;
-    while (shared_bytes + copies * codebook_bytes > job->gpu->shared_bytes)
+        copy_bytes && plan->codebook_copies ? power_of_2_below(plan->codebook_copies) : 0;
+    while (shared_bytes + copies * copy_bytes > job->gpu->shared_bytes)
         copies /= 2;
 
     uint32_t *constant = pass->constant;

@@ -69,10 +69,12 @@ uint64_t tiled_band_bytes(const struct qmat_impl *impl, uint64_t k)
     return roundup(BAND_ROWS / 2 * pair_bytes + BAND_ROWS, 128);
 }
 
-void tiled_codebook(const struct tiling *tiling, uint8_t *bytes)
+void tiled_codebook(const void *source, void *table)
 {
-    const struct qmat_format *format = tiling->format;
-    for (size_t i = 0; i < (size_t) tiling->codebook_entries * tiling->codebook_entry_bytes; i++) {
+    const struct qmat_format *format = source;
+    const struct tiling tiling = tiling_of(format->info->type);
+    uint8_t *bytes = table;
+    for (size_t i = 0; i < codebook_bytes(&tiling); i++) {
         if (format->family == QMAT_FAMILY_GRID)
             bytes[i / 4 * 4 + byte_of_weight(i % 4)] = (uint8_t) (format->table[i] + TABLE_ZERO);
         else

@@ -38,9 +38,12 @@ void tiled_pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const v
 void tiled_unpack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *band,
                   void *blocks);
 
-#define MAX_CODEBOOK_BYTES (2048 * 8)
+static inline size_t codebook_bytes(const struct tiling *tiling)
+{
+    return (size_t) tiling->codebook_entries * tiling->codebook_entry_bytes;
+}
 
-/* Writes the table that shaders/format/codebook.glsl reads. */
-void tiled_codebook(const struct tiling *tiling, uint8_t *bytes);
+/* For qmat_vk_constant(): from a qmat_format, the table that shaders/format/codebook.glsl reads. */
+void tiled_codebook(const void *source, void *table);
 
 #endif

@@ -2,47 +2,70 @@
 #include "runtime.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct constant {
     struct constant *next;
-    struct memory *memory;
+    const void *source;
     size_t bytes;
-    uint8_t data[];
+    void (*fill)(const void *source, void *table);
+    void *memory;
 };
 
-static enum qmat_status find_or_upload(qmat_vk *vk, const void *data, size_t bytes,
-                                       VkDeviceAddress *address)
+static enum qmat_status upload(qmat_vk *vk, struct constant *constant)
+{
+    TRY(vk_allocate(vk, constant->bytes, &constant->memory));
+    void *table = malloc(constant->bytes);
+    if (!table)
+        return NO_MEMORY();
+    constant->fill(constant->source, table);
+    const enum qmat_status status = vk_write(vk, constant->memory, 0, table, constant->bytes);
+    free(table);
+    return status;
+}
+
+static void forget(qmat_vk *vk, struct constant *constant)
+{
+    if (constant->memory)
+        vk_free(vk, constant->memory);
+    free(constant);
+}
+
+static enum qmat_status find_or_upload(qmat_vk *vk, const struct constant *wish,
+                                       const struct memory **memory)
 {
     for (const struct constant *known = vk->constants; known; known = known->next) {
-        if (known->bytes == bytes && memcmp(known->data, data, bytes) == 0) {
-            *address = known->memory->address;
+        *memory = known->memory;
+        if (known->source == wish->source && known->bytes == wish->bytes &&
+            known->fill == wish->fill)
             return QMAT_OK;
-        }
     }
-    void *memory;
-    TRY(vk_allocate(vk, bytes, &memory));
-    struct constant *constant = malloc(sizeof *constant + bytes);
-    const enum qmat_status status = constant ? vk_write(vk, memory, 0, data, bytes) : NO_MEMORY();
+    struct constant *constant = malloc(sizeof *constant);
+    if (!constant)
+        return NO_MEMORY();
+    *constant = *wish;
+    const enum qmat_status status = upload(vk, constant);
     if (status != QMAT_OK) {
-        vk_free(vk, memory);
-        free(constant);
+        forget(vk, constant);
         return status;
     }
-    *constant = (struct constant){vk->constants, memory, bytes};
-    memcpy(constant->data, data, bytes);
+    constant->next = vk->constants;
     vk->constants = constant;
-    *address = constant->memory->address;
+    *memory = constant->memory;
     return QMAT_OK;
 }
 
-enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *data, size_t bytes,
+enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *source, size_t bytes,
+                                  void (*fill)(const void *source, void *table),
                                   VkDeviceAddress *address)
 {
-    REQUIRE(data && bytes > 0, "a constant cannot be empty");
+    REQUIRE(fill && bytes > 0, "a constant needs a size, and a function that fills it");
+    const struct constant wish = {.source = source, .bytes = bytes, .fill = fill};
+    const struct memory *memory;
     pthread_mutex_lock(&vk->kernel_lock);
-    const enum qmat_status status = find_or_upload(vk, data, bytes, address);
+    const enum qmat_status status = find_or_upload(vk, &wish, &memory);
     pthread_mutex_unlock(&vk->kernel_lock);
+    if (status == QMAT_OK)
+        *address = memory->address;
     return status;
 }
 
@@ -50,8 +73,7 @@ void vk_free_constants(qmat_vk *vk)
 {
     while (vk->constants) {
         struct constant *next = vk->constants->next;
-        vk_free(vk, vk->constants->memory);
-        free(vk->constants);
+        forget(vk, vk->constants);
         vk->constants = next;
     }
 }

@@ -107,9 +107,11 @@ QMAT_API enum qmat_status qmat_vk_enable(qmat_vk *vk, const char *extension, con
  * weights, of 256), and may be read up to the next such multiple past its end. Any thread. */
 QMAT_API VkDeviceAddress qmat_vk_address(const struct qmat_operand *operand);
 
-/* Uploads constant data, which stay until the device closes. Asking again for the same bytes gives
- * the same address. Any thread. */
-QMAT_API enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *data, size_t bytes,
+/* The address of a table of `bytes`, which the device keeps until it closes. `fill` writes it the
+ * first time that these arguments are given, and must not call into the runtime. `source` has
+ * static storage, or is NULL. Any thread. */
+QMAT_API enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *source, size_t bytes,
+                                           void (*fill)(const void *source, void *table),
                                            VkDeviceAddress *address);
 
 #define QMAT_VK_MAX_CONSTANTS 128
