@@ -28,8 +28,9 @@ static enum qmat_status find(qmat_finder *finder, void **instance)
         fclose(cpuinfo);
     }
     *instance = NULL;
+    /* With qmat's version as the driver, each upgrade would make a tuning file stale. */
     return qmat_device_found(finder,
-                             QMAT_PARAMS(qmat_device_info, .name = name, .driver = PACKAGE_STRING,
+                             QMAT_PARAMS(qmat_device_info, .name = name, .driver = "none",
                                          .kind = QMAT_DEVICE_CPU,
                                          .memory_bytes = cpu_memory_bytes()),
                              0);

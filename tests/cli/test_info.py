@@ -31,6 +31,11 @@ def test_json():
         assert choice["plugin"] == "cpu" and choice["serves"] and choice["reason"]
 
 
+def test_the_processors_tuning_file_outlives_an_upgrade():
+    device = report(env={"QMAT_TUNING_DIR": "tuning"})["devices"][0]
+    assert device["driver"] == "none" and device["tuning"]["path"].endswith("-a2b4fd00.txt")
+
+
 def test_types_with_another_answer_stand_apart():
     device = report(**fakes("generic", "vendor-a"))["devices"][0]
     for name, order in [("q8_0", ["vendor-a", "generic"]), ("q2_K", ["generic", "vendor-a"])]:

@@ -114,6 +114,10 @@ void describe_properties(const struct described *gpu, VkBaseOutStructure *link)
     case IS(VULKAN_1_2_PROPERTIES):
         AS(Vulkan12Properties)->driverID = gpu->driver;
         break;
+    case IS(DRIVER_PROPERTIES):
+        snprintf(AS(DriverProperties)->driverName, VK_MAX_DRIVER_NAME_SIZE, "described");
+        snprintf(AS(DriverProperties)->driverInfo, VK_MAX_DRIVER_INFO_SIZE, "1.0");
+        break;
     case IS(SUBGROUP_SIZE_CONTROL_PROPERTIES):
         AS(SubgroupSizeControlProperties)->minSubgroupSize = gpu->min_subgroup;
         AS(SubgroupSizeControlProperties)->maxSubgroupSize = gpu->max_subgroup;

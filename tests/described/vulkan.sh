@@ -53,6 +53,11 @@ runs() {
     done
 }
 
+# Users' files have these names, so they must never change.
+is_tuned_by() {
+    QMAT_TUNING_DIR=$scratch qmat info --json --device "$gpu" | grep -F "/$1\""
+}
+
 # expect COMMAND...: one test point.
 expect() {
     ok "$gpu: ${op:+$op: }$*" "$@"
@@ -111,6 +116,7 @@ expect runs f16 fast 512 'simt (halves)'
 QMAT_PLUGIN=$intel op=forced expect takes_everything
 
 gpu="RTX 3070"
+expect is_tuned_by vulkan-NVIDIA-GeForce-RTX-3070-5067bb4e-6371bda2.txt
 expect takes_everything
 expect serves packed $nvidia '.*'
 expect serves plain $nvidia '.*'

@@ -16,6 +16,11 @@ info_says() {
     logged qmat info && says "$@"
 }
 
+# Users' files have these names, so they must never change.
+is_tuned_by() {
+    QMAT_TUNING_DIR=$scratch logged qmat info --json && says "/$1\""
+}
+
 # records OP TYPE PRECISION N TEXT...: on layers of real models. It keeps the programs.
 records() {
     QMAT_TEST_PROGRAMS=$programs logged "$top_builddir/tests/opencl/record.test" opencl "${@:1:4}" &&
@@ -29,6 +34,7 @@ expect() {
 
 QMAT_TEST_DEVICE=740
 expect info_says "Device opencl:0 (default)" "opencl-adreno serves" "through images"
+expect is_tuned_by opencl-QUALCOMM-Adreno-TM-4915f426-97104ef9.txt
 expect records packed '*' default 1 "mat_vec (q6_K from image, half waves)" -DFP16=1 "!mul_mat_"
 expect records packed '*' fast 512 "to_image (subgroups)" "!mul_mat_tiled" \
     "mul_mat_image (q4_0 from image, halves, full waves)" "mul_mat_image (f16 from image, full waves)"

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Compares the ABI of a build with the recorded one in tests/packaging/abi/, with libabigail.
-#   abi.sh check BUILD-FOLDER    fails on any change but new functions and new enum values
+#   abi.sh check BUILD-FOLDER    fails on any change but new functions, enum values and settings
 #   abi.sh record BUILD-FOLDER   makes this build the recorded one; for a new soname only
-# The build needs Vulkan and -g. A field that is added to a struct gets an entry in abi/grown.ini.
+# The build needs every plugin, and -g. A field that is added to a struct gets an entry in
+# abi/grown.ini.
 set -euo pipefail
 top=$(cd "$(dirname "$0")/../.." && pwd)
 recorded=$top/tests/packaging/abi
@@ -12,7 +13,7 @@ if [[ $# != 2 || ! $1 =~ ^(check|record)$ ]]; then
     echo "usage: $0 check|record BUILD-FOLDER" >&2
     exit 2
 fi
-build=$2
+build=$(realpath "$2")
 read -ra vulkan_flags < <(sed -n 's/^VULKAN_CFLAGS =//p' "$build/Makefile")
 current=$(mktemp -d)
 trap 'rm -rf "$current"' EXIT
@@ -41,6 +42,20 @@ compare() {
     abidiff --no-added-syms --no-default-suppression --suppressions "$recorded/grown.ini" "$@"
 }
 
+# Each with its range. Tuning files and users' scripts name them.
+list_settings() {
+    local path
+    path=$(sed -n "/^BUILT_PLUGIN_PATH = /{s///; s|\$(abs_top_builddir)|$build|g; p}" "$build/Makefile")
+    QMAT_PLUGIN_PATH=$path "$build/tools/qmat" info --settings-help |
+        sed -En 's/^(\S+) = (\S+) to ([-0-9]+).*/\1 \2 \3/p' | LC_ALL=C sort
+}
+
+no_setting_was_narrowed() {
+    ! LC_ALL=C join -a 1 "$recorded/settings.txt" "$current/settings.txt" |
+        awk 'NF < 5 || $4 > $2 || $5 < $3 { print $1, "must still take", $2, "to", $3 }' | grep .
+}
+
+list_settings >"$current/settings.txt"
 cp "$top"/core/qmat{,_plugin}.h "$top/plugins/vulkan/qmat_vulkan.h" "$current"
 for library in "${libraries[@]}"; do
     describe "$build/$library" >"$current/$(basename "$library" .so).abi"
@@ -56,4 +71,5 @@ done
 build_types "$recorded" "$current/before.so"
 build_types "$current" "$current/after.so"
 compare "$current/before.so" "$current/after.so"
+no_setting_was_narrowed
 echo "The ABI is the recorded one."

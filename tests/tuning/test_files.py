@@ -43,7 +43,7 @@ end
 
 
 def test_version_1_opens():
-    write(VERSION_1)
+    assert write(VERSION_1).name == "clocked-Clock-94341f27-1283980b.txt"
     assert times("--n", "1,2,3,4,5") == [90, 100, 40, 40, 100]
     assert times("--n", "128,129", "--precision", "fast") == [100, 80]
     assert times("--type", "q4_K", "--experts", 2) == times("--type", "f16", "--plain") == [80]
