@@ -57,9 +57,12 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
     while (step_loads % plan.x_ahead != 0)
         plan.x_ahead += mma->n / lines;
 
-    plan.stage_units = lowest_bit(power_of_2_below(plan.stage_units) | plan.own_n / mma->n);
     const uint32_t parts =
         count_parts(job, mma, &plan, plan.threads / mma->subgroup / subgroups_across);
+    plan.stage_units = lowest_bit(power_of_2_below(plan.stage_units) | plan.own_n / mma->n);
+    while (plan.stage_units > 1 &&
+           shared_bytes(mma, &plan, parts) + SHARED_SLACK > job->gpu->shared_bytes)
+        plan.stage_units /= 2;
 
     const bool narrows = job->batch == BATCH_EXPERTS && plan.own_n > mma->n;
     struct pass multiply = {.shader = narrows ? &with_narrow_loop : &multiply_shader,

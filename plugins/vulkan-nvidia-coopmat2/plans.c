@@ -61,6 +61,13 @@ static uint64_t count_tiles(const struct job *job, uint32_t tile_m, uint32_t til
     return (uint64_t) job->matrices * howmany(job->vectors, tile_n) * howmany(job->args.m, tile_m);
 }
 
+/* Codes in two planes, or a scale for every 16 of them. */
+static bool decodes_slowly(const struct tiling *tiling)
+{
+    return tiling->format->family == QMAT_FAMILY_LINEAR &&
+           (tiling->code_bits > tiling->low_bits || tiling->format->group_weights < UNIT_WEIGHTS);
+}
+
 /* A warp's rows and vectors. More sums than 32 by 64 leave the compiler too few registers. */
 static struct plan choose_share(const struct job *job, const struct mma *mma)
 {
@@ -72,22 +79,28 @@ static struct plan choose_share(const struct job *job, const struct mma *mma)
     const uint32_t width = tile_width(job, mma, 64);
     const bool small = width <= 8 || (width <= 16 && job->tiling.record_bytes <= 40);
     const bool ahead = small || job->batch == BATCH_EXPERTS || job->op->w->type == QMAT_TYPE_F16;
-    return (struct plan){.own_m = small ? 16 : 32, .own_n = width, .ahead = ahead};
+    /* Twice the warps also hide slow decoding, until wider tiles make it a small part. */
+    const bool slow = width == 32 && !ahead && decodes_slowly(&job->tiling);
+    return (struct plan){.own_m = small || slow ? 16 : 32, .own_n = width, .ahead = ahead};
 }
 
-/* How many columns of matrices, of any warps, can meet in shared memory to be added up. */
+/* How many warps can meet in shared memory to add up their sums. */
 static uint32_t meeting_room(const struct job *job, const struct mma *mma, const struct plan *plan)
 {
     const size_t column_bytes = sizeof(float) * mma->n * (plan->own_m + 4);
     return power_of_2_below(MIN((job->gpu->shared_bytes - SCALES_BYTES) / column_bytes, 32));
 }
 
-/* How many warps with this share fit the registers of a multiprocessor. */
+/* How many warps with this share a multiprocessor gets. With 32 sums, 16 warps still fit its
+ * registers, but 8 are faster unless they wait for look-ups or go from expert to expert. */
 static uint32_t resident_warps(const struct job *job, const struct plan *plan)
 {
     const uint32_t sums = plan->own_m * plan->own_n / WARP;
     const uint32_t records = plan->own_m / PANEL_ROWS * job->tiling.record_bytes / 4;
-    return sums + records <= 22 ? 32 : sums + records <= 58 && sums <= 32 ? 16 : 8;
+    const bool waits = family_of(job) == QMAT_FAMILY_LOOKUP || job->batch == BATCH_EXPERTS;
+    if (sums <= 8 && sums + records <= 22)
+        return 32;
+    return sums <= (waits ? 32 : 24) && sums + records <= 58 ? 16 : 8;
 }
 
 /* The fewer the warps, the further each must load ahead, and the more registers it has for that. */
@@ -96,27 +109,21 @@ static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, 
     if (job->batch == BATCH_EXPERTS)
         return plan->own_n == 32 ? 8 : 4;
     if (resident == 8)
-        return plan->own_n <= 32 ? 16 : 8;
-    return plan->ahead || plan->own_n > 16 ? 4 : 8;
+        return plan->own_n < 32 ? 16 : 8;
+    return plan->ahead || plan->own_m * plan->own_n > 16 * WARP ? 4 : 8;
 }
 
 /* Warps that share out k add up their sums in rounds, each behind two barriers. Fewer rounds need
- * more shared memory, which a codebook uses better, and registers that long records lack. */
-static uint32_t matrices_in_round(const struct job *job, const struct plan *plan, uint32_t along_k,
-                                  uint32_t room)
+ * more shared memory, which a codebook uses better. */
+static uint32_t matrices_in_round(const struct job *job, const struct plan *plan, uint32_t along_k)
 {
-    const uint32_t warps = MAX(plan->threads / WARP, 1);
-    if (plan->own_n < 32 || job->tiling.codebook_entries ||
-        (warps > 8 && job->tiling.record_bytes > 40))
-        return 1;
-    return MIN(along_k / 2, room / warps);
+    return plan->own_n < 32 || job->tiling.codebook_entries ? 1 : along_k / 2;
 }
 
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = choose_share(job, mma);
-    const uint32_t room = meeting_room(job, mma, &plan);
-    const uint32_t resident = MIN(resident_warps(job, &plan), room);
+    const uint32_t resident = MIN(resident_warps(job, &plan), meeting_room(job, mma, &plan));
     plan.tile_n = plan.own_n;
     plan.x_ahead = fragments_ahead(job, &plan, resident);
     plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : plan.own_n <= 16 ? 8 : 1;
@@ -142,7 +149,7 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
         plan.tile_m /= 2;
         plan.tile_n *= 2;
     }
-    plan.stage_units = matrices_in_round(job, &plan, along_k, room);
+    plan.stage_units = matrices_in_round(job, &plan, along_k);
     return plan;
 }
 

@@ -24,7 +24,7 @@ record() {
 # Each op of every type and precision is recorded within the GPU's limits.
 takes_everything() {
     for op in packed experts plain; do
-        record "$op" '*' '*' 1 2 4 7 16 33 64 512 4096 || return
+        record "$op" '*' '*' 1 2 4 7 16 32 33 64 512 4096 || return
     done
 }
 
