@@ -30,7 +30,12 @@ fails_with() {
     ((status == 1)) && [[ $output == *"not ok"*"$1"* && $output != *known-answer* ]]
 }
 
-ok "the cpu plugin passes" passes --plugin cpu
+if brief; then
+    ok "the cpu plugin decodes every type" passes --plugin cpu --case round-trip,decode,random
+    ok "it passes on a float and on blocks" passes --plugin cpu --type f16,q8_0 --precision default
+else
+    ok "the cpu plugin passes" passes --plugin cpu
+fi
 ok "a sound fake passes" with_fake vendor-a passes
 ok "a kernel that skips the last tile is caught" \
     with_fake skips-last-tile fails_with "in vector 32: row 0 is nan"

@@ -87,5 +87,5 @@ EXTRA_DIST += tests/races.sh
 .PHONY: check-races
 check-races: $(BUILT_SOURCES)
 	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) plugins/cpu/cpu.la plugins/vulkan-generic-simt/vulkan-generic-simt.la \
-		tests/soak.test tests/threads.test
+		plugins/opencl-adreno/opencl-adreno.la tests/soak.test tests/threads.test
 	$(AM_V_at)$(AM_TESTS_ENVIRONMENT) bash $(top_srcdir)/tests/races.sh

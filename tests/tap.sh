@@ -22,6 +22,15 @@ skip() {
     echo "ok $points - $1 # SKIP $2"
 }
 
+thorough() {
+    [[ ${QMAT_TEST_THOROUGH-} == 1 ]]
+}
+
+# In a build with sanitizers, a long test leaves out what takes the same paths through the C.
+brief() {
+    ! thorough && grep -q '^CFLAGS = .*-fsanitize' "$top_builddir/Makefile"
+}
+
 done_testing() {
     echo "1..$points"
 }

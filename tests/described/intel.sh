@@ -4,8 +4,6 @@
 # shellcheck source=tests/plugins/lavapipe.sh
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 plugin=vulkan-intel
-# That check would double the pipelines to compile, and prove nothing that the cases do not.
-unchecked=core.known_answers=0
 
 # offers PATTERN OPTION...
 offers() {
@@ -21,17 +19,17 @@ ok "it requires subgroup sizes" declines 1 "the device lacks the feature subgrou
     --plugin $plugin --settings vulkan.subgroup_size_control=0
 
 ok "subgroups of 8, no matrices" offers "SIMT.* subgroups of 8" --settings vulkan.coopmat=0
-tier "q3_K is right there" $unchecked,vulkan.coopmat=0 "mat_vec (f16),simt (f16),no mma" q3_K \
+tier "q3_K is right there" vulkan.coopmat=0 "mat_vec (f16),simt (f16),no mma" q3_K \
     --precision fast
 
 if ! brief; then
     export LP_NATIVE_VECTOR_WIDTH=512
     ok "subgroups of 16 count as Xe2" offers "Xe2: mul_mat on SIMT.* subgroups of 16"
-    tier "q2_K is right there" $unchecked "mat_vec (int8),simt (int8)" q2_K --precision fast
+    tier "q2_K is right there" "" "mat_vec (int8),simt (int8)" q2_K --precision fast
 
     export LP_NATIVE_VECTOR_WIDTH=256
     unset GALLIVM_PERF
     ok "subgroups of 8, with matrices" offers "8x8x8 matrices"
-    tier "q4_0 is right there" $unchecked,mma.own_n=8,mma.tile_n=8 mma q4_0 --precision default
+    tier "q4_0 is right there" mma.own_n=8,mma.tile_n=8 mma q4_0 --precision default
 fi
 done_testing

@@ -61,7 +61,7 @@ conforms() {
 # it would compile kernels that the cases do not.
 tier() {
     local narrowing=(--type "$4" --precision "$5" --case "$6")
-    [[ ${QMAT_TEST_THOROUGH-} != 1 ]] || narrowing=()
+    ! thorough || narrowing=()
     point "$1" conforms "$3" --settings "core.known_answers=0,$2" "${narrowing[@]}"
 }
 

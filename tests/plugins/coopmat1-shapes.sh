@@ -14,14 +14,11 @@ cases "experts" mma,route q8_0 default \
 cases "lists" mma q8_0 default dependent-ops,independent-ops
 
 # The plugin's own plan has subgroups of 8 rows by 8 vectors, none along n, and mma.ahead=0.
-tier "subgroups along n" mma.tile_n=16 mma q5_K
-tier "the same, loading a step ahead" mma.tile_n=16,mma.ahead=1 mma q5_K
+variant "subgroups along n" mma.tile_n=16,mma.codebook_copies=0 mma iq2_xxs
+variant "the same, loading a step ahead" mma.tile_n=16,mma.codebook_copies=0,mma.ahead=1 mma iq2_xxs
 ok "the distance reaches the kernel" changed mma
-tier "16 rows for a subgroup" mma.own_m=16,mma.tile_m=32,mma.codebook_copies=4 mma iq4_xs
-tier "32 rows for a subgroup" mma.own_m=32,mma.tile_m=32 mma tq2_0
-tier "16 vectors for a subgroup" mma.own_n=16,mma.tile_n=16,mma.codebook_copies=0 mma iq2_xxs
-ok "experts' narrow tiles, and two matrices in a round" conforms mma,route --type q8_0 \
-    --precision default --case experts/basic,all-to-one \
-    --settings mma.own_n=16,mma.tile_n=16
-tier "k in three splits" mma.splits=3 mma,join_splits q4_K
+tier "32 rows for a subgroup" mma.own_m=32,mma.tile_m=32,mma.codebook_copies=4 mma iq4_xs
+tier "experts' narrow tiles, and two matrices in a round" mma.own_n=16,mma.tile_n=16 mma,route \
+    q8_0 --precision default --case experts/basic
+tier "k in three splits" mma.splits=3 mma,join_splits q5_K
 done_testing

@@ -32,16 +32,8 @@ export VK_KHRONOS_VALIDATION_REPORT_FLAGS=error,warn,perf,info
 value_cases=decode,random,sum-overflow,hidden-overflow,outlier,block-sum,tiny,magnitudes
 value_cases+=,mixed-magnitudes,huge-weights,tiny-weights,one-sided,not-finite
 
-thorough() {
-    [[ ${QMAT_TEST_THOROUGH-} == 1 ]]
-}
-
-# Sanitizers see the host's code and not the shaders, and slow the driver's compiler. So with them,
+# Sanitizers see the host's code and not the shaders, and slow the driver's compiler. So when brief,
 # a test keeps to the last of its types and to one set of values.
-brief() {
-    ! thorough && grep -q '^CFLAGS = .*-fsanitize' "$top_builddir/Makefile"
-}
-
 ! brief || value_cases=random
 
 # some_of TYPES
@@ -114,20 +106,27 @@ conforms() {
 
 # tier NAME SETTINGS KERNELS TYPES [OPTION...]: one test point. It runs the value cases at the
 # precisions fast and default, unless options say otherwise; or, if thorough, all of `qmat check`.
+# The known answer is left out, as it would compile kernels that the cases do not.
 tier() {
     local narrowing=(--type "$(some_of "$4")" --case "$value_cases" --precision "fast,default")
-    narrowing+=("${@:5}")
-    ! thorough || narrowing=()
+    narrowing+=(--settings "core.known_answers=0,$2" "${@:5}")
+    ! thorough || narrowing=(--settings "$2")
     if [[ ${QMAT_TEST_INTEGER_DOT:?} == no && $3 =~ (^|,)(mat_vec|simt)\ \(int ]]; then
         skip "$1" "glslc has no integer dot products"
     else
-        ok "$1" conforms "$3" --settings "$2" "${narrowing[@]}"
+        ok "$1" conforms "$3" "${narrowing[@]}"
     fi
 }
 
-# cases NAME KERNELS TYPES PRECISIONS CASES: one test point, without settings.
+# The same without the hard values, for settings that move data and leave the arithmetic alone.
+variant() {
+    tier "${@:1:4}" --case decode,random "${@:5}"
+}
+
+# cases NAME KERNELS TYPES PRECISIONS CASES [OPTION...]: one test point, with the plugin's own plans.
 cases() {
-    ok "$1" conforms "$2" --type "$(some_of "$3")" --precision "$4" --case "$5"
+    ok "$1" conforms "$2" --type "$(some_of "$3")" --precision "$4" --case "$5" \
+        --settings core.known_answers=0 "${@:6}"
 }
 
 pipelines_of() {

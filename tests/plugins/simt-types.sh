@@ -4,14 +4,13 @@
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 plugin=vulkan-generic-simt
 
-# One tile for every n, which is that of the known-answer check. simt-shapes.sh has the others.
-tiles=mat_vec.tile_n=1,simt.tile_n=16
+# One tile for every n and precision. simt-shapes.sh has the others.
+tiles=mat_vec.threads=128,mat_vec.tile_m=16,mat_vec.tile_n=1,simt.tile_n=16
 ! thorough || tiles=""
 packing=round-trip,neighbours,memory
 
 if brief; then
-    tier "every type packs, and gives the known answer" "$tiles" "mat_vec (f32),simt (f32)" all \
-        --precision default --case "$packing"
+    tier "every type packs" "$tiles" "" all --precision default --case "$packing"
 else
     tier "every type packs, decodes and keeps the contract" "$tiles" \
         "mat_vec (f16),mat_vec (f32),simt (f16),simt (f32)" all \

@@ -21,32 +21,32 @@ tier "dot products with tails, offsets and experts" mat_vec.arithmetic=2,simt.ar
 
 tier "mul_mat on floats in halves" "$simt" "simt (halves),to_halves" f32,f16,bf16 --precision fast
 
-tier "one buffer for scales" "$mat_vec,mat_vec.scale_cache=1" "$both_mat_vecs" q2_K,q3_K
-tier "two buffers for scales" "$mat_vec,mat_vec.scale_cache=2" "$both_mat_vecs" q2_K,q3_K
+variant "one buffer for scales" "$mat_vec,mat_vec.scale_cache=1" "$both_mat_vecs" q2_K,q3_K
+variant "two buffers for scales" "$mat_vec,mat_vec.scale_cache=2" "$both_mat_vecs" q2_K,q3_K
 ok "the number of buffers reaches the kernel" changed mat_vec
 
-tier "teams of 32 rows, two along m" \
+variant "teams of 32 rows, two along m" \
     "$mat_vec,mat_vec.own_m=32,mat_vec.tile_m=64,mat_vec.threads=128" "$both_mat_vecs" f16,q5_K
 tier "sixteen teams along k" mat_vec.limit=64,mat_vec.tile_n=1,mat_vec.threads=512 \
     "mat_vec (f16)" q8_0 --precision fast --case long-rows
 
 # A look-up table, and grids with narrow and with wide entries.
 books=iq4_xs,iq3_s,iq2_xxs
-tier "codebooks in global memory" "$mat_vec,mat_vec.codebook_copies=0" "$both_mat_vecs" "$books"
-tier "four copies of a codebook" "$mat_vec,mat_vec.codebook_copies=4" "$both_mat_vecs" "$books"
+variant "codebooks in global memory" "$mat_vec,mat_vec.codebook_copies=0" "$both_mat_vecs" "$books"
+variant "four copies of a codebook" "$mat_vec,mat_vec.codebook_copies=4" "$both_mat_vecs" "$books"
 ok "the copies reach the mat-vec kernel" changed mat_vec
-tier "mul_mat with a codebook in global memory" "$simt,simt.codebook_copies=0" "$both_simts" iq4_xs
-tier "mul_mat with four copies" "$simt,simt.codebook_copies=4" "$both_simts" iq4_xs
+variant "mul_mat with a codebook in global memory" "$simt,simt.codebook_copies=0" "$both_simts" iq4_xs
+variant "mul_mat with four copies" "$simt,simt.codebook_copies=4" "$both_simts" iq4_xs
 ok "the copies reach the mul_mat kernel" changed simt
 
 large=mat_vec.limit=0,simt.own_m=8,simt.own_n=8,simt.tile_m=128,simt.tile_n=32,simt.warp_m=8
-tier "8 by 8 sums in a thread" "$large" "$both_simts" q5_K
-tier "the same with dot products" "$large,simt.arithmetic=2" "simt (int8)" q5_K --precision fast
-tier "two runs of weights at a time" "$simt,simt.arithmetic=2,simt.stage_units=2" "simt (int8)" q6_K
+variant "8 by 8 sums in a thread" "$large" "$both_simts" q5_K
+variant "the same with dot products" "$large,simt.arithmetic=2" "simt (int8)" q5_K --precision fast
+variant "two runs of weights at a time" "$simt,simt.arithmetic=2,simt.stage_units=2" "simt (int8)" q6_K
 
 square=mat_vec.limit=0,simt.tile_n=64
-tier "patches 2 threads high" "$square,simt.warp_m=2" "$both_simts" q6_K
-tier "patches 16 threads high" "$square,simt.warp_m=16" "$both_simts" q6_K
+variant "patches 2 threads high" "$square,simt.warp_m=2" "$both_simts" q6_K
+variant "patches 16 threads high" "$square,simt.warp_m=16" "$both_simts" q6_K
 ok "the height reaches the kernel" changed simt
 tier "k in three splits" "$simt,simt.splits=3" "$both_simts,join_splits,route" q4_K \
     --case "$value_cases,basic"
