@@ -5,7 +5,7 @@ source "${top_srcdir:?}/tests/tap.sh"
 
 scratch=$(mktemp -d "$top_builddir/tests/scratch-XXXXXX") || exit
 trap 'rm -rf "$scratch"' EXIT
-export COMPARE=$top_builddir/bench/compare GGML_VK_VISIBLE_DEVICES=0
+export COMPARE=$top_builddir/bench/compare GGML_VK_VISIBLE_DEVICES=0 GALLIVM_PERF=nopt
 
 # has_rows COUNT PATTERN
 has_rows() {

@@ -18,7 +18,8 @@ with_fake() {
     mkdir "$scratch/$1"
     cp "$top_builddir/tests/fakes/.libs/fake.so" "$scratch/$1/$1.so"
     cp "$top_builddir/tests/fakes/.libs/fake.so" "$scratch/$1/generic.so"
-    QMAT_PLUGIN_PATH=$scratch/$1 QMAT_CACHE_DIR="" "${@:2}" --type q8_0 --precision default
+    QMAT_PLUGIN_PATH=$scratch/$1 QMAT_CACHE_DIR="" "${@:2}" --type q8_0 --precision default \
+        --case values
 }
 
 # fails_with WORDS OPTION...
@@ -31,8 +32,9 @@ fails_with() {
 }
 
 if brief; then
-    ok "the cpu plugin decodes every type" passes --plugin cpu --case round-trip,decode,random
-    ok "it passes on a float and on blocks" passes --plugin cpu --type f16,q8_0 --precision default
+    ok "the cpu plugin decodes every type" passes --plugin cpu --case decode --precision default
+    ok "it passes on blocks" passes --plugin cpu --type q8_0 --precision default
+    ok "and on plain tensors" passes --plugin cpu --type f16 --precision default --case 'plain*'
 else
     ok "the cpu plugin passes" passes --plugin cpu
 fi

@@ -123,7 +123,8 @@ static uint32_t matrices_in_round(const struct job *job, const struct plan *plan
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = choose_share(job, mma);
-    const uint32_t resident = MIN(resident_warps(job, &plan), meeting_room(job, mma, &plan));
+    const uint32_t room = meeting_room(job, mma, &plan);
+    const uint32_t resident = MIN(resident_warps(job, &plan), room);
     plan.tile_n = plan.own_n;
     plan.x_ahead = fragments_ahead(job, &plan, resident);
     plan.codebook_copies = family_of(job) == QMAT_FAMILY_LOOKUP ? 32 : plan.own_n <= 16 ? 8 : 1;
