@@ -14,7 +14,8 @@ if brief; then
 else
     tier "every type packs, decodes and keeps the contract" "$tiles" \
         "mat_vec (f16),mat_vec (f32),simt (f16),simt (f32)" all --case "$packing,$value_cases"
-    tier "every type is exact" "$tiles" "mat_vec (f32),no simt (f32)" all --precision exact \
-        --case decode,tiny
+    # When thorough, the point above has run every precision.
+    thorough || tier "every type is exact" "$tiles" "mat_vec (f32),no simt (f32)" all \
+        --precision exact --case decode,tiny
 fi
 done_testing
