@@ -52,14 +52,22 @@ MatrixA fragment_as_a()
     return a;
 }
 
-MatrixB fragment_as_b()
+// B is set pair by pair, line after line, and then finished. A step has so many of them that passing
+// through `fragment` would add a tenth to the time to compile.
+void set_pair_of_b(inout MatrixB b, uint i, f16vec2 pair)
 {
-    MatrixB b;
     if (DIRECT) {
-        EACH(e, B_LINES * LINE_PAIRS * 2) b[e] = fragment[e / 2][e % 2];
+        b[2 * i] = pair.x;
+        b[2 * i + 1] = pair.y;
     } else {
-        take_detour(B_LINES);
-        coopMatLoad(b, detour, gl_SubgroupID * DETOUR_VECTORS, LINE_PAIRS, gl_CooperativeMatrixLayoutColumnMajor);
+        fragment[i] = pair;
     }
-    return b;
+}
+
+void finish_b(inout MatrixB b)
+{
+    if (DIRECT)
+        return;
+    take_detour(B_LINES);
+    coopMatLoad(b, detour, gl_SubgroupID * DETOUR_VECTORS, LINE_PAIRS, gl_CooperativeMatrixLayoutColumnMajor);
 }

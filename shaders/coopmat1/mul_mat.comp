@@ -119,9 +119,10 @@ void multiply_quarter(uint width, uint step, uint quarter)
             load_x(width, step, i + ring_size(width));
         }
         EACH(j, QUARTER_MMAS) {
+            MatrixB b;
             EACH(line, B_LINES) EACH(i, LINE_PAIRS)
-                fragment[line * LINE_PAIRS + i] = unpackFloat2x16(halves[line][j * LINE_PAIRS + i]);
-            const MatrixB b = fragment_as_b();
+                set_pair_of_b(b, line * LINE_PAIRS + i, unpackFloat2x16(halves[line][j * LINE_PAIRS + i]));
+            finish_b(b);
             EACH(m, MATRICES_M)
                 sums[n * MATRICES_M + m] = coopMatMulAdd(a[j * MATRICES_M + m], b, sums[n * MATRICES_M + m]);
         }

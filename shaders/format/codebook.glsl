@@ -29,22 +29,31 @@ uvec4 global_entry(uint index)
                  bytes_as_halves(bytes.y), bytes_as_halves(bytes.y >> 8));
 }
 
-// Every thread of the workgroup must call this.
+void store_entry(uint i, uvec4 entry)
+{
+    if (ENTRY_WORDS == 1)
+        entries1[i] = entry.x;
+    else if (ENTRY_WORDS == 2)
+        entries2[i] = entry.xy;
+    else
+        entries4[i] = entry;
+}
+
+// Every thread of the workgroup must call this. Unrolled loads are slow to compile, so where few
+// threads fill many copies, one load serves a run of them. Each thread starts in a bank of its own.
 void load_codebook()
 {
     if (SHARED_ENTRIES == 0)
         return;
-    EACH(round, CEIL_DIV(SHARED_ENTRIES, THREADS)) {
+    const uint copies = AT_LEAST_1(CODEBOOK_COPIES);
+    const uint run = SHARED_ENTRIES > 16 * THREADS && copies >= 8 ? 8 : 1;
+    const uint entry_loads = copies / run, loads = SHARED_ENTRIES / run;
+    EACH(round, CEIL_DIV(loads, THREADS)) {
         const uint i = round * THREADS + gl_LocalInvocationID.x;
-        if (SHARED_ENTRIES % THREADS != 0 && i >= SHARED_ENTRIES)
+        if (loads % THREADS != 0 && i >= loads)
             continue;
-        const uvec4 entry = global_entry(i / AT_LEAST_1(CODEBOOK_COPIES));
-        if (ENTRY_WORDS == 1)
-            entries1[i] = entry.x;
-        else if (ENTRY_WORDS == 2)
-            entries2[i] = entry.xy;
-        else
-            entries4[i] = entry;
+        const uvec4 entry = global_entry(i / entry_loads);
+        EACH(j, run) store_entry(run == 1 ? i : i / entry_loads * copies + (i + j * entry_loads) % copies, entry);
     }
     barrier();
 }

@@ -33,7 +33,7 @@ tier "sixteen teams along k" mat_vec.limit=64,mat_vec.tile_n=1,mat_vec.threads=5
 # A look-up table, and grids with narrow and with wide entries.
 books=iq4_xs,iq3_s,iq2_xxs
 variant "codebooks in global memory" "$mat_vec,mat_vec.codebook_copies=0" "$both_mat_vecs" "$books"
-variant "four copies of a codebook" "$mat_vec,mat_vec.codebook_copies=4" "$both_mat_vecs" "$books"
+variant "a codebook copied in runs" "$mat_vec,mat_vec.codebook_copies=16" "$both_mat_vecs" "$books"
 ok "the copies reach the mat-vec kernel" changed mat_vec
 variant "mul_mat with a codebook in global memory" "$simt,simt.codebook_copies=0" "$both_simts" iq4_xs
 variant "mul_mat with four copies" "$simt,simt.codebook_copies=4" "$both_simts" iq4_xs
