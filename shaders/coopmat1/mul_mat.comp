@@ -59,15 +59,23 @@ void prepare_groups(uint which)
     }
 }
 
-f16vec2 weight_pair(uint record, uint row, uint pair)
+// A row's eight weights of a quarter, as pairs of halves.
+uvec4 weight_pairs(uint record, uint row, uint quarter)
 {
-    if (!NEEDS_SCALING)
-        return unpackFloat2x16(row_word(record, row, pair));
-    if (FAMILY == FAMILY_FLOAT)
-        return f16vec2(float_pair(record, row, pair) * row_scales[record][row]);
-    const HalfGroup group = groups[record][row];
-    const f16vec2 codes = code_pair(record, row, pair, group.centre);
-    return HAS_OFFSET ? fma(codes, group.scale, group.offset) : codes * group.scale;
+    uvec4 pairs;
+    if (!NEEDS_SCALING) {
+        EACH(i, 4) pairs[i] = row_word(record, row, 4 * quarter + i);
+    } else if (FAMILY == FAMILY_FLOAT) {
+        EACH(i, 4) pairs[i] = packFloat2x16(f16vec2(float_pair(record, row, 4 * quarter + i) * row_scales[record][row]));
+    } else {
+        const HalfGroup group = groups[record][row];
+        const uvec4 codes = code_pairs(record, row, quarter, group.centre);
+        EACH(i, 4) {
+            const f16vec2 two = unpackFloat2x16(codes[i]);
+            pairs[i] = packFloat2x16(HAS_OFFSET ? fma(two, group.scale, group.offset) : two * group.scale);
+        }
+    }
+    return pairs;
 }
 
 // The quarter after whose decoding a piece of the next record is loaded. Low bits are used in order,
@@ -102,11 +110,12 @@ void load_x(uint width, uint step, uint i)
 
 void multiply_quarter(uint width, uint step, uint quarter)
 {
+    uvec4 pairs[2 * RECORDS];
+    EACH(line, 2 * RECORDS) pairs[line] = weight_pairs(line / 2, line % 2, quarter);
     MatrixA a[QUARTER_MMAS * MATRICES_M];
     EACH(j, QUARTER_MMAS) EACH(m, MATRICES_M) {
         EACH(line, A_LINES) EACH(i, LINE_PAIRS)
-            fragment[line * LINE_PAIRS + i] =
-                weight_pair((m * A_LINES + line) / 2, line % 2, 4 * quarter + j * LINE_PAIRS + i);
+            fragment[line * LINE_PAIRS + i] = unpackFloat2x16(pairs[m * A_LINES + line][j * LINE_PAIRS + i]);
         a[j * MATRICES_M + m] = fragment_as_a();
     }
     fetch(quarter, step + GROUPS_K);

@@ -1,5 +1,7 @@
 // From a record in registers to numbers, for every family of formats. All indices are constants
-// once the loops are unrolled, so each function shrinks to a few instructions for one format.
+// once the loops are unrolled, so each function shrinks to a few instructions for one format. But
+// drivers unroll before they merge what repeats, and take their time over it, so weights are decoded
+// eight at a time: the most that share a codebook entry.
 //
 // A quad is four consecutive weights. Its codes fill the bytes of a word in the order 0, 2, 1, 3,
 // so that one mask gives weights 0 and 1 as two 16-bit lanes, and a shift more gives 2 and 3.
@@ -28,9 +30,9 @@ uint extra_bits(uint record, uint row)
     return SIGN_BITS == 7 ? bits << 4 | row_word(record, row, ROW_WORDS - 1) >> 28 : bits;
 }
 
-// Bit sign_bit(quad) of each byte is set where a weight of the quad is negative. Eight weights have
-// their signs four bits apart, so three shifts find the parity of all four eights at once.
-uint sign_bit(uint quad) { return quad % 2 * 4 + quad / 2; }
+// For the two quads of an eight, the bit of each byte that is set where a weight is negative. Its
+// signs lie four bits apart, so three shifts find the parity of all four eights at once.
+uvec2 sign_bits(uint eight) { return eight + uvec2(0, 4); }
 
 uint sign_word(uint record, uint row)
 {
@@ -47,15 +49,26 @@ uvec4 entry_of_byte(uint record, uint row, uint i)
                           moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8));
 }
 
-uint grid_quad(uint record, uint row, uint quad)
+// The codebook's words for eight weights, which take `count` of them.
+uvec4 entries_of_eight(uint record, uint row, uint eight, uint count)
 {
-    uint bytes = entry_of_byte(record, row, quad / STORED_WORDS)[quad % STORED_WORDS];
+    uvec4 words = uvec4(0);
+    EACH(i, count / ENTRY_WORDS) {
+        const uvec4 entry = entry_of_byte(record, row, eight * (count / ENTRY_WORDS) + i);
+        EACH(j, ENTRY_WORDS) words[i * ENTRY_WORDS + j] = entry[j];
+    }
+    return words;
+}
+
+uvec2 grid_eight(uint record, uint row, uint eight)
+{
+    uvec2 bytes = entries_of_eight(record, row, eight, 2).xy;
     if (SIGN_BITS != 0) {
-        const uint signs = sign_word(record, row) >> sign_bit(quad) & EVERY_BYTE;
+        const uvec2 signs = uvec2(sign_word(record, row)) >> sign_bits(eight) & EVERY_BYTE;
         bytes = (bytes ^ signs * 0xff) + signs;
     }
     if (NUDGE_WEIGHTS != 0) {
-        const uint at = NUDGES_AT + 4 * quad / AT_LEAST_1(NUDGE_WEIGHTS);
+        const uint at = NUDGES_AT + 8 * eight / AT_LEAST_1(NUDGE_WEIGHTS);
         bytes += bits_of(extra_bits(record, row), at, 1) != 0 ? 0 - EVERY_BYTE : EVERY_BYTE;
     }
     return bytes;
@@ -81,17 +94,26 @@ uint six_bit_quad(uint record, uint row, uint quad)
     return codes;
 }
 
-// The values of a quad, each plus ZERO.
-uint quad_codes(uint record, uint row, uint quad)
+uint linear_quad(uint record, uint row, uint quad)
 {
-    if (FAMILY == FAMILY_GRID)
-        return grid_quad(record, row, quad);
-    if (FAMILY == FAMILY_LOOKUP)
-        return entry_of_byte(record, row, 2 * quad).x + entry_of_byte(record, row, 2 * quad + 1).x * 256;
     if (CODE_BITS == 6)
         return six_bit_quad(record, row, quad);
     const uint low = plane_quad(record, row, 0, LOW_BITS, quad);
     return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad);
+}
+
+// The values of quad 2 * eight and the next, each plus ZERO.
+uvec2 eight_codes(uint record, uint row, uint eight)
+{
+    if (FAMILY == FAMILY_GRID)
+        return grid_eight(record, row, eight);
+    if (FAMILY == FAMILY_LOOKUP) {
+        const uvec4 pairs = entries_of_eight(record, row, eight, 4);
+        return pairs.xz + pairs.yw * 256;
+    }
+    uvec2 codes;
+    EACH(i, 2) codes[i] = linear_quad(record, row, 2 * eight + i);
+    return codes;
 }
 
 // Weights 2 * pair and the next, of a float format.

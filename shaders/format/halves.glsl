@@ -12,27 +12,33 @@ Group centred(Group group)
     return Group(group.scale, fma(centre, group.scale, group.offset), centre);
 }
 
-// Codes 2 * pair and the next, less the centre. No conversion is needed: under the exponent of
+// Eight codes less the centre, in pairs. No conversion is needed: under the exponent of
 // 2^(10 - shift), a code at bit `shift` counts in ones, so the half is that power plus the code.
-f16vec2 code_pair(uint record, uint row, uint pair, float centre)
+uvec4 code_pairs(uint record, uint row, uint eight, float centre)
 {
-    const uint quad = pair / 2;
     if (HALF_ENTRIES) {
-        const uint values = entry_of_byte(record, row, pair / ENTRY_WORDS)[pair % ENTRY_WORDS];
-        const uint signs = SIGN_BITS == 0 ? 0 : sign_word(record, row) << 15 - sign_bit(quad) - pair % 2 * 8;
-        return unpackFloat2x16(values ^ signs & 0x80008000u);
+        const uvec4 shifts = uvec4(15, 7, 15, 7) - sign_bits(eight).xxyy;
+        const uvec4 signs = SIGN_BITS == 0 ? uvec4(0) : uvec4(sign_word(record, row)) << shifts;
+        return entries_of_eight(record, row, eight, 4) ^ signs & 0x80008000u;
     }
 
     const bool in_place = FAMILY != FAMILY_GRID && HIGH_BITS == 0;
-    const uint shift = in_place ? quad * LOW_BITS % 8 : 0;
-    const uint mask = in_place ? ((1u << LOW_BITS) - 1) << shift : 0xff;
-    const uint bytes = in_place ? row_word(record, row, quad * LOW_BITS / 8) : quad_codes(record, row, quad);
+    const uvec2 quads = in_place ? uvec2(0) : eight_codes(record, row, eight);
+    uvec4 pairs;
+    EACH(i, 2) {
+        const uint at = (2 * eight + i) * LOW_BITS;
+        const uint shift = in_place ? at % 8 : 0;
+        const uint mask = in_place ? ((1u << LOW_BITS) - 1) << shift : 0xff;
+        const uint bytes = in_place ? row_word(record, row, at / 8) : quads[i];
 
-    // k is never 0, but the compiler cannot know. An exponent that it must keep in a register lets
-    // AND and OR become one instruction, which has room for only one literal.
-    const uint exponents = min(args.k, 1) * ((25 - shift) * 0x04000400u);
-    const f16vec2 biased = unpackFloat2x16((bytes >> pair % 2 * 8 & mask * 0x00010001u) | exponents);
-    precise const f16vec2 bias = f16vec2(centre) + f16vec2(float(1024 >> shift));
-    precise const f16vec2 codes = biased - bias;
-    return codes;
+        // k is never 0, but the compiler cannot know. An exponent that it must keep in a register
+        // lets AND and OR become one instruction, which has room for only one literal.
+        const uint exponents = min(args.k, 1) * ((25 - shift) * 0x04000400u);
+        precise const f16vec2 bias = f16vec2(centre) + f16vec2(float(1024 >> shift));
+        EACH(j, 2) {
+            precise const f16vec2 codes = unpackFloat2x16((bytes >> 8 * j & mask * 0x00010001u) | exponents) - bias;
+            pairs[2 * i + j] = packFloat2x16(codes);
+        }
+    }
+    return pairs;
 }

@@ -99,9 +99,9 @@ void multiply_group(uint side, uint which)
         const uint first = which * GROUP_WORDS + 4 * v;
         uvec4 words[TILE_N];
         EACH(n, TILE_N) words[n] = activations[side][team][n][lane % 4][first / 4];
-        EACH(p, PANELS) EACH(row, 2) EACH(i, 4) {
-            const uint w = weight_word(p, row, first + i, group[p][row]);
-            EACH(n, TILE_N) partial[p][row][n] = multiply_add(w, words[n][i], i, partial[p][row][n]);
+        EACH(p, PANELS) EACH(row, 2) {
+            const uvec4 w = weight_words(p, row, first / 4, group[p][row]);
+            EACH(i, 4) EACH(n, TILE_N) partial[p][row][n] = multiply_add(w[i], words[n][i], i, partial[p][row][n]);
         }
     }
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N)

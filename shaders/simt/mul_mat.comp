@@ -81,13 +81,14 @@ void put_pair(Job job, uint word, uvec2 rows)
 void stage_part(uint record, Job job, uint part)
 {
     const uint count = UNIT_WORDS / PARTS;
-    EACH(i, count) {
-        const uint word = part * count + i;
+    EACH(four, CEIL_DIV(count, 4)) {
+        const uint word = part * count + 4 * four;
         const uint which = word / GROUP_WORDS;
         const Group upper = word_group(record, 0, which, block_halves(record, 0));
         const Group lower = word_group(record, 1, which, block_halves(record, 1));
-        put_pair(job, job.part * count + i,
-                 uvec2(weight_word(record, 0, word, upper), weight_word(record, 1, word, lower)));
+        const uvec4 words[2] = {weight_words(record, 0, word / 4, upper), weight_words(record, 1, word / 4, lower)};
+        EACH(i, min(count, 4))
+            put_pair(job, job.part * count + 4 * four + i, uvec2(words[0][word % 4 + i], words[1][word % 4 + i]));
         if (HAS_FACTORS && word % GROUP_WORDS == 0) {
             put_pair(job, UNIT_WORDS + 2 * which, floatBitsToUint(vec2(upper.scale, lower.scale)));
             if (HAS_OFFSET)
