@@ -110,7 +110,9 @@ static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, 
         return plan->own_n == 32 ? 8 : 4;
     if (resident == 8)
         return plan->own_n < 32 ? 16 : 8;
-    return plan->ahead || plan->own_m * plan->own_n > 16 * WARP ? 4 : 8;
+    const bool crowded = plan->own_m * plan->own_n > 16 * WARP ||
+                         (plan->own_n == 32 && job->tiling.record_bytes > 48);
+    return plan->ahead || crowded ? 4 : 8;
 }
 
 /* Warps that share out k add up their sums in rounds, each behind two barriers. Fewer rounds need
