@@ -7,8 +7,6 @@
 
 #include <pthread.h>
 
-#define MESSAGE_BYTES 1024
-
 struct runtime {
     struct qmat_runtime api;
     const struct qmat_runtime *origin;

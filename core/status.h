@@ -16,6 +16,8 @@
             return status_;                      \
     } while (0)
 
+#define MESSAGE_BYTES 1024
+
 /* The status is repeated after qmat_fail() for static analysis, which cannot see into it. */
 #define FAIL(status, ...) (qmat_fail(status, __VA_ARGS__), status)
 #define NO_MEMORY() FAIL(QMAT_NO_MEMORY, "out of host memory")

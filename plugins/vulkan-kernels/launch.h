@@ -49,8 +49,8 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
                                    uint64_t shared_bytes, struct pass *pass);
 
 /* passes.c */
-enum qmat_status prepare_pass(qmat_vk *vk, const struct pass *pass,
-                              const qmat_vk_pipeline **pipeline);
+enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,
+                                const qmat_vk_pipeline **pipelines);
 /* Records passes, each behind the last; or nothing, if one cannot be prepared. */
 enum qmat_status record_passes(struct job *job, const struct pass *passes, size_t count,
                                uint64_t scratch_bytes);

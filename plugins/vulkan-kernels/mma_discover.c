@@ -110,7 +110,7 @@ enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma)
                                            [MMA_K] = mma->k}};
     const qmat_vk_pipeline *pipeline;
     uint32_t found[2 * MAX_SIDE * MAX_SIDE] = {0};
-    TRY(prepare_pass(vk, &pass, &pipeline));
+    TRY(prepare_passes(vk, &pass, 1, &pipeline));
     TRY(qmat_vk_run_once(vk, pipeline, found, sizeof found));
     mma->a_order = deduce_a_order(mma, found, found + (size_t) mma->m * mma->k);
     qmat_log(gpu->device, QMAT_LOG_INFO, "cooperative matrices of %ux%ux%u, filled %s (%08x)",

@@ -12,17 +12,21 @@ static const uint32_t join_spirv[] = {
 static const struct shader route = SHADER("route", route_spirv);
 static const struct shader join = SHADER("join_splits", join_spirv);
 
-enum qmat_status prepare_pass(qmat_vk *vk, const struct pass *pass,
-                              const qmat_vk_pipeline **pipeline)
+enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,
+                                const qmat_vk_pipeline **pipelines)
 {
     const bool fixes_size = qmat_vk_get_info(vk)->subgroup_size_control;
-    return qmat_vk_prepare(
-        vk,
-        QMAT_PARAMS(qmat_vk_kernel, .name = pass->shader->name, .spirv = pass->shader->spirv,
-                    .spirv_bytes = pass->shader->bytes, .constants = pass->constant,
-                    .constant_count = CONSTANT_COUNT,
-                    .subgroup_size = fixes_size ? pass->constant[SUBGROUP] : 0),
-        pipeline);
+    struct qmat_vk_kernel kernels[MAX_PASSES];
+    const struct qmat_vk_kernel *pointers[MAX_PASSES];
+    for (size_t i = 0; i < count; i++) {
+        const struct pass *pass = &passes[i];
+        kernels[i] = *QMAT_PARAMS(qmat_vk_kernel, .name = pass->shader->name,
+                                  .spirv = pass->shader->spirv, .spirv_bytes = pass->shader->bytes,
+                                  .constants = pass->constant, .constant_count = CONSTANT_COUNT,
+                                  .subgroup_size = fixes_size ? pass->constant[SUBGROUP] : 0);
+        pointers[i] = &kernels[i];
+    }
+    return qmat_vk_prepare_all(vk, pointers, count, pipelines);
 }
 
 /* Folds workgroups into three axes, with few to spare. The shaders pass over those. */
@@ -45,10 +49,9 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
 {
     const qmat_vk_pipeline *pipelines[MAX_PASSES];
     uint32_t axes[MAX_PASSES][3];
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         TRY(fold(job, passes[i].workgroups, axes[i]));
-        TRY(prepare_pass(job->vk, &passes[i], &pipelines[i]));
-    }
+    TRY(prepare_passes(job->vk, passes, count, pipelines));
     if (scratch_bytes)
         TRY(qmat_vk_scratch(job->list, scratch_bytes, &job->args.scratch));
     for (size_t i = 0; i < count; i++) {

@@ -2,8 +2,6 @@
  * without a lock. */
 #include "runtime.h"
 
-#define WAIT_ATTEMPTS 8
-
 enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands)
 {
     VkDevice device = vk->info.logical;
@@ -77,17 +75,4 @@ enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands)
     pthread_mutex_unlock(&vk->queue_lock);
     commands->running = result == VK_SUCCESS;
     return vk_status("vkQueueSubmit", result);
-}
-
-/* A wait can fail while the work goes on. The caller would free memory under it, so we try again.
- */
-enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns)
-{
-    if (!commands->running)
-        return QMAT_OK;
-    VkResult result = VK_ERROR_UNKNOWN;
-    for (int i = 0; i < WAIT_ATTEMPTS && result < VK_SUCCESS && result != VK_ERROR_DEVICE_LOST; i++)
-        result = vkWaitForFences(vk->info.logical, 1, &commands->fence, VK_TRUE, timeout_ns);
-    commands->running = result != VK_SUCCESS;
-    return vk_status("vkWaitForFences", result);
 }

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* After a longer run than this, waking late costs under 1%. */
+#define POLL_US 20000
+
 #define MASK(suffix, least, most, text)                                                 \
     QMAT_PARAMS(qmat_setting, .name = "vulkan." suffix, .help = (text), .min = (least), \
                 .max = (most), .at_open = true)
@@ -20,6 +23,7 @@ const struct qmat_setting *const vk_settings[] = {
     MASK("max_allocation", 1 << 20, INT64_MAX,
          "lowers the limit on a buffer or a piece of weights"),
     MASK("compute_units", 1, 65536, "replaces the number of multiprocessors"),
+    MASK("poll_us", 0, 10000000, "how long a wait polls before it sleeps; 0 saves the most power"),
     MASK("statistics", 0, 1, "1 logs the driver's figures, such as registers, for each kernel"),
     NULL,
 };
@@ -258,6 +262,14 @@ static enum qmat_status inspect_statistics(qmat_vk *vk)
                           sizeof use);
 }
 
+/* Other devices share their power, or their very cores, with the thread that would poll. */
+static uint64_t choose_poll_ns(const qmat_vk *vk)
+{
+    const bool discrete = vk->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    const int64_t us = qmat_setting_get(vk->info.device, "vulkan.poll_us", discrete ? POLL_US : 0);
+    return (uint64_t) us * 1000;
+}
+
 enum qmat_status vk_inspect(qmat_vk *vk)
 {
     VkPhysicalDevice physical = vk->info.physical;
@@ -275,6 +287,7 @@ enum qmat_status vk_inspect(qmat_vk *vk)
            vk->extensions);
 
     vk->info.compute_units = count_compute_units(vk);
+    vk->poll_ns = choose_poll_ns(vk);
     TRY(inspect_core(vk));
     TRY(inspect_limits(vk));
     TRY(inspect_subgroup_sizes(vk));

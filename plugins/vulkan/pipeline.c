@@ -164,15 +164,35 @@ static enum qmat_status build_claimed(qmat_vk *vk, const struct qmat_vk_kernel *
     return QMAT_OK;
 }
 
+static enum qmat_status import_kernel(const qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                      struct qmat_vk_kernel *wish)
+{
+    TRY(IMPORT(qmat_vk_kernel, subgroup_size, wish, kernel));
+    REQUIRE(wish->constant_count <= QMAT_VK_MAX_CONSTANTS, "%s has over %d constants", wish->name,
+            QMAT_VK_MAX_CONSTANTS);
+    REQUIRE(!wish->subgroup_size || vk->info.subgroup_size_control,
+            "%s asks for a subgroup size, which this device does not take", wish->name);
+    return QMAT_OK;
+}
+
+/* Gives NULL unless the pipeline is ready. */
+enum qmat_status vk_find_pipeline(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                  const qmat_vk_pipeline **pipeline)
+{
+    struct qmat_vk_kernel wish;
+    TRY(import_kernel(vk, kernel, &wish));
+    pthread_mutex_lock(&vk->kernel_lock);
+    const qmat_vk_pipeline *found = *find(vk, &wish);
+    *pipeline = found && found->handle ? found : NULL;
+    pthread_mutex_unlock(&vk->kernel_lock);
+    return QMAT_OK;
+}
+
 enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                  const qmat_vk_pipeline **pipeline)
 {
     struct qmat_vk_kernel wish;
-    TRY(IMPORT(qmat_vk_kernel, subgroup_size, &wish, kernel));
-    REQUIRE(wish.constant_count <= QMAT_VK_MAX_CONSTANTS, "%s has over %d constants", wish.name,
-            QMAT_VK_MAX_CONSTANTS);
-    REQUIRE(!wish.subgroup_size || vk->info.subgroup_size_control,
-            "%s asks for a subgroup size, which this device does not take", wish.name);
+    TRY(import_kernel(vk, kernel, &wish));
     qmat_vk_pipeline *found = find_or_claim(vk, &wish);
     if (!found)
         return NO_MEMORY();

@@ -57,6 +57,7 @@ struct qmat_vk {
     uint32_t timestamp_bits;
     VkQueue queue;
     pthread_mutex_t queue_lock;
+    uint64_t poll_ns; /* how long a wait polls before it sleeps */
 
     struct block *blocks;
     pthread_mutex_t memory_lock;
@@ -176,6 +177,8 @@ enum qmat_status vk_commands_begin(qmat_vk *vk, struct commands *commands);
 void vk_commands_barrier(struct commands *commands, VkPipelineStageFlags before,
                          VkPipelineStageFlags after);
 enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands);
+
+/* wait.c */
 enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns);
 
 /* transfer.c */
@@ -185,6 +188,8 @@ enum qmat_status vk_read(void *handle, void *memory, uint64_t offset, void *data
 void vk_free_stages(qmat_vk *vk);
 
 /* pipeline.c, constant.c */
+enum qmat_status vk_find_pipeline(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                  const qmat_vk_pipeline **pipeline);
 void vk_free_pipelines(qmat_vk *vk);
 void vk_free_constants(qmat_vk *vk);
 

@@ -1,6 +1,7 @@
 /* A Vulkan driver with the GPUs of devices.c, which compiles nothing and runs nothing. For each
  * pipeline it prints what was asked for, and refuses what the GPU could not do. */
 #include "devices.h"
+#include "record.h"
 
 #include "shaders/interface.h"
 
@@ -265,10 +266,12 @@ static VkResult create_pipeline(VkDevice device, UNUSED uint64_t cache, UNUSED u
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *required = info->stage.pNext;
     const uint32_t subgroup = required ? required->requiredSubgroupSize : 0;
     const uint32_t *constant = info->stage.pSpecializationInfo->pData;
-    printf(" required=%u", subgroup);
+    flockfile(stdout);
+    printf("kernel %s: required=%u", described_kernel ? described_kernel() : "", subgroup);
     for (size_t i = 0; i < CONSTANT_COUNT; i++)
         printf(" %s=%u", constant_names[i], constant[i]);
     puts(" ");
+    funlockfile(stdout);
     *pipeline = 1;
     return can_run(gpu_of(device), (uint64_t) info->stage.module, subgroup, constant)
                ? VK_SUCCESS

@@ -17,7 +17,8 @@ tests_described_driver_la_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS) -I$(top_src
 tests_described_driver_la_LDFLAGS = -module $(SHARED_UNINSTALLED)
 
 check_PROGRAMS += tests/described/record.test
-tests_described_record_test_SOURCES = tests/described/record.c
+tests_described_record_test_SOURCES = tests/described/record.c tests/described/record.h
+tests_described_record_test_LDFLAGS = -export-dynamic
 tests_described_record_test_LDADD = tools/libworkload.la core/libqmat.la
 endif
 endif

@@ -1,6 +1,8 @@
 /* record DEVICE OP TYPE PRECISION N... records ops on layers of real models, and runs none. It
- * prints the plugin for each type, and the name of each kernel, after which the driver prints what
- * it was asked for. TYPE and PRECISION are patterns. */
+ * prints the plugin for each type, and tells the driver the name of each kernel, which that prints
+ * with what it was asked for. TYPE and PRECISION are patterns. */
+#include "record.h"
+
 #include "problem.h"
 #include "status.h"
 #include "util.h"
@@ -22,12 +24,18 @@ struct request {
     char **ns;
 };
 
-static void print_kernel(void *data, enum qmat_log_level level, const char *message)
+static _Thread_local char compiling[64];
+
+const char *described_kernel(void)
+{
+    return compiling;
+}
+
+static void follow_log(void *data, enum qmat_log_level level, const char *message)
 {
     (void) data;
-    char name[64];
-    if (sscanf(message, "compiling %63[^\n]", name) == 1)
-        printf("kernel %.*s:", (int) (strstr(name, " as ") - name), name);
+    if (sscanf(message, "compiling %63[^\n]", compiling) == 1)
+        *strstr(compiling, " as ") = '\0';
     else if (level <= QMAT_LOG_INFO)
         printf("log %s\n", message);
 }
@@ -106,7 +114,7 @@ int main(int argc, char **argv)
                               .ns = argv + 5};
     qmat_context *context = NULL;
     enum qmat_status status = qmat_context_create(
-        QMAT_PARAMS(qmat_context_params, .cache_dir = "", .log = print_kernel), &context);
+        QMAT_PARAMS(qmat_context_params, .cache_dir = "", .log = follow_log), &context);
     if (status == QMAT_OK)
         status = qmat_device_open(
             context,

@@ -6,6 +6,8 @@
  *                         place of the driver. Its kernel can then be recorded, but not run.
  */
 #define CL_TARGET_OPENCL_VERSION 300
+#include "../described/record.h"
+
 #include <CL/cl_layer.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -101,7 +103,7 @@ static cl_int save_program(cl_program program, cl_uint count, const cl_device_id
     const cl_int code =
         next->clGetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof source, source, NULL);
     (void) fprintf(file, "// %s\n%s", options, source);
-    printf(" %s \n", options);
+    printf("kernel %s: %s \n", described_kernel ? described_kernel() : "", options);
     return fclose(file) == 0 ? code : CL_INVALID_OPERATION;
 }
 

@@ -26,7 +26,8 @@ tests_opencl_faults_test_SOURCES = tests/opencl/faults.c
 tests_opencl_faults_test_CPPFLAGS = $(FIXTURE_CPPFLAGS) $(OPENCL_CFLAGS)
 tests_opencl_faults_test_LDFLAGS = -export-dynamic
 tests_opencl_faults_test_LDADD = tests/faults/libfaults.la
-tests_opencl_record_test_SOURCES = tests/described/record.c
+tests_opencl_record_test_SOURCES = tests/described/record.c tests/described/record.h
+tests_opencl_record_test_LDFLAGS = -export-dynamic
 tests_opencl_record_test_LDADD = tools/libworkload.la core/libqmat.la
 endif
 endif

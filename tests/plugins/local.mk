@@ -19,11 +19,20 @@ if PLUGIN_VULKAN_GENERIC_SIMT
 TESTS += $(SIMT_TESTS)
 if PLUGIN_CPU
 TESTS += $(VULKAN_RUNTIME_TESTS)
-check_PROGRAMS += tests/plugins/host_device.test tests/plugins/runtime.test
+check_PROGRAMS += tests/plugins/builds.test tests/plugins/host_device.test \
+	tests/plugins/runtime.test tests/plugins/waits.test
+tests_plugins_builds_test_SOURCES = tests/plugins/builds.c
+tests_plugins_builds_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
+tests_plugins_builds_test_LDFLAGS = -export-dynamic
+tests_plugins_builds_test_LDADD = tests/libfixture.la $(VULKAN_LIBS)
 tests_plugins_host_device_test_SOURCES = tests/plugins/host_device.c
 tests_plugins_host_device_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
 tests_plugins_host_device_test_LDADD = tests/libfixture.la $(VULKAN_LIBS)
 tests_plugins_runtime_test_SOURCES = tests/plugins/runtime.c
 tests_plugins_runtime_test_LDADD = tests/libfixture.la
+tests_plugins_waits_test_SOURCES = tests/plugins/waits.c
+tests_plugins_waits_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
+tests_plugins_waits_test_LDFLAGS = -export-dynamic
+tests_plugins_waits_test_LDADD = tests/libfixture.la $(VULKAN_LIBS)
 endif
 endif

@@ -132,6 +132,12 @@ struct qmat_vk_kernel {
 QMAT_API enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                           const qmat_vk_pipeline **pipeline);
 
+/* The same for the `count` kernels of an op. Those that are not ready are built side by side, on
+ * threads that end before this returns. Any thread. */
+QMAT_API enum qmat_status qmat_vk_prepare_all(qmat_vk *vk,
+                                              const struct qmat_vk_kernel *const *kernels,
+                                              size_t count, const qmat_vk_pipeline **pipelines);
+
 /* Runs one workgroup now, for a probe. Its only push constant is the address of a copy of `data`,
  * which is copied back afterwards. Any thread. */
 QMAT_API enum qmat_status qmat_vk_run_once(qmat_vk *vk, const qmat_vk_pipeline *pipeline,
