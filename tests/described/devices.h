@@ -36,7 +36,4 @@ void describe_device(const struct described *gpu, VkPhysicalDeviceProperties *pr
 uint32_t describe_extensions(const struct described *gpu,
                              VkExtensionProperties extensions[MAX_DESCRIBED_EXTENSIONS]);
 
-/* From a program that knows: the name of the kernel that this thread is compiling. */
-__attribute__((visibility("default"), weak)) const char *described_kernel(void);
-
 #endif

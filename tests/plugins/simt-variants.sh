@@ -3,6 +3,8 @@
 # shellcheck source=tests/plugins/lavapipe.sh
 source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
 plugin=vulkan-generic-simt
+# Subgroups of 4 compile a fifth sooner. simt-tiers.sh has the other sizes.
+LP_NATIVE_VECTOR_WIDTH=128
 
 # Each kernel alone, with one tile for every n: a single pipeline for each type and arithmetic.
 mat_vec=mat_vec.limit=64,mat_vec.tile_n=2
