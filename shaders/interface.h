@@ -98,6 +98,7 @@ struct Arguments {
     X(42, MMA_K)                                                                        \
     X(43, A_ORDER)                                                                      \
     X(44, EXPERTS) /* room for this many */                                             \
-    X(45, X_PARTS) /* of a vector, each scaled apart: see common/to_halves.comp */
+    X(45, X_PARTS) /* of a vector, each scaled apart: see common/to_halves.comp */      \
+    X(46, QUARTERS)
 
 #endif

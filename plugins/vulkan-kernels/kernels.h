@@ -33,6 +33,7 @@ struct plan {
     uint32_t own_m, own_n;   /* of a thread, a team or a subgroup */
     uint32_t splits;
     uint32_t ahead, x_ahead;
+    uint32_t quarters; /* or 0 for a whole step */
     uint32_t stage_units;
     uint32_t warp_m;
     uint32_t scale_cache, barriers;

@@ -39,11 +39,13 @@ static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan, uin
 
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan)
 {
+    plan.quarters = plan.quarters ? plan.quarters : 4;
     plan_override(job, "mma", &plan);
+    plan.quarters = power_of_2_below(plan.quarters);
     plan.arithmetic = ARITHMETIC_F16;
     plan.splits = MIN(plan.splits, job->steps);
     const uint32_t lines = mma->subgroup / 4;
-    const uint32_t step_loads = 4 * plan.own_n / lines;
+    const uint32_t round_loads = plan.quarters * plan.own_n / lines;
     PLAN_NEEDS(job->stored < STORED_PLAIN);
     PLAN_NEEDS(plan.own_m % mma->m == 0 && BAND_ROWS % plan.own_m == 0 && plan.own_n % mma->n == 0);
     PLAN_NEEDS(plan.tile_m % plan.own_m == 0 && plan.tile_n % plan.own_n == 0);
@@ -52,9 +54,9 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
     const uint32_t subgroups_across = plan.tile_m / plan.own_m * (plan.tile_n / plan.own_n);
     PLAN_NEEDS(plan.threads % (subgroups_across * mma->subgroup) == 0);
 
-    /* The ring of fragments must hold one matrix, and come round with each step. */
-    plan.x_ahead = roundup(MIN(plan.x_ahead, step_loads), mma->n / lines);
-    while (step_loads % plan.x_ahead != 0)
+    /* The ring of fragments must hold one matrix, and come round with the loop. */
+    plan.x_ahead = roundup(MIN(plan.x_ahead, round_loads), mma->n / lines);
+    while (round_loads % plan.x_ahead != 0)
         plan.x_ahead += mma->n / lines;
 
     const uint32_t parts =
@@ -71,7 +73,8 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
                                          [MMA_N] = mma->n,
                                          [MMA_K] = mma->k,
                                          [A_ORDER] = mma->a_order,
-                                         [X_PARTS] = parts}};
+                                         [X_PARTS] = parts,
+                                         [QUARTERS] = plan.quarters}};
     TRY(pass_over_weights(job, &plan, shared_bytes(mma, &plan, parts), &multiply));
     return record_staged(job, pass_to_halves(job, mma->k, parts), 2 * STEP_WEIGHTS, multiply);
 }

@@ -71,12 +71,15 @@ static bool decodes_slowly(const struct tiling *tiling)
 /* A warp's rows and vectors. More sums than 32 by 64 leave the compiler too few registers. */
 static struct plan choose_share(const struct job *job, const struct mma *mma)
 {
-    /* f32 records fill the registers, and are so large that they had best be read few times. */
+    const uint32_t width = tile_width(job, mma, 64);
+    /* f32 records fill the registers. A wide tile lasts long enough to load half of one at a time.
+     * Otherwise they are so large that they had best be read few times. */
     if (job->op->w->type == QMAT_TYPE_F32)
-        return (struct plan){.own_m = 16, .own_n = tile_width(job, mma, 128)};
+        return width > 32 && job->batch != BATCH_EXPERTS
+                   ? (struct plan){.own_m = 32, .own_n = width, .quarters = 2}
+                   : (struct plan){.own_m = 16, .own_n = tile_width(job, mma, 128)};
 
     /* Few vectors wait for memory, and many small warps keep the most loads in flight. */
-    const uint32_t width = tile_width(job, mma, 64);
     const bool small = width <= 8 || (width <= 16 && job->tiling.record_bytes <= 40);
     const bool ahead = small || job->batch == BATCH_EXPERTS || job->op->w->type == QMAT_TYPE_F16;
     /* Twice the warps also hide slow decoding, until wider tiles make it a small part. */
@@ -108,6 +111,8 @@ static uint32_t fragments_ahead(const struct job *job, const struct plan *plan, 
 {
     if (job->batch == BATCH_EXPERTS)
         return plan->own_n == 32 ? 8 : 4;
+    if (resident == 8 && plan->own_n == 32 && family_of(job) == QMAT_FAMILY_LINEAR)
+        return 4;
     if (resident == 8)
         return plan->own_n < 32 ? 16 : 8;
     const bool crowded = plan->own_m * plan->own_n > 16 * WARP ||

@@ -14,6 +14,9 @@
 // registers of the last one fall free, for tiles whose sums leave little room. Activations are
 // loaded X_AHEAD fragments before their use, through the cache: passing them through shared memory
 // puts subgroups in step, so that all decode at once while the tensor cores wait.
+//
+// A round of the loop is a step. Floats decode alike in every quarter of one, so theirs may be only
+// 1 or 2 QUARTERS, and a lane then holds that part of its records.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "common/prelude.glsl"
 #include "common/scratch.glsl"
@@ -88,27 +91,47 @@ uint reload_quarter(uint piece)
     return AHEAD != 0 ? 0 : words >= 4 && 2 * piece < words ? (8 * (piece + 1) - 1) / words : 1;
 }
 
+// Where a round of the loop begins.
+struct Round {
+    uint step, quarter;
+};
+
+Round moved_on(Round round, uint quarters)
+{
+    const uint quarter = (QUARTERS == 4 ? 0 : round.quarter) + quarters;
+    return Round(round.step + quarter / 4 * GROUPS_K, quarter % 4);
+}
+
 const uint EVERY_QUARTER = 4;
 
-void fetch(uint quarter, uint step)
+void fetch(uint quarter, Round round)
 {
-    EACH(r, RECORDS) EACH(piece, PIECES) if (quarter == EVERY_QUARTER || quarter == reload_quarter(piece))
-        fetch_piece(RECORDS + r, piece, rows[r], place_of(rows[r], step, gl_SubgroupInvocationID % 4));
+    EACH(r, RECORDS) EACH(piece, QUARTERS == 4 ? PIECES : WHOLE_PIECES * QUARTERS / 4) {
+        if (quarter != EVERY_QUARTER && quarter != reload_quarter(piece))
+            continue;
+        const Place place = place_of(rows[r], round.step, gl_SubgroupInvocationID % 4);
+        if (QUARTERS == 4)
+            fetch_piece(RECORDS + r, piece, rows[r], place);
+        else
+            fetch_whole_piece(RECORDS + r, piece, piece_address(rows[r], place, 16) + round.quarter * (TILE_BYTES / 4));
+    }
 }
 
 // From here on, `width` is the number of matrices along n that the loop works on: a constant.
-uint ring_size(uint width) { return width == MATRICES_N ? X_AHEAD : X_AHEAD >= 4 * B_LINES ? 4 * B_LINES : B_LINES; }
-
-// Load i of a step. Those past its last belong to the subgroup's next step.
-void load_x(uint width, uint step, uint i)
+uint ring_size(uint width)
 {
-    const uint quarter = i / (width * B_LINES);
-    const uint inside = min(step + quarter / 4 * GROUPS_K, step_count() - 1);
-    x_ring[i % ring_size(width)] = Words4(x_start + uint64_t(inside) * (TILE_N * STEP_WEIGHTS * 2))
-                                       .at[quarter % 4 * 4 * TILE_N + i % (width * B_LINES) * SUBGROUP];
+    return width == MATRICES_N ? X_AHEAD : X_AHEAD >= QUARTERS * B_LINES ? QUARTERS * B_LINES : B_LINES;
 }
 
-void multiply_quarter(uint width, uint step, uint quarter)
+// Load i of a round. Those past its last belong to the subgroup's next.
+void load_x(uint width, Round round, uint i)
+{
+    const Round at = moved_on(round, i / (width * B_LINES));
+    const uint64_t step = x_start + uint64_t(min(at.step, step_count() - 1)) * (TILE_N * STEP_WEIGHTS * 2);
+    x_ring[i % ring_size(width)] = Words4(step + at.quarter * (4 * TILE_N * 16)).at[i % (width * B_LINES) * SUBGROUP];
+}
+
+void multiply_quarter(uint width, Round round, uint quarter)
 {
     uvec4 pairs[2 * RECORDS];
     EACH(line, 2 * RECORDS) pairs[line] = weight_pairs(line / 2, line % 2, quarter);
@@ -118,14 +141,14 @@ void multiply_quarter(uint width, uint step, uint quarter)
             fragment[line * LINE_PAIRS + i] = unpackFloat2x16(pairs[m * A_LINES + line][j * LINE_PAIRS + i]);
         a[j * MATRICES_M + m] = fragment_as_a();
     }
-    fetch(quarter, step + GROUPS_K);
+    fetch(quarter, moved_on(round, QUARTERS));
 
     EACH(n, width) {
         uvec4 halves[B_LINES];
         EACH(line, B_LINES) {
             const uint i = (quarter * width + n) * B_LINES + line;
             halves[line] = x_ring[i % ring_size(width)];
-            load_x(width, step, i + ring_size(width));
+            load_x(width, round, i + ring_size(width));
         }
         EACH(j, QUARTER_MMAS) {
             MatrixB b;
@@ -138,14 +161,14 @@ void multiply_quarter(uint width, uint step, uint quarter)
     }
 }
 
-void multiply_steps(uint width, uint first, uint end)
+void multiply_steps(uint width, Round first, uint end)
 {
-    [[dont_unroll]] for (uint step = first; step < end; step += GROUPS_K) {
+    [[dont_unroll]] for (Round round = first; round.step < end; round = moved_on(round, QUARTERS)) {
         EACH(r, RECORDS) copy_record(r, RECORDS + r);
-        EACH(quarter, 4) {
+        EACH(quarter, QUARTERS) {
             if (FAMILY != FAMILY_FLOAT && 8 * quarter % GROUP_WEIGHTS == 0)
                 prepare_groups(quarter / 2);
-            multiply_quarter(width, step, quarter);
+            multiply_quarter(width, round, quarter);
         }
     }
 }
@@ -228,7 +251,7 @@ void main()
     const uint lane = gl_SubgroupInvocationID;
     const uint own_row = share.first_row + gl_SubgroupID % GROUPS_M * OWN_M;
     const uint own_column = gl_SubgroupID / GROUPS_M % GROUPS_N * OWN_N;
-    const uint first = step_count() * share.split / SPLITS + gl_SubgroupID / (GROUPS_M * GROUPS_N);
+    const Round first = Round(step_count() * share.split / SPLITS + gl_SubgroupID / (GROUPS_M * GROUPS_N), 0);
     const uint end = step_count() * (share.split + 1) / SPLITS;
 
     EACH(r, RECORDS) rows[r] = rows_at(matrix, own_row, 2 * (r * LINES + lane / 4));
