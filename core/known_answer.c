@@ -1,6 +1,7 @@
 /* The small product that an implementation must get right before it first serves. Drivers do
  * miscompile, and a wrong matmul is only noticed far from its cause. */
 #include "core.h"
+#include "errands.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,8 +45,6 @@ struct trial {
     qmat_buffer *buffer;
     qmat_list *list;
     float y[N][M];
-    enum qmat_status status;
-    char message[MESSAGE_BYTES];
 };
 
 static uint8_t random_byte(uint32_t *seed)
@@ -122,8 +121,9 @@ static enum qmat_status record(const struct trial *trial)
         problem->offer);
 }
 
-static enum qmat_status multiply(struct trial *trial)
+static enum qmat_status run_trial(void *data)
 {
+    struct trial *trial = data;
     const struct problem *problem = trial->problem;
     TRY(qmat_buffer_create(problem->device, sizeof problem->host, &trial->buffer));
     TRY(qmat_buffer_write(trial->buffer, 0, &problem->host, sizeof problem->host));
@@ -132,16 +132,6 @@ static enum qmat_status multiply(struct trial *trial)
     TRY(qmat_list_submit(trial->list));
     TRY(qmat_list_wait(trial->list, QMAT_FOREVER));
     return qmat_buffer_read(trial->buffer, offsetof(struct operands, y), trial->y, sizeof trial->y);
-}
-
-static void *run_trial(void *argument)
-{
-    struct trial *trial = argument;
-    trial->status = multiply(trial);
-    (void) snprintf(trial->message, sizeof trial->message, "%s", qmat_last_error());
-    qmat_list_destroy(trial->list);
-    qmat_buffer_destroy(trial->buffer);
-    return NULL;
 }
 
 static bool is_right(const struct trial *trial, size_t j)
@@ -166,29 +156,25 @@ static bool is_right(const struct trial *trial, size_t j)
 static enum qmat_status run_trials(const struct problem *problem, bool *right)
 {
     struct trial trials[COUNT(runs)];
-    pthread_t threads[COUNT(runs)];
-    bool started[COUNT(runs)];
+    struct errand errands[COUNT(runs)];
     for (size_t i = 0; i < COUNT(runs); i++) {
         trials[i] =
             (struct trial){.problem = problem,
                            .n = runs[i].n,
                            .precision = MIN(runs[i].precision, problem->offer->impl.strictest)};
-        started[i] = pthread_create(&threads[i], NULL, run_trial, &trials[i]) == 0;
+        errands[i] = (struct errand){.run = run_trial, .data = &trials[i]};
     }
+    const enum qmat_status status = run_errands(errands, COUNT(runs));
     for (size_t i = 0; i < COUNT(runs); i++) {
-        if (started[i])
-            pthread_join(threads[i], NULL);
-        else
-            run_trial(&trials[i]);
+        qmat_list_destroy(trials[i].list);
+        qmat_buffer_destroy(trials[i].buffer);
     }
+    TRY(status);
 
     *right = true;
-    for (size_t i = 0; i < COUNT(runs); i++) {
-        if (trials[i].status != QMAT_OK)
-            return FAIL(trials[i].status, "%s", trials[i].message);
+    for (size_t i = 0; i < COUNT(runs); i++)
         for (size_t j = 0; j < trials[i].n; j++)
             *right &= is_right(&trials[i], j);
-    }
     return QMAT_OK;
 }
 

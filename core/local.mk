@@ -4,8 +4,9 @@ pkgconfig_DATA += core/qmat.pc
 EXTRA_DIST += core/make_codebooks.py
 
 core_libqmat_la_SOURCES = \
-	core/arguments.c core/block.h core/buffer.c core/cache.c core/codebooks.c core/codebooks.h \
-	core/context.c core/core.h core/decode.c core/device.c core/folders.h core/formats.c \
+	core/arguments.c core/block.h core/buffer.c core/cache.c core/clock.h core/codebooks.c \
+	core/codebooks.h core/context.c core/core.h core/decode.c core/device.c core/errands.h \
+	core/folders.h core/formats.c \
 	core/import.h core/known_answer.c core/list.c core/loader.c core/mul_mat.c core/multiply.c \
 	core/packing.c core/report.c core/select.c core/settings.c core/slices.c core/status.h \
 	core/tuning.c core/tuning.h core/tuning_file.c core/tuning_file.h core/tuning_text.c \

@@ -41,6 +41,16 @@ struct fixture *fixture_cpu(const char *settings)
     return fixture_open(fixture_create(BUILD_DIR "/plugins/cpu/.libs", NULL), "cpu", settings);
 }
 
+struct fixture *fixture_vulkan(const char *settings)
+{
+    struct fixture *fixture = fixture_create(NULL, NULL);
+    MUST(qmat_device_open(fixture->context,
+                          QMAT_PARAMS(qmat_device_params, .device = "vulkan",
+                                      .plugin = "vulkan-generic-simt", .settings = settings),
+                          &fixture->device));
+    return fixture;
+}
+
 void fixture_free(struct fixture *fixture)
 {
     qmat_device_close(fixture->device);

@@ -21,6 +21,9 @@ struct fixture *fixture_open(struct fixture *fixture, const char *plugin, const 
 /* The built cpu plugin, alone. */
 struct fixture *fixture_cpu(const char *settings);
 
+/* vulkan-generic-simt, on the best Vulkan device. */
+struct fixture *fixture_vulkan(const char *settings);
+
 void fixture_free(struct fixture *fixture);
 
 /* An empty folder. It and its name last until the test ends. */

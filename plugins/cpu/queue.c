@@ -1,5 +1,6 @@
 #include "queue.h"
 
+#include "clock.h"
 #include "memory.h"
 
 #include <stdalign.h>
@@ -7,8 +8,6 @@
 #include <string.h>
 #include <sys/queue.h>
 #include <time.h>
-
-#define NS_PER_S UINT64_C(1000000000)
 
 struct command {
     STAILQ_ENTRY(command) link;
@@ -36,13 +35,6 @@ struct cpu_queue {
     STAILQ_HEAD(, list) waiting;
     bool stopping;
 };
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t) now.tv_sec * NS_PER_S + (uint64_t) now.tv_nsec;
-}
 
 /* Called, and returns, with the lock held. */
 static void run_first_list(struct cpu_queue *queue)

@@ -2,42 +2,20 @@
  */
 #include "runtime.h"
 
-#include <stdio.h>
+#include "errands.h"
+
 #include <stdlib.h>
 
-struct errand {
+struct wish {
     qmat_vk *vk;
     const struct qmat_vk_kernel *kernel;
     const qmat_vk_pipeline **pipeline;
-    pthread_t thread;
-    bool started;
-    enum qmat_status status;
-    char message[MESSAGE_BYTES];
 };
 
-static void *run_errand(void *argument)
+static enum qmat_status prepare(void *data)
 {
-    struct errand *errand = argument;
-    errand->status = qmat_vk_prepare(errand->vk, errand->kernel, errand->pipeline);
-    (void) snprintf(errand->message, sizeof errand->message, "%s", qmat_last_error());
-    return NULL;
-}
-
-/* The calling thread takes the first, and any that got no thread. */
-static enum qmat_status run_errands(struct errand *errands, size_t count)
-{
-    for (size_t i = 1; i < count; i++)
-        errands[i].started = pthread_create(&errands[i].thread, NULL, run_errand, &errands[i]) == 0;
-    for (size_t i = 0; i < count; i++) {
-        if (errands[i].started)
-            pthread_join(errands[i].thread, NULL);
-        else
-            run_errand(&errands[i]);
-    }
-    for (size_t i = 0; i < count; i++)
-        if (errands[i].status != QMAT_OK)
-            return FAIL(errands[i].status, "%s", errands[i].message);
-    return QMAT_OK;
+    const struct wish *wish = data;
+    return qmat_vk_prepare(wish->vk, wish->kernel, wish->pipeline);
 }
 
 enum qmat_status qmat_vk_prepare_all(qmat_vk *vk, const struct qmat_vk_kernel *const *kernels,
@@ -51,13 +29,17 @@ enum qmat_status qmat_vk_prepare_all(qmat_vk *vk, const struct qmat_vk_kernel *c
     if (missing == 0)
         return QMAT_OK;
 
-    struct errand *errands = calloc(missing, sizeof *errands), *next = errands;
-    if (!errands)
-        return NO_MEMORY();
-    for (size_t i = 0; i < count; i++)
-        if (!pipelines[i])
-            *next++ = (struct errand){.vk = vk, .kernel = kernels[i], .pipeline = &pipelines[i]};
-    const enum qmat_status status = run_errands(errands, missing);
+    struct wish *wishes = calloc(missing, sizeof *wishes);
+    struct errand *errands = calloc(missing, sizeof *errands);
+    for (size_t i = 0, next = 0; wishes && errands && i < count; i++) {
+        if (pipelines[i])
+            continue;
+        wishes[next] = (struct wish){vk, kernels[i], &pipelines[i]};
+        errands[next] = (struct errand){.run = prepare, .data = &wishes[next]};
+        next++;
+    }
+    const enum qmat_status status = wishes && errands ? run_errands(errands, missing) : NO_MEMORY();
     free(errands);
+    free(wishes);
     return status;
 }

@@ -3,20 +3,13 @@
  * of what spinning costs. */
 #include "runtime.h"
 
-#include <time.h>
+#include "clock.h"
 
 #define WAIT_ATTEMPTS 8
 
 /* A nap would add much to a run this short. Drivers serve such a wait promptly. */
 #define FIRST_WAIT_NS 200000
 #define NAP_NS 20000
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t) now.tv_sec * 1000000000 + (uint64_t) now.tv_nsec;
-}
 
 static VkResult sleep_on(const qmat_vk *vk, VkFence fence, uint64_t timeout_ns)
 {

@@ -44,12 +44,7 @@ int main(void)
 {
     /* A call of its own keeps the loader among the program's libraries. */
     vkEnumerateInstanceVersion(&(uint32_t){0});
-    struct fixture *fixture = fixture_create(NULL, NULL);
-    MUST(qmat_device_open(fixture->context,
-                          QMAT_PARAMS(qmat_device_params, .device = "vulkan",
-                                      .plugin = "vulkan-generic-simt",
-                                      .settings = "core.known_answers=0,mat_vec.limit=1"),
-                          &fixture->device));
+    struct fixture *fixture = fixture_vulkan("core.known_answers=0,mat_vec.limit=1");
     const struct matrix matrix = matrix_create(fixture->device, QMAT_TYPE_Q8_0, M, K);
     struct problem problem = problem_mul_mat(&matrix.host, N, 1, 1, 1);
     float y[N][M];

@@ -222,11 +222,7 @@ static const struct test *find_test(const char *name)
 int main(int argc, char **argv)
 {
     const struct test *test = find_test(argc == 2 ? argv[1] : "");
-    struct fixture *fixture = fixture_create(NULL, NULL);
-    MUST(qmat_device_open(
-        fixture->context,
-        QMAT_PARAMS(qmat_device_params, .device = "vulkan", .plugin = "vulkan-generic-simt"),
-        &fixture->device));
+    struct fixture *fixture = fixture_vulkan(NULL);
     device = fixture->device;
     tap_ok(test->run(), "%s", test->name);
     fixture_free(fixture);

@@ -50,11 +50,7 @@ INTERPOSED VkResult vkWaitForFences(VkDevice device, uint32_t count, const VkFen
 static enum qmat_status wait_once(const char *settings, unsigned timeouts, VkResult then,
                                   uint64_t timeout_ns)
 {
-    struct fixture *fixture = fixture_create(NULL, NULL);
-    MUST(qmat_device_open(fixture->context,
-                          QMAT_PARAMS(qmat_device_params, .device = "vulkan",
-                                      .plugin = "vulkan-generic-simt", .settings = settings),
-                          &fixture->device));
+    struct fixture *fixture = fixture_vulkan(settings);
     const uint32_t written = 0x600df00d;
     uint32_t read = 0;
     qmat_buffer *buffer = new_buffer(fixture->device, &written, sizeof written);

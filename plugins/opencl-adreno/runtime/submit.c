@@ -1,9 +1,10 @@
 /* Running a list, waiting for it, and timing it. */
 #include "runtime.h"
 
+#include "clock.h"
+
 #include <time.h>
 
-#define SECOND_NS UINT64_C(1000000000)
 #define SHORTEST_NAP_NS 10000
 #define LONGEST_NAP_NS 1000000
 
@@ -77,13 +78,6 @@ enum qmat_status ocl_list_submit(void *list)
     const enum qmat_status status = enqueue_all(self);
     pthread_mutex_unlock(&self->gpu->submitting);
     return drain_if_failed(self->gpu, status);
-}
-
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t) now.tv_sec * SECOND_NS + (uint64_t) now.tv_nsec;
 }
 
 /* OpenCL has no wait with a timeout. Naps grow with the wait, and so add an eighth to it at most.
