@@ -5,6 +5,9 @@ const struct check_case shape_cases[] = {
     {"rows", EACH_FAMILY, .trial = {.k = {512}, .m = {1, 513, 514}}},
     {"tails", EACH_FAMILY, .trial = {.k = {1, 67, 129, 193, 1312}}},
     {"tile-edges", TWO_TYPES, .trial = {.k = {96, 256}, .m = {65, 128}, .n = {16, 65, 128}}},
+    /* Each multiple of 8 up to 64 may be a kernel of its own. These are the ones that no other case
+     * reaches. */
+    {"tile-widths", EACH_FAMILY, .trial = {.k = {512}, .n = {17, 32, 41, 50}}},
     {"long-rows", TWO_TYPES, .trial = {.k = {8480}, .twice = true}},
     {"many-vectors", TWO_TYPES, .trial = {.k = {256}, .n = {513, 1025}}},
     {"f16-activations", TWO_TYPES, .trial = {.k = {672, 67}, .x_f16 = true}},
