@@ -31,14 +31,15 @@ enum qmat_status qmat_vk_prepare_all(qmat_vk *vk, const struct qmat_vk_kernel *c
 
     struct wish *wishes = calloc(missing, sizeof *wishes);
     struct errand *errands = calloc(missing, sizeof *errands);
-    for (size_t i = 0, next = 0; wishes && errands && i < count; i++) {
+    size_t filled = 0;
+    for (size_t i = 0; wishes && errands && i < count; i++) {
         if (pipelines[i])
             continue;
-        wishes[next] = (struct wish){vk, kernels[i], &pipelines[i]};
-        errands[next] = (struct errand){.run = prepare, .data = &wishes[next]};
-        next++;
+        wishes[filled] = (struct wish){vk, kernels[i], &pipelines[i]};
+        errands[filled] = (struct errand){.run = prepare, .data = &wishes[filled]};
+        filled++;
     }
-    const enum qmat_status status = wishes && errands ? run_errands(errands, missing) : NO_MEMORY();
+    const enum qmat_status status = wishes && errands ? run_errands(errands, filled) : NO_MEMORY();
     free(errands);
     free(wishes);
     return status;
