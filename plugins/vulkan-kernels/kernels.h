@@ -76,6 +76,7 @@ struct mma {
     uint32_t subgroup;
     uint32_t m, n, k;
     uint32_t a_order; /* see shaders/coopmat1/fragments.glsl */
+    bool in_step;     /* the subgroups of a workgroup must all meet the same number of barriers */
 };
 
 enum qmat_status mma_request(qmat_vk *vk);

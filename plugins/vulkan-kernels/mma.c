@@ -53,14 +53,16 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
                plan.threads / mma->subgroup <= job->gpu->max_subgroups);
     const uint32_t subgroups_across = plan.tile_m / plan.own_m * (plan.tile_n / plan.own_n);
     PLAN_NEEDS(plan.threads % (subgroups_across * mma->subgroup) == 0);
+    const uint32_t along_k = plan.threads / mma->subgroup / subgroups_across;
+    if (mma->in_step && along_k > 1)
+        PLAN_NEEDS(job->steps % (plan.splits * along_k) == 0);
 
     /* The ring of fragments must hold one matrix, and come round with the loop. */
     plan.x_ahead = roundup(MIN(plan.x_ahead, round_loads), mma->n / lines);
     while (round_loads % plan.x_ahead != 0)
         plan.x_ahead += mma->n / lines;
 
-    const uint32_t parts =
-        count_parts(job, mma, &plan, plan.threads / mma->subgroup / subgroups_across);
+    const uint32_t parts = count_parts(job, mma, &plan, along_k);
     plan.stage_units = lowest_bit(power_of_2_below(plan.stage_units) | plan.own_n / mma->n);
     while (plan.stage_units > 1 &&
            shared_bytes(mma, &plan, parts) + SHARED_SLACK > job->gpu->shared_bytes)

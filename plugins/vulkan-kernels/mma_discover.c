@@ -59,7 +59,8 @@ static enum qmat_status choose_shape(const struct qmat_vk_info *gpu, struct mma 
     for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++)
         if (is_usable(shape, mma->subgroup) &&
             (shape->KSize > mma->k || (shape->KSize == mma->k && shape->NSize < mma->n)))
-            *mma = (struct mma){mma->subgroup, shape->MSize, shape->NSize, shape->KSize, 0};
+            *mma = (struct mma){
+                .subgroup = mma->subgroup, .m = shape->MSize, .n = shape->NSize, .k = shape->KSize};
     if (mma->k == 0)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks f16 cooperative matrices with f32 sums");
     return QMAT_OK;
@@ -113,6 +114,8 @@ enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma)
     TRY(prepare_passes(vk, &pass, 1, &pipeline));
     TRY(qmat_vk_run_once(vk, pipeline, found, sizeof found));
     mma->a_order = deduce_a_order(mma, found, found + (size_t) mma->m * mma->k);
+    /* Lavapipe takes a subgroup's barrier for one of the whole workgroup. */
+    mma->in_step = gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE;
     qmat_log(gpu->device, QMAT_LOG_INFO, "cooperative matrices of %ux%ux%u, filled %s (%08x)",
              mma->m, mma->n, mma->k, mma->a_order ? "from registers" : "through shared memory",
              mma->a_order);

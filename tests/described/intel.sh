@@ -14,6 +14,12 @@ declines() {
     validated "$1" qmat info "${@:3}" && says "$plugin:? declines: $2"
 }
 
+refuses_uneven_shares() {
+    exits_with 1 qmat check --plugin $plugin --type q8_0 --case shapes/broadcast --precision default \
+        --settings core.known_answers=0,mat_vec.limit=0,mma.threads=256 &&
+        says "must satisfy job->steps %" && says "n=33 k=256: did not run"
+}
+
 ok "it leaves other vendors' devices alone" declines 0 "the device is not Intel's"
 ok "it requires subgroup sizes" declines 1 "the device lacks the feature subgroupSizeControl" \
     --plugin $plugin --settings vulkan.subgroup_size_control=0
@@ -31,5 +37,6 @@ if ! brief; then
     unset GALLIVM_PERF
     ok "subgroups of 8, with matrices" offers "8x8x8 matrices"
     tier "q4_0 is right there" mma.own_n=8,mma.tile_n=8 mma q4_0 --precision default
+    ok "uneven shares of k, which lavapipe gets wrong, are refused" refuses_uneven_shares
 fi
 done_testing

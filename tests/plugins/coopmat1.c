@@ -10,10 +10,7 @@ static enum qmat_status request(struct qmat_probe *probe)
 }
 
 /* Tiles that compile quickly, and still have two subgroups along m and two along k. Settings may
- * change the tiles, and the threads follow.
- *
- * Lavapipe takes a subgroup's barrier for one of the whole workgroup, and miscomputes or crashes if
- * some subgroups meet more of them than others. So they share k only where it divides evenly. */
+ * change the tiles, and the threads follow. On lavapipe, subgroups can only share k evenly. */
 static struct plan plan_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = {.tile_m = 2 * mma->m,
