@@ -103,7 +103,6 @@ static void admit(struct resident *resident, struct call *call)
     MUST(placed_create(device, QMAT_TYPE_F32, problem->x_shape, dense, problem->x, &resident->x));
     if (problem->ids)
         MUST(placed_create(device, QMAT_TYPE_I32, ids_shape, dense, problem->ids, &resident->ids));
-    weights_created++;
 }
 
 static enum qmat_status record(const struct worker *worker, const struct resident *resident,
@@ -161,6 +160,13 @@ static void run_list(struct worker *worker)
     MUST(qmat_list_reset(worker->list));
 }
 
+/* Each in turn and then at random, so that a late first use does not pass for a leak. */
+static struct call *next_call(struct worker *worker)
+{
+    const size_t turn = weights_created++;
+    return &calls[turn < call_count ? turn : random_next(&worker->state) % call_count];
+}
+
 static void *work(void *data)
 {
     struct worker *worker = data;
@@ -170,7 +176,7 @@ static void *work(void *data)
     for (uint64_t i = 0; i < RESIDENTS - 1 + worker->lists; i++) {
         struct resident *oldest = &worker->residents[i % RESIDENTS];
         evict(oldest);
-        admit(oldest, &calls[random_next(&worker->state) % call_count]);
+        admit(oldest, next_call(worker));
         if (i % LISTS_PER_LIST_OBJECT == 0) {
             qmat_list_destroy(worker->list);
             MUST(qmat_list_create(device, &worker->list));
