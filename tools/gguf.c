@@ -3,6 +3,7 @@
 #include "text.h"
 #include "util.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,7 +82,8 @@ QMAT_PRINTF(2) static void refuse(struct reader *reader, const char *format, ...
     free(message);
 }
 
-static struct bytes take(struct reader *reader, uint64_t size)
+/* This and the next three are inline, as a header can hold 33 million strings. */
+static inline struct bytes take(struct reader *reader, uint64_t size)
 {
     if (size > reader->contents.size - reader->at)
         refuse(reader, "truncated: the file ends within its header, after %zu bytes",
@@ -94,16 +96,16 @@ static struct bytes take(struct reader *reader, uint64_t size)
     return (struct bytes){reader->contents.data + reader->at - size, size};
 }
 
-static uint64_t take_number(struct reader *reader, size_t size)
+static inline uint64_t take_number(struct reader *reader, size_t size)
 {
     struct bytes bytes = take(reader, size);
     uint64_t number = 0;
-    for (size_t i = 0; i < bytes.size; i++)
-        number |= (uint64_t) bytes.data[i] << (8 * i);
-    return number;
+    if (bytes.size)
+        memcpy(&number, bytes.data, size);
+    return le64toh(number);
 }
 
-static uint64_t take_count(struct reader *reader, uint64_t limit, const char *what)
+static inline uint64_t take_count(struct reader *reader, uint64_t limit, const char *what)
 {
     uint64_t count = take_number(reader, 8);
     if (count > limit)
@@ -112,7 +114,7 @@ static uint64_t take_count(struct reader *reader, uint64_t limit, const char *wh
     return reader->status ? 0 : count;
 }
 
-static enum value_type take_value_type(struct reader *reader)
+static inline enum value_type take_value_type(struct reader *reader)
 {
     uint64_t type = take_number(reader, 4);
     if (type >= VALUE_TYPES)

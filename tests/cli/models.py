@@ -80,12 +80,19 @@ def write_sparse(start, size):
         return file.name
 
 
-# The slowest way to a limit, and the one that would take most memory. Zeros are empty strings.
+def write_empty_values(kind):
+    """Zeros are empty strings, or empty arrays."""
+    return write_sparse(header([], [key(b"a", Value.ARRAY, array(kind, 1 << 26))]), 1 << 30)
+
+
+# The slowest ways to a limit, and the one that would take most memory.
 LATE_EXCESSES = {
     "a header of empty strings": (
-        lambda: write_sparse(
-            header([], [key(b"a", Value.ARRAY, array(Value.STRING, 1 << 26))]), 1 << 30
-        ),
+        lambda: write_empty_values(Value.STRING),
+        "header is over the limit",
+    ),
+    "a header of empty arrays": (
+        lambda: write_empty_values(Value.ARRAY),
         "header is over the limit",
     ),
     "a long name after the most tensors": (
