@@ -24,20 +24,25 @@ enum {
 #define MISSING (-1)
 #define TORN (-2)
 
-static const qmat_device *device;
+static struct fixture *host;
+
+static void open_host(void)
+{
+    host = fixture_open(fixture_create(BUILD_DIR "/plugins/cpu/.libs", "."), "cpu", "");
+}
 
 /* An entry is one byte over and over, and its length goes with that byte. */
 static void store(uint8_t byte, size_t bytes)
 {
     void *data = memset(must_alloc(bytes + byte, 1), byte, bytes + byte);
-    qmat_cache_store(device, KEY, data, bytes + byte);
+    qmat_cache_store(host->device, KEY, data, bytes + byte);
     free(data);
 }
 
 static int load(size_t bytes)
 {
     size_t found = 0;
-    uint8_t *data = qmat_cache_load(device, KEY, &found);
+    uint8_t *data = qmat_cache_load(host->device, KEY, &found);
     if (!data)
         return MISSING;
     int byte = found == bytes + data[0] && same_bits(data, data + 1, found - 1) ? data[0] : TORN;
@@ -45,11 +50,14 @@ static int load(size_t bytes)
     return byte;
 }
 
+/* The device is closed for the fork: a lock that one of its threads held would stay locked. */
 static pid_t start_child(bool (*job)(void))
 {
+    fixture_free(host);
     pid_t child = fork();
     if (child < 0)
         tap_bail_out("cannot fork");
+    open_host();
     if (child == 0)
         _exit(job() ? EXIT_SUCCESS : EXIT_FAILURE);
     return child;
@@ -220,14 +228,12 @@ int main(void)
 {
     if (chdir(new_folder()) != 0)
         tap_bail_out("cannot enter a new folder");
-    struct fixture *fixture =
-        fixture_open(fixture_create(BUILD_DIR "/plugins/cpu/.libs", "."), "cpu", "");
-    device = fixture->device;
+    open_host();
     test_writers();
     test_interrupted_writes();
     test_damage();
     test_read_only();
-    fixture_free(fixture);
+    fixture_free(host);
 
     unsetenv("QMAT_CACHE_DIR");
     test_home("/home", NULL, "home/.cache/qmat/*/*", "the cache goes into the home folder");
