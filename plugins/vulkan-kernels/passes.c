@@ -105,7 +105,8 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
                            [EXPERTS] = QMAT_MAX_EXPERTS}};
 
     const uint32_t parts = MAX(convert.constant[X_PARTS], 1);
-    convert.workgroups = slots * parts;
+    const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
+    convert.workgroups = (job->batch == BATCH_EXPERTS ? batches : slots) * parts;
     convert.constant[TILE_N] = tile_n;
     convert.constant[SPLITS] = splits;
     passes[count++] = convert;

@@ -24,7 +24,7 @@ uint kept[KEPT];
     SHARE_OUT(batch, KEPT * THREADS, batches) action(batch, bucket_of(batch))
 
 void count(uint batch, uint bucket) { atomicAdd(tally[bucket], 1); }
-void place(uint batch, uint bucket) { columns().at[atomicAdd(tally[bucket], 1)].batch = batch; }
+void place(uint batch, uint bucket) { columns().at[batch].routed = atomicAdd(tally[bucket], 1); }
 
 void main()
 {
@@ -33,7 +33,7 @@ void main()
     SHARE_OUT(expert, 0, args.experts) tally[expert] = 0;
     if (gl_LocalInvocationID.x == 0)
         tiles_used = 0;
-    SHARE_OUT(slot, 0, slot_count()) columns().at[slot].batch = NO_BATCH;
+    SHARE_OUT(slot, 0, slot_count()) columns().at[slot].y = 0;
     barrier();
 
     EACH_BATCH(count);

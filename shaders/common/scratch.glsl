@@ -5,10 +5,9 @@
 struct Column {
     uint64_t y;   // or 0 for an empty slot
     int exponent; // the result is scaled by 2 to this power, or is zero if it is ZERO_RESULT
-    uint batch;   // from route.comp, or NO_BATCH
+    uint routed;  // from route.comp: the slot of the batch that has this column's number
 };
 const int ZERO_RESULT = 0x7fffffff;
-const uint NO_BATCH = 0xffffffffu;
 
 VIEW(Columns, Column, 16);
 VIEW(Matrices, uint64_t, 8);

@@ -43,13 +43,14 @@ void store_eight(uint64_t start, uint eight, vec4 low, vec4 high)
 
 void main()
 {
-    const uint slot = workgroup() / X_PARTS, part = workgroup() % X_PARTS;
-    if (slot >= slot_count())
+    const uint turn = workgroup() / X_PARTS, part = workgroup() % X_PARTS;
+    if (turn >= turn_count())
         return;
-    const Source source = source_of_slot(slot);
+    const Source source = source_of_turn(turn);
+    const uint slot = source.slot;
     if (!source.present) {
         if (part == 0)
-            describe_slot(slot, source, 0);
+            describe_slot(source, 0);
         return;
     }
     const uint64_t x = x_address(source.batch, source.column);
@@ -72,5 +73,5 @@ void main()
     if (X_PARTS > 1 && gl_LocalInvocationID.x == 0)
         part_exponents(slot).at[part] = exponent;
     if (part == 0)
-        describe_slot(slot, source, exponent);
+        describe_slot(source, exponent);
 }

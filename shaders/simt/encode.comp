@@ -11,17 +11,16 @@ const uint IN_FLIGHT = 4; // loads of one thread
 
 void main()
 {
-    const uint slot = workgroup();
-    if (slot >= slot_count())
+    if (workgroup() >= turn_count())
         return;
-    const Source source = source_of_slot(slot);
-    describe_slot(slot, source, 0);
+    const Source source = source_of_turn(workgroup());
+    describe_slot(source, 0);
     if (!source.present)
         return;
 
     const uint64_t x = x_address(source.batch, source.column);
     const uint quad_count = step_count() * (STEP_WEIGHTS / 4);
-    OutWords kept = OutWords(vectors_at() + uint64_t(slot) * (quad_count / 8 * KEPT_WORDS * 4));
+    OutWords kept = OutWords(vectors_at() + uint64_t(source.slot) * (quad_count / 8 * KEPT_WORDS * 4));
     for (uint first = 0; first < quad_count; first += IN_FLIGHT * THREADS) {
         uvec4 bits[IN_FLIGHT];
         EACH(j, IN_FLIGHT) bits[j] = load_quad(x, first + j * THREADS + gl_LocalInvocationID.x);
