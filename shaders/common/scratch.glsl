@@ -61,14 +61,25 @@ void store_result(Column column, uint row, float sum, int exponent)
         OutFloats(column.y).at[row] = zero ? 0 : result;
 }
 
-// What one workgroup of a multiplying kernel computes. Tiles vary fastest, so that workgroups that
-// run together read the same weights.
+// What one workgroup of a multiplying kernel computes. One that is spare gets rows past the end.
 struct Share {
     uint tile, split, first_row;
 };
 
+// Workgroups that run together take the same tile.
+Share share_by_rows()
+{
+    const uint row_groups = CEIL_DIV(args.m, TILE_M);
+    const uint rest = workgroup() / row_groups, tile = rest / SPLITS;
+    return Share(tile, rest % SPLITS, tile < args.tiles ? workgroup() % row_groups * TILE_M : args.m);
+}
+
+// Workgroups that run together read the same weights. Experts' tiles have none in common, and so
+// share their vectors instead.
 Share share_of_workgroup()
 {
+    if (BATCH == BATCH_EXPERTS)
+        return share_by_rows();
     const uint rest = workgroup() / args.tiles;
     return Share(workgroup() % args.tiles, rest % SPLITS, rest / SPLITS * TILE_M);
 }

@@ -75,11 +75,9 @@ void store(Sums sums, Results y, uint rows, uint vectors)
 
 void main()
 {
-    // Rows vary fastest, unlike in share_of_workgroup(). In attention the result is the largest
-    // operand, and workgroups that run together then write whole pages of it.
-    const uint row_groups = CEIL_DIV(args.m, TILE_M);
-    const uint rest = workgroup() / row_groups;
-    const Share share = Share(rest / SPLITS, rest % SPLITS, workgroup() % row_groups * TILE_M);
+    // In attention the result is the largest operand, and workgroups that run together then write
+    // whole pages of it.
+    const Share share = share_by_rows();
     if (share.tile >= args.tiles)
         return;
     const uint slot = share.tile * TILE_N;
