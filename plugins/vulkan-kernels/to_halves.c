@@ -17,9 +17,16 @@ struct pass pass_to_halves(const struct job *job, uint32_t mma_k, uint32_t parts
     size_t size = 0;
     while (howmany(job->steps, parts) * STEP_WEIGHTS > sizes[size].longest)
         size++;
+    uint32_t threads = sizes[size].threads, rounds = sizes[size].rounds;
+    /* A few parts leave room, and finish sooner in one round. */
+    const uint64_t all_parts = (uint64_t) job->matrices * job->vectors * parts;
+    if (all_parts <= 2 * (uint64_t) job->compute_units && threads * rounds <= 256) {
+        threads *= rounds;
+        rounds = 1;
+    }
     struct pass pass = pass_over_vectors(job, &to_halves);
-    pass.constant[THREADS] = power_of_2_below(MIN(sizes[size].threads, job->gpu->max_threads));
-    pass.constant[AHEAD] = sizes[size].rounds;
+    pass.constant[THREADS] = power_of_2_below(MIN(threads, job->gpu->max_threads));
+    pass.constant[AHEAD] = rounds;
     pass.constant[MMA_K] = mma_k;
     pass.constant[X_PARTS] = parts;
     return pass;
