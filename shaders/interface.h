@@ -99,6 +99,7 @@ struct Arguments {
     X(43, A_ORDER)                                                                      \
     X(44, EXPERTS) /* room for this many */                                             \
     X(45, X_PARTS) /* of a vector, each scaled apart: see common/to_halves.comp */      \
-    X(46, QUARTERS)
+    X(46, QUARTERS)                                                                     \
+    X(47, NARROW_N)
 
 #endif

@@ -31,6 +31,7 @@ struct plan {
     uint32_t subgroup;       /* the size that a SIMT kernel is to require, or 0 */
     uint32_t tile_m, tile_n; /* of a workgroup */
     uint32_t own_m, own_n;   /* of a thread, a team or a subgroup */
+    uint32_t narrow_n;       /* an expert's tile with no more vectors takes a shorter loop */
     uint32_t splits;
     uint32_t ahead, x_ahead;
     uint32_t quarters; /* or 0 for a whole step */

@@ -68,7 +68,8 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
            shared_bytes(mma, &plan, parts) + SHARED_SLACK > job->gpu->shared_bytes)
         plan.stage_units /= 2;
 
-    const bool narrows = job->batch == BATCH_EXPERTS && plan.own_n > mma->n;
+    const uint32_t narrow_n = MAX(plan.narrow_n / mma->n, 1) * mma->n;
+    const bool narrows = job->batch == BATCH_EXPERTS && narrow_n < plan.own_n;
     struct pass multiply = {.shader = narrows ? &with_narrow_loop : &multiply_shader,
                             .constant = {[SUBGROUP] = mma->subgroup,
                                          [MMA_M] = mma->m,
@@ -76,7 +77,8 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
                                          [MMA_K] = mma->k,
                                          [A_ORDER] = mma->a_order,
                                          [X_PARTS] = parts,
-                                         [QUARTERS] = plan.quarters}};
+                                         [QUARTERS] = plan.quarters,
+                                         [NARROW_N] = narrows ? narrow_n : 0}};
     TRY(pass_over_weights(job, &plan, shared_bytes(mma, &plan, parts), &multiply));
     return record_staged(job, pass_to_halves(job, mma->k, parts), 2 * STEP_WEIGHTS, multiply);
 }

@@ -87,6 +87,22 @@ static struct plan choose_share(const struct job *job, const struct mma *mma)
     return (struct plan){.own_m = small || slow ? 16 : 32, .own_n = width, .ahead = ahead};
 }
 
+/* Half the experts get more vectors than the mean, and a second tile would decode the weights
+ * again. So a tile has slots to spare, which the narrow loop leaves out for the other half. Two
+ * wide loops would take too long to compile, so past a mean of 32 the narrow one is a single
+ * matrix. */
+static void make_room_for_experts(const struct job *job, const struct mma *mma, struct plan *plan)
+{
+    const uint32_t mean = plan->own_n;
+    if (job->vectors > mma->n / 2 && mean < 64) {
+        plan->own_n += mean == 32 ? 16 : mma->n;
+        plan->narrow_n = mean <= 32 ? mean : mma->n;
+    }
+    /* That many sums leave no registers for a second record. */
+    if (plan->own_n >= 48 && family_of(job) != QMAT_FAMILY_FLOAT)
+        plan->ahead = false;
+}
+
 /* How many warps can meet in shared memory to add up their sums. */
 static uint32_t meeting_room(const struct job *job, const struct mma *mma, const struct plan *plan)
 {
@@ -130,6 +146,8 @@ static uint32_t matrices_in_round(const struct job *job, const struct plan *plan
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = choose_share(job, mma);
+    if (job->batch == BATCH_EXPERTS)
+        make_room_for_experts(job, mma, &plan);
     const uint32_t room = meeting_room(job, mma, &plan);
     const uint32_t resident = MIN(resident_warps(job, &plan), room);
     plan.tile_n = plan.own_n;

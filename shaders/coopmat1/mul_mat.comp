@@ -7,8 +7,8 @@
 // turn, and meet in shared memory at the end, in a fixed order. X_PARTS divides their number, so each
 // sees one part of a vector, and its scale can wait until then.
 //
-// An expert's last tile is often nearly empty. If one matrix holds its vectors, a second copy of the
-// loop leaves out the others. That is a variant, as the copy takes time to compile even if unused.
+// An expert's tile is seldom full. If it has at most NARROW_N vectors, a second copy of the loop leaves
+// out the other slots. That is a variant, as the copy takes time to compile even if unused.
 //
 // With AHEAD 1, weights are loaded a step before their use. With 0 each piece is loaded when the
 // registers of the last one fall free, for tiles whose sums leave little room. Activations are
@@ -23,6 +23,7 @@
 #include "coopmat1/fragments.glsl"
 
 const uint MATRICES_M = AT_LEAST_1(OWN_M / MMA_M), MATRICES_N = AT_LEAST_1(OWN_N / MMA_N);
+const uint NARROW_MATRICES = AT_LEAST_1(NARROW_N / MMA_N);
 const uint GROUPS_M = AT_LEAST_1(TILE_M / OWN_M), GROUPS_N = AT_LEAST_1(TILE_N / OWN_N);
 const uint GROUPS_K = AT_LEAST_1(SUBGROUPS / GROUPS_M / GROUPS_N);
 const uint RECORDS = AT_LEAST_1(MATRICES_M * A_LINES / 2); // of a lane, in one step
@@ -259,12 +260,12 @@ void main()
     x_start = vectors_at() + uint64_t(share.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * own_column + lane) * 16;
 #ifdef WITH_NARROW_LOOP
-    const bool narrow = columns().at[share.tile * TILE_N + MMA_N].y == 0;
+    const bool narrow = columns().at[share.tile * TILE_N + NARROW_N].y == 0;
 #else
     const bool narrow = false;
 #endif
     if (narrow)
-        EACH(i, ring_size(1)) load_x(1, first, i);
+        EACH(i, ring_size(NARROW_MATRICES)) load_x(NARROW_MATRICES, first, i);
     else
         EACH(i, X_AHEAD) load_x(MATRICES_N, first, i);
     EACH(r, RECORDS) EACH(row, 2)
@@ -274,7 +275,7 @@ void main()
 
     EACH(i, MATRICES_M * MATRICES_N) sums[i] = MatrixC(0);
     if (narrow)
-        multiply_steps(1, first, end);
+        multiply_steps(NARROW_MATRICES, first, end);
     else
         multiply_steps(MATRICES_N, first, end);
 

@@ -52,8 +52,9 @@ const struct check_case expert_cases[] = {
      .trial = {.k = {256}, .experts = 4, .used = 2, .alter_ids = all_out_of_range}},
     {"all-to-one", TWO_TYPES,
      .trial = {.k = {256}, .n = {1, 257}, .experts = 16, .used = 2, .alter_ids = all_to_one}},
-    /* 32 tokens to an expert on average, as in a prompt: some overflow a tile that others fit. */
-    {"uneven-tiles", TWO_TYPES, .trial = {.k = {256}, .n = {64}, .experts = 16, .used = 8}},
+    /* 8 to 56 tokens to an expert on average, as in a prompt: some overflow what others fit. */
+    {"uneven-tiles", TWO_TYPES,
+     .trial = {.k = {256}, .n = {16, 32, 64, 112}, .experts = 16, .used = 8}},
     {"all-used", TWO_TYPES,
      .trial = {.k = {256}, .n = {257}, .experts = 16, .used = 16, .twice = true}},
     {"most-experts", TWO_TYPES,
