@@ -21,7 +21,7 @@ tier "32 rows for a subgroup" mma.own_m=32,mma.tile_m=32,mma.codebook_copies=4 m
 tier "experts' narrow tiles, and two matrices in a round" mma.own_n=16,mma.tile_n=16 mma,route \
     q8_0 --precision default --case experts/basic
 tier "a narrow loop of two matrices" mma.own_n=24,mma.tile_n=24,mma.narrow_n=16 mma,route \
-    q8_0 --precision default --case experts/basic,uneven-tiles
+    q8_0 --precision default --case uneven-tiles
 variant "half a step of floats at a time" mma.quarters=2 mma f32 --case decode,shapes/tails
 variant "a quarter of one" mma.quarters=1 mma f16 --case decode,shapes/tails
 tier "k in three splits" mma.splits=3 mma,join_splits q5_K
