@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Compares the ABI of a build with the recorded one in tests/packaging/abi/, with libabigail.
 #   abi.sh check BUILD-FOLDER    fails on any change but new functions, enum values and settings
-#   abi.sh record BUILD-FOLDER   makes this build the recorded one; for a new soname only
+#   abi.sh record BUILD-FOLDER   makes this build the recorded one; after check, or for a new soname
 # The build needs every plugin, and -g. A field that is added to a struct gets an entry in
 # abi/grown.ini.
 set -euo pipefail
