@@ -64,9 +64,8 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
 }
 
 /* With experts, the most that any ids can need: each expert may leave one tile nearly empty. */
-static uint64_t count_tiles(const struct job *job, uint64_t tile_n)
+static uint64_t count_tiles(const struct job *job, uint64_t batches, uint64_t tile_n)
 {
-    const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
     if (job->batch == BATCH_EXPERTS)
         return job->matrices + (batches - job->matrices) / tile_n;
     return batches * howmany(job->args.n, tile_n);
@@ -87,7 +86,8 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
 {
     const uint32_t tile_n = multiply.constant[TILE_N];
     const uint32_t splits = multiply.constant[SPLITS];
-    const uint64_t tiles = count_tiles(job, tile_n);
+    const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
+    const uint64_t tiles = count_tiles(job, batches, tile_n);
     const uint64_t slots = tiles * tile_n;
     if (slots > INT32_MAX)
         return FAIL(QMAT_UNSUPPORTED, "the op has too many batches");
@@ -105,7 +105,6 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
                            [EXPERTS] = QMAT_MAX_EXPERTS}};
 
     const uint32_t parts = MAX(convert.constant[X_PARTS], 1);
-    const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
     convert.workgroups = (job->batch == BATCH_EXPERTS ? batches : slots) * parts;
     convert.constant[TILE_N] = tile_n;
     convert.constant[SPLITS] = splits;
