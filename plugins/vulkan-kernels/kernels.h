@@ -83,6 +83,8 @@ struct mma {
 enum qmat_status mma_request(qmat_vk *vk);
 enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma);
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan);
+/* The shared memory that each subgroup of that kernel takes. */
+uint64_t mma_subgroup_bytes(const struct mma *mma, uint32_t own_m, uint32_t stage_units);
 
 /* Workgroup-scope matrices, for plain f16 tensors, where they and the result are aligned. */
 bool job_suits_coopmat2(const struct job *job);

@@ -27,12 +27,16 @@ static uint32_t count_parts(const struct job *job, const struct mma *mma, const 
     return lowest_bit(along_k | power_of_2_below(MIN(job->steps / LEAST_PART_STEPS, threads)));
 }
 
+uint64_t mma_subgroup_bytes(const struct mma *mma, uint32_t own_m, uint32_t stage_units)
+{
+    const uint64_t meeting = (uint64_t) stage_units * mma->n * (own_m + 4) * sizeof(float);
+    const uint64_t detour = mma->a_order ? 0 : (uint64_t) MAX(mma->m, mma->n) * mma->k * 2;
+    return meeting + detour;
+}
+
 static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan, uint32_t parts)
 {
-    const uint64_t meeting =
-        (uint64_t) plan->stage_units * mma->n * (plan->own_m + 4) * sizeof(float);
-    const uint64_t detour = mma->a_order ? 0 : (uint64_t) MAX(mma->m, mma->n) * mma->k * 2;
-    return plan->threads / mma->subgroup * (meeting + detour) +
+    return plan->threads / mma->subgroup * mma_subgroup_bytes(mma, plan->own_m, plan->stage_units) +
            (uint64_t) plan->tile_n * (COLUMN_BYTES + parts * sizeof(float)) +
            plan->tile_m * sizeof(int32_t);
 }

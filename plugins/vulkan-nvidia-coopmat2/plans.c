@@ -106,8 +106,8 @@ static void make_room_for_experts(const struct job *job, const struct mma *mma, 
 /* How many warps can meet in shared memory to add up their sums. */
 static uint32_t meeting_room(const struct job *job, const struct mma *mma, const struct plan *plan)
 {
-    const size_t column_bytes = sizeof(float) * mma->n * (plan->own_m + 4);
-    return power_of_2_below(MIN((job->gpu->shared_bytes - SCALES_BYTES) / column_bytes, 32));
+    const uint64_t warp_bytes = mma_subgroup_bytes(mma, plan->own_m, 1);
+    return power_of_2_below(MIN((job->gpu->shared_bytes - SCALES_BYTES) / warp_bytes, 32));
 }
 
 /* How many warps with this share a multiprocessor gets. With 32 sums, 16 warps still fit its
