@@ -112,13 +112,15 @@ int main(int argc, char **argv)
                               .types = argv[3],
                               .precisions = argv[4],
                               .ns = argv + 5};
+    /* Nothing is run, so there is no known answer. Settings that are given replace the variable. */
+    const char *more = getenv("QMAT_SETTINGS");
+    char *settings = must_format("core.known_answers=0%s%s", more ? "," : "", more ? more : "");
     qmat_context *context = NULL;
     enum qmat_status status = qmat_context_create(
         QMAT_PARAMS(qmat_context_params, .cache_dir = "", .log = follow_log), &context);
     if (status == QMAT_OK)
         status = qmat_device_open(
-            context,
-            QMAT_PARAMS(qmat_device_params, .device = argv[1], .settings = "core.known_answers=0"),
+            context, QMAT_PARAMS(qmat_device_params, .device = argv[1], .settings = settings),
             &request.device);
     if (status == QMAT_OK)
         status = record_all(&request);
@@ -128,5 +130,6 @@ int main(int argc, char **argv)
     qmat_buffer_destroy(request.buffer);
     qmat_device_close(request.device);
     qmat_context_destroy(context);
+    free(settings);
     return status != QMAT_OK;
 }
