@@ -1,7 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 # Project flags are kept out of CFLAGS and LDFLAGS, which are the packager's to replace.
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/core -I$(top_srcdir)/plugins/vulkan -iquote $(top_srcdir)/tools
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/core/include -I$(top_srcdir)/runtimes/vulkan/include \
+	-iquote $(top_srcdir) -iquote $(top_builddir)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_CFLAGS)
 AM_CXXFLAGS = -std=c++11 -pthread $(WARNING_CFLAGS)
 
@@ -34,9 +35,12 @@ DISTCHECK_VARIABLES = LDFLAGS OPENCL_CFLAGS PKG_CONFIG_PATH PYTHON QMAT_TEST_CLA
 
 include core/local.mk
 include shaders/local.mk
+include shaders/mul_mat/local.mk
+include kernels/local.mk
+include runtimes/cpu/local.mk
+include runtimes/opencl/local.mk
+include runtimes/vulkan/local.mk
 include plugins/cpu/local.mk
-include plugins/vulkan/local.mk
-include plugins/vulkan-kernels/local.mk
 include plugins/vulkan-generic-simt/local.mk
 include plugins/vulkan-nvidia-coopmat2/local.mk
 include plugins/vulkan-intel/local.mk
@@ -47,7 +51,7 @@ include hosts/ggml/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/cli/local.mk
-include tests/plugins/local.mk
+include tests/vulkan/local.mk
 include tests/opencl/local.mk
 include tests/tuning/local.mk
 include tests/described/local.mk

@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([qmat], [0.1.0])
-AC_CONFIG_SRCDIR([core/qmat.h])
+AC_CONFIG_SRCDIR([core/include/qmat.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
@@ -50,7 +50,7 @@ QMAT_TEST_TOOLS
 QMAT_GGML
 QMAT_GGML_SOURCE
 
-AC_CONFIG_FILES([Makefile core/qmat.pc plugins/vulkan/qmat-vulkan.pc])
+AC_CONFIG_FILES([Makefile core/qmat.pc runtimes/vulkan/qmat-vulkan.pc])
 AC_OUTPUT
 
 QMAT_SUMMARY

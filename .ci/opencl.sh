@@ -6,7 +6,7 @@
 aarch64_tests() (
     local qemu="qemu-aarch64 -L /usr/aarch64-linux-gnu"
     # The cpu plugin's own test would take most of the time.
-    local tests='$(filter-out tests/cpu.test,$(core_tests))'
+    local tests='$(filter-out tests/cpu/plugin.test,$(core_tests))'
     mkdir -p build/aarch64 && cd build/aarch64 &&
         ../../configure --quiet --host=aarch64-linux-gnu --enable-werror --enable-opencl-adreno \
             PKG_CONFIG=false GLSLC=false CJSON_CFLAGS=' ' CJSON_LIBS=' ' CFLAGS=-O0 >/dev/null &&

@@ -6,7 +6,7 @@
 distcheck() {
     PATH=${toolchain:?}/vulkan/bin:$PATH make -C build -j"$(nproc)" distcheck \
         DISTCHECK_CONFIGURE_FLAGS="CFLAGS=-O0" \
-        TESTS=tests/symbols.sh check_PROGRAMS= check_LTLIBRARIES= &>build/distcheck.log ||
+        TESTS=tests/packaging/symbols.sh check_PROGRAMS= check_LTLIBRARIES= &>build/distcheck.log ||
         { tail -n 80 build/distcheck.log && false; } &&
         grep -E '^ok ' build/distcheck.log && ! grep -i '# SKIP ' build/distcheck.log
 }

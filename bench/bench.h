@@ -3,8 +3,8 @@
 #ifndef BENCH_BENCH_H
 #define BENCH_BENCH_H
 
-#include "timing.h"
-#include "util.h"
+#include "tools/harness/timing.h"
+#include "tools/harness/util.h"
 
 enum {
     BENCHMARK_TYPES = 23,

@@ -2,7 +2,7 @@
 
 #include "bench.h"
 #include "ceiling_plugin.h"
-#include "generate.h"
+#include "tools/harness/generate.h"
 
 #include <dlfcn.h>
 #include <err.h>

@@ -2,7 +2,7 @@
  * is timed by the host's clock, and followed by a check of a result. */
 #include "suites.h"
 
-#include "placed.h"
+#include "tools/harness/guarded_tensor.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "peer.h"
 
-#include "util.h"
+#include "tools/harness/util.h"
 
 #include <err.h>
 #include <ggml-alloc.h>

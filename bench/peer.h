@@ -2,7 +2,7 @@
 #ifndef BENCH_PEER_H
 #define BENCH_PEER_H
 
-#include "timing.h"
+#include "tools/harness/timing.h"
 
 struct peer;
 struct peer_rotation;

@@ -53,18 +53,23 @@ install_packages() {
     step "Installing ${known[*]}" "${apt[@]}" install --no-install-recommends "${known[@]}"
 }
 
-# once NAME RECIPE COMMAND...: runs a command that fills $toolchain/NAME, unless it has already
-# finished there with the same recipe.
+# once NAME RECIPE COMMAND...: provides $toolchain/NAME. Unless that was already made from this
+# recipe, the command runs, and fills the empty folder that it gets as its last argument.
+# QMAT_TOOLCHAIN_CACHE names a folder in which checkouts share the results, keyed by recipe.
 once() {
-    local folder=$toolchain/$1 recipe="$toolchain $2"
-    [[ $(cat "$folder/.recipe" 2>/dev/null) != "$recipe" ]] || return 0
+    local folder=$toolchain/$1
+    if [[ ${QMAT_TOOLCHAIN_CACHE-} ]]; then
+        folder=$QMAT_TOOLCHAIN_CACHE/$1-$(sha256sum <<<"$2" | cut -c 1-16)
+        mkdir -p "$toolchain" && rm -rf "${toolchain:?}/$1" && ln -s "$folder" "$toolchain/$1"
+    fi
+    [[ $(cat "$folder/.recipe" 2>/dev/null) != "$(readlink -f "$folder") $2" ]] || return 0
     rm -rf "$folder"
-    step "Installing into .toolchain/$1" "${@:3}"
-    printf '%s\n' "$recipe" >"$folder/.recipe"
+    step "Installing into .toolchain/$1" "${@:3}" "$folder"
+    printf '%s\n' "$(readlink -f "$folder") $2" >"$folder/.recipe"
 }
 
 # install_conda NAME PACKAGE=VERSION...
 install_conda() {
-    once "$1" "${*:2}" micromamba create --yes --quiet --root-prefix "$toolchain/micromamba" \
-        --prefix "$toolchain/$1" --override-channels --channel conda-forge "${@:2}"
+    once "$1" "${*:2}" micromamba create --yes --quiet --override-channels --channel conda-forge \
+        --root-prefix "${QMAT_TOOLCHAIN_CACHE:-$toolchain}/micromamba" "${@:2}" --prefix
 }

@@ -2,8 +2,8 @@
 #ifndef QMAT_CORE_H
 #define QMAT_CORE_H
 
-#include "import.h"
-#include "tuning.h"
+#include "core/common/import.h"
+#include "core/tuning/tuning.h"
 
 #include <pthread.h>
 

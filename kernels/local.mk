@@ -1,9 +1,9 @@
-# Each file becomes a list of bytes, for plugins/opencl-adreno/sources.h to include. It starts with
+# Each file becomes a list of bytes, for plugins/opencl-adreno/mul_mat/sources.h to include. It starts with
 # a #line, so that a driver's messages name the file.
 OPENCL_FILES = \
-	kernels/decode.cl kernels/interface.h kernels/mat_vec.cl kernels/mul_mat_image.cl \
-	kernels/mul_mat_tiled.cl kernels/patch.cl kernels/plain.cl kernels/planes.cl \
-	kernels/prelude.cl kernels/route.cl kernels/tile.cl kernels/to_image.cl
+	kernels/format/decode.cl kernels/common/interface.h kernels/mul_mat/mat_vec.cl kernels/mul_mat/mul_mat_image.cl \
+	kernels/mul_mat/mul_mat_tiled.cl kernels/mul_mat/patch.cl kernels/format/plain.cl kernels/format/planes.cl \
+	kernels/common/prelude.cl kernels/mul_mat/route.cl kernels/mul_mat/tile.cl kernels/mul_mat/to_image.cl
 EXTRA_DIST += $(OPENCL_FILES)
 
 if PLUGIN_OPENCL_ADRENO
@@ -11,7 +11,7 @@ OPENCL_BYTES = $(OPENCL_FILES:=.inc)
 BUILT_SOURCES += $(OPENCL_BYTES)
 CLEANFILES += $(OPENCL_BYTES)
 $(OPENCL_BYTES): %.inc: %
-	$(AM_V_GEN)$(MKDIR_P) kernels && { \
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && { \
 		echo 'SOURCE($(subst .,_,$(<F))'; \
 		echo '#line 1 "$(<F)"' | cat - $< | od -An -v -td1 | sed 's/  */, /g'; \
 		echo ')'; } >$@

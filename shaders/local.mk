@@ -1,30 +1,30 @@
 # Each shader becomes a list of SPIR-V words, for a C file to include. Formats and tile sizes are
 # specialisation constants, so most variants are for a capability that a device may lack.
 SHADER_INCLUDES = \
-	shaders/interface.h shaders/common/prelude.glsl shaders/common/scratch.glsl \
-	shaders/common/slots.glsl shaders/common/vectors.glsl shaders/coopmat1/fragments.glsl \
+	shaders/mul_mat/interface.h shaders/mul_mat/common/prelude.glsl shaders/mul_mat/common/scratch.glsl \
+	shaders/mul_mat/common/slots.glsl shaders/mul_mat/common/vectors.glsl shaders/mul_mat/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
-	shaders/format/records.glsl shaders/simt/arithmetic.glsl shaders/simt/weight_words.glsl
+	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl
 SHADER_FILES = $(SHADER_INCLUDES) \
-	shaders/common/join_splits.comp shaders/common/route.comp shaders/common/to_halves.comp \
-	shaders/coopmat1/lane_order.comp shaders/coopmat1/mul_mat.comp shaders/coopmat2/mul_mat.comp \
-	shaders/simt/encode.comp shaders/simt/mat_vec.comp shaders/simt/mul_mat.comp
+	shaders/mul_mat/common/join_splits.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
+	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
+	shaders/mul_mat/simt/encode.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
 EXTRA_DIST += $(SHADER_FILES)
 
 SPIRV =
 if HAVE_VULKAN
-SPIRV += shaders/common/join_splits.spv.inc shaders/common/route.spv.inc \
-	shaders/simt/encode.f32.inc shaders/simt/mat_vec.f32.inc shaders/simt/mul_mat.f32.inc \
-	shaders/simt/encode.f16.inc shaders/simt/mat_vec.f16.inc shaders/simt/mul_mat.f16.inc \
-	shaders/common/to_halves.spv.inc shaders/simt/mul_mat.halves.inc
+SPIRV += shaders/mul_mat/common/join_splits.spv.inc shaders/mul_mat/common/route.spv.inc \
+	shaders/mul_mat/simt/encode.f32.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
+	shaders/mul_mat/simt/encode.f16.inc shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
+	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/simt/mul_mat.halves.inc
 if GLSLC_INTEGER_DOT
-SPIRV += shaders/simt/encode.int8.inc shaders/simt/mat_vec.int8.inc shaders/simt/mul_mat.int8.inc \
-	shaders/simt/mat_vec.int16.inc
+SPIRV += shaders/mul_mat/simt/encode.int8.inc shaders/mul_mat/simt/mat_vec.int8.inc shaders/mul_mat/simt/mul_mat.int8.inc \
+	shaders/mul_mat/simt/mat_vec.int16.inc
 endif
 endif
 if HAVE_COOPMAT
-SPIRV += shaders/coopmat1/lane_order.spv.inc shaders/coopmat1/mul_mat.narrow.inc \
-	shaders/coopmat1/mul_mat.spv.inc shaders/coopmat2/mul_mat.spv16.inc
+SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coopmat1/mul_mat.narrow.inc \
+	shaders/mul_mat/coopmat1/mul_mat.spv.inc shaders/mul_mat/coopmat2/mul_mat.spv16.inc
 endif
 BUILT_SOURCES += $(SPIRV)
 CLEANFILES += $(SPIRV)

@@ -1,17 +1,17 @@
 # Data, the float64 reference and timing: the benchmarks and the tests use these too.
-noinst_LTLIBRARIES += tools/libworkload.la
-tools_libworkload_la_SOURCES = \
-	tools/generate.c tools/generate.h tools/placed.c tools/placed.h tools/problem.c \
-	tools/problem.h tools/reference.c tools/reference.h tools/timing.c tools/timing.h \
-	tools/util.c tools/util.h
-tools_libworkload_la_LIBADD = core/libqmat.la -lm
+noinst_LTLIBRARIES += tools/harness/libharness.la
+tools_harness_libharness_la_SOURCES = \
+	tools/harness/generate.c tools/harness/generate.h tools/harness/guarded_tensor.c tools/harness/guarded_tensor.h tools/harness/problem.c \
+	tools/harness/problem.h tools/harness/reference.c tools/harness/reference.h tools/harness/timing.c tools/harness/timing.h \
+	tools/harness/util.c tools/harness/util.h
+tools_harness_libharness_la_LIBADD = core/libqmat.la -lm
 
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
-	tools/bench.c tools/file.c tools/file.h tools/gguf.c tools/gguf.h tools/host.c tools/host.h \
-	tools/info.c tools/main.c tools/model.c tools/model.h tools/mul.c tools/npy.c tools/npy.h \
-	tools/options.c tools/options.h tools/run.c tools/text.c tools/text.h tools/tune.c \
-	tools/tune_duel.c tools/tune_duel.h tools/tune_search.c tools/tune_search.h tools/work.c \
-	tools/work.h
+	tools/commands/bench.c tools/files/file.c tools/files/file.h tools/files/gguf.c tools/files/gguf.h tools/cli/host.c tools/cli/host.h \
+	tools/commands/info.c tools/cli/main.c tools/files/model.c tools/files/model.h tools/commands/mul.c tools/files/npy.c tools/files/npy.h \
+	tools/cli/options.c tools/cli/options.h tools/commands/run.c tools/cli/text.c tools/cli/text.h tools/tune/tune.c \
+	tools/tune/ab_timing.c tools/tune/ab_timing.h tools/tune/search.c tools/tune/search.h tools/harness/work.c \
+	tools/harness/work.h
 tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)
-tools_qmat_LDADD = tools/libworkload.la core/libqmat.la $(CJSON_LIBS)
+tools_qmat_LDADD = tools/harness/libharness.la core/libqmat.la $(CJSON_LIBS)

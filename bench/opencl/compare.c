@@ -4,7 +4,7 @@
  *
  * The exit status is 1 if a result is wrong. */
 #include "peers.h"
-#include "util.h"
+#include "tools/harness/util.h"
 
 #include <err.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "peers.h"
 
-#include "generate.h"
-#include "util.h"
+#include "tools/harness/generate.h"
+#include "tools/harness/util.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast_c.h>

@@ -3,7 +3,7 @@
 #ifndef BENCH_OPENCL_PEERS_H
 #define BENCH_OPENCL_PEERS_H
 
-#include "timing.h"
+#include "tools/harness/timing.h"
 
 struct peers;
 

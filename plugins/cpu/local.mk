@@ -2,14 +2,9 @@ if PLUGIN_CPU
 # All but the entry point is a library of its own, on which the tests build their fake plugins.
 noinst_LTLIBRARIES += plugins/cpu/libcpu.la
 plugins_cpu_libcpu_la_SOURCES = \
-	plugins/cpu/kernel.c plugins/cpu/kernel.h \
-	plugins/cpu/memory.c plugins/cpu/memory.h \
-	plugins/cpu/mul_mat.c plugins/cpu/mul_mat.h \
-	plugins/cpu/pool.c plugins/cpu/pool.h \
-	plugins/cpu/queue.c plugins/cpu/queue.h \
-	plugins/cpu/runtime.c plugins/cpu/runtime.h
+	plugins/cpu/kernel.c plugins/cpu/kernel.h plugins/cpu/mul_mat.c plugins/cpu/mul_mat.h
 plugins_cpu_libcpu_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=fast
-plugins_cpu_libcpu_la_LIBADD = -lm
+plugins_cpu_libcpu_la_LIBADD = runtimes/cpu/libruntime.la -lm
 
 plugin_LTLIBRARIES += plugins/cpu/cpu.la
 plugins_cpu_cpu_la_SOURCES = plugins/cpu/plugin.c

@@ -6,8 +6,8 @@
 #include "mul_mat.h"
 
 #include "kernel.h"
-#include "memory.h"
-#include "queue.h"
+#include "runtimes/cpu/memory.h"
+#include "runtimes/cpu/queue.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The plugin that serves where there is no GPU. It reads weights through qmat_decode(), so it knows
  * no format and takes every type of the core. */
 #include "mul_mat.h"
-#include "runtime.h"
+#include "runtimes/cpu/runtime.h"
 
 static enum qmat_status probe_device(struct qmat_probe *probe)
 {

@@ -1,5 +1,5 @@
 /* opencl-adreno: every type on Qualcomm's GPUs, and on any OpenCL 1.2 device if asked by name. */
-#include "job.h"
+#include "plugins/opencl-adreno/mul_mat/job.h"
 
 #define LEAST_LOCAL_BYTES 16384
 #define LEAST_THREADS 16

@@ -1,5 +1,5 @@
 /* The settings that take the place of the table's choices, for tests and for `qmat tune`. */
-#include "job.h"
+#include "plugins/opencl-adreno/mul_mat/job.h"
 
 #include <stdio.h>
 

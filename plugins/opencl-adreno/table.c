@@ -1,6 +1,6 @@
 /* The kernels and tiles that each kind of device starts from. Those of Adreno follow from public
  * reports, and have not been timed: see docs/adreno.md. */
-#include "job.h"
+#include "plugins/opencl-adreno/mul_mat/job.h"
 
 /* The texture cache is the fast way to memory. Tiles are small, as registers and local memory are
  * scarce. */

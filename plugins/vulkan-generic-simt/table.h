@@ -2,7 +2,7 @@
 #ifndef QMAT_GENERIC_TABLE_H
 #define QMAT_GENERIC_TABLE_H
 
-#include "kernels.h"
+#include "shaders/mul_mat/kernels.h"
 
 struct preference {
     uint32_t mat_vec_limit; /* vectors */

@@ -2,7 +2,7 @@
 #ifndef QMAT_INTEL_TABLE_H
 #define QMAT_INTEL_TABLE_H
 
-#include "kernels.h"
+#include "shaders/mul_mat/kernels.h"
 
 enum generation {
     OLDER = 0,  /* up to Ice Lake: no dot products in hardware */

@@ -6,5 +6,5 @@ plugins_vulkan_nvidia_coopmat2_vulkan_nvidia_coopmat2_la_SOURCES = \
 plugins_vulkan_nvidia_coopmat2_vulkan_nvidia_coopmat2_la_CPPFLAGS = $(KERNEL_CPPFLAGS)
 plugins_vulkan_nvidia_coopmat2_vulkan_nvidia_coopmat2_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_vulkan_nvidia_coopmat2_vulkan_nvidia_coopmat2_la_LIBADD = \
-	plugins/vulkan-kernels/libcoopmat.la $(KERNEL_LIBS)
+	shaders/libcoopmat.la $(KERNEL_LIBS)
 endif

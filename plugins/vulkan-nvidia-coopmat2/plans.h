@@ -2,7 +2,7 @@
 #ifndef QMAT_NVIDIA_PLANS_H
 #define QMAT_NVIDIA_PLANS_H
 
-#include "kernels.h"
+#include "shaders/mul_mat/kernels.h"
 
 /* What the plans count on. */
 #define WARP 32

@@ -89,7 +89,7 @@ void fetch_block_halves(uint record, Rows rows, Place place)
 }
 
 // Digits to base 3 do not split into units, so they stay with their block, and become 2-bit codes
-// here. The runs of bytes are those of ternary_values() in core/decode.c.
+// here. The runs of bytes are those of ternary_values() in core/formats/decode.c.
 void fetch_ternary(uint record, Rows rows, Place place)
 {
     Words entry = Words(block_entry(rows, place));

@@ -10,7 +10,6 @@ if PLUGIN_CPU
 TESTS += $(CLI_TESTS)
 check_LTLIBRARIES += tests/cli/tunable.la
 tests_cli_tunable_la_SOURCES = tests/cli/tunable.c
-tests_cli_tunable_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(top_srcdir)/plugins/cpu
 tests_cli_tunable_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
 tests_cli_tunable_la_LIBADD = plugins/cpu/libcpu.la core/libqmat.la
 endif

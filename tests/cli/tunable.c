@@ -1,6 +1,6 @@
 /* The cpu plugin's f32 kernel with a setting that makes it decline or go wrong, for sweeps. */
-#include "mul_mat.h"
-#include "runtime.h"
+#include "plugins/cpu/mul_mat.h"
+#include "runtimes/cpu/runtime.h"
 
 enum mode {
     RIGHT,

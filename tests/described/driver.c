@@ -3,7 +3,7 @@
 #include "devices.h"
 #include "record.h"
 
-#include "shaders/interface.h"
+#include "shaders/mul_mat/interface.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

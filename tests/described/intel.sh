@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # vulkan-intel on lavapipe, whose cooperative matrices work only with subgroups of 8. The kernels are
 # those of the other plugins, so these are the variants and tiles that only this one chooses.
-# shellcheck source=tests/plugins/lavapipe.sh
-source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
+# shellcheck source=tests/vulkan/lavapipe.sh
+source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 plugin=vulkan-intel
 
 # offers PATTERN OPTION...

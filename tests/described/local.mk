@@ -13,13 +13,13 @@ TESTS += tests/described/vulkan.sh
 check_LTLIBRARIES += tests/described/driver.la
 tests_described_driver_la_SOURCES = \
 	tests/described/devices.c tests/described/devices.h tests/described/driver.c
-tests_described_driver_la_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS) -I$(top_srcdir)
+tests_described_driver_la_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
 tests_described_driver_la_LDFLAGS = -module $(SHARED_UNINSTALLED)
 
 check_PROGRAMS += tests/described/record.test
 tests_described_record_test_SOURCES = tests/described/record.c tests/described/record.h
 tests_described_record_test_LDFLAGS = -export-dynamic
-tests_described_record_test_LDADD = tools/libworkload.la core/libqmat.la
+tests_described_record_test_LDADD = tools/harness/libharness.la core/libqmat.la
 endif
 endif
 endif

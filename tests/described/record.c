@@ -3,9 +3,9 @@
  * with what it was asked for. TYPE and PRECISION are patterns. */
 #include "record.h"
 
-#include "problem.h"
-#include "status.h"
-#include "util.h"
+#include "core/common/status.h"
+#include "tools/harness/problem.h"
+#include "tools/harness/util.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Which plugin and kernels serve on GPUs that are not here, through the driver in driver.c.
-# shellcheck source=tests/tap.sh
-source "${top_srcdir:?}/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "${top_srcdir:?}/tests/support/tap.sh"
 
 scratch=$(mktemp -d "${top_builddir:?}/tests/scratch-XXXXXX") || exit
 trap 'rm -rf "$scratch"' EXIT

@@ -1,10 +1,10 @@
 #include "fakes.h"
 
 #include "flaws.h"
-#include "mul_mat.h"
-#include "queue.h"
-#include "runtime.h"
-#include "util.h"
+#include "plugins/cpu/mul_mat.h"
+#include "runtimes/cpu/queue.h"
+#include "runtimes/cpu/runtime.h"
+#include "tools/harness/util.h"
 
 #include <string.h>
 

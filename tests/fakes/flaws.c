@@ -1,9 +1,9 @@
 #include "flaws.h"
 
-#include "memory.h"
-#include "mul_mat.h"
-#include "queue.h"
-#include "util.h"
+#include "plugins/cpu/mul_mat.h"
+#include "runtimes/cpu/memory.h"
+#include "runtimes/cpu/queue.h"
+#include "tools/harness/util.h"
 
 enum {
     TILE_VECTORS = 32,

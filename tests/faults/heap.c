@@ -4,8 +4,8 @@
 
 #include "interpose.h"
 #include "sites.h"
-#include "tap.h"
-#include "util.h"
+#include "tests/support/tap.h"
+#include "tools/harness/util.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* The host runs out of memory or threads. Arguments: a plugin other than cpu, and its settings. */
 #include "session.h"
-#include "tap.h"
+#include "tests/support/tap.h"
 
 int main(int argc, char **argv)
 {

@@ -6,7 +6,7 @@ tests_faults_libfaults_la_SOURCES = \
 	tests/faults/heap.c tests/faults/heap.h tests/faults/interpose.h tests/faults/session.c \
 	tests/faults/session.h tests/faults/sites.c tests/faults/sites.h
 tests_faults_libfaults_la_CPPFLAGS = $(FIXTURE_CPPFLAGS)
-tests_faults_libfaults_la_LIBADD = tests/libfixture.la
+tests_faults_libfaults_la_LIBADD = tests/support/libfixture.la
 
 check_PROGRAMS += tests/faults/host.test
 TESTS += tests/faults/host.test

@@ -1,8 +1,8 @@
 #include "session.h"
 
-#include "fixture.h"
+#include "core/common/status.h"
 #include "heap.h"
-#include "status.h"
+#include "tests/support/fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "sites.h"
 
-#include "tap.h"
-#include "util.h"
+#include "tests/support/tap.h"
+#include "tools/harness/util.h"
 
 #include <execinfo.h>
 #include <pthread.h>

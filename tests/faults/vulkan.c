@@ -2,7 +2,7 @@
  */
 #include "interpose.h"
 #include "session.h"
-#include "tap.h"
+#include "tests/support/tap.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

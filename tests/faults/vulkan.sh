@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Faults in the Vulkan runtime, under the validation layer, which sees memory freed while in use.
-# shellcheck source=tests/plugins/lavapipe.sh
-source "${top_srcdir:?}/tests/plugins/lavapipe.sh"
+# shellcheck source=tests/vulkan/lavapipe.sh
+source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 
 # Other tests validate these shaders, and here each is loaded many times.
 export VK_KHRONOS_VALIDATION_CHECK_SHADERS=false

@@ -1,9 +1,9 @@
 /* Any bytes are refused with a reason, or give tensors that lie within the file and have names that
  * are safe to print. */
-#include "gguf.h"
+#include "tools/files/gguf.h"
 #include "fuzz.h"
-#include "text.h"
-#include "util.h"
+#include "tools/cli/text.h"
+#include "tools/harness/util.h"
 
 #include <locale.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Any bytes are refused with a reason, or give an array no larger than the file could hold. */
-#include "npy.h"
+#include "tools/files/npy.h"
 #include "fuzz.h"
 
 #include <qmat_plugin.h>

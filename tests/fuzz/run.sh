@@ -18,13 +18,13 @@ cp "$source_dir/tests/tuning/seed.txt" tuning
 
 compile() {
     clang -std=c11 -D_GNU_SOURCE -O1 -g -fsanitize=fuzzer,address,undefined \
-        -fno-sanitize-recover=all -I"$source_dir/core" -iquote "$source_dir/tools" "$@"
+        -fno-sanitize-recover=all -I"$source_dir/core/include" -iquote "$source_dir" "$@"
 }
 
-compile -c "$source_dir"/tools/{file,text,util}.c
+compile -c "$source_dir"/tools/{files/file,cli/text,harness/util}.c
 for reader in "${readers[@]}"; do
-    inputs=("$source_dir"/{tests/fuzz,tools}/"$reader.c" file.o text.o util.o)
-    [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning_text.c})
+    inputs=("$source_dir"/{tests/fuzz,tools/files}/"$reader.c" file.o text.o util.o)
+    [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning/text.c})
     compile -o "fuzz-$reader" "${inputs[@]}" \
         -L"$build/core/.libs" -Wl,-rpath,"$build/core/.libs" -lqmat -lm
     "./fuzz-$reader" -max_total_time="$seconds" -malloc_limit_mb=64 -timeout=10 -verbosity=0 \

@@ -1,6 +1,6 @@
 /* The adapter as ggml drives it, in what test-backend-ops leaves out: weights that are loaded, read
  * back and changed, graphs of several products, and graphs that run again. */
-#include "../tap.h"
+#include "tests/support/tap.h"
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>

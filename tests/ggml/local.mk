@@ -5,7 +5,7 @@ if HAVE_GGML
 if PLUGIN_CPU
 TESTS += tests/ggml/adapter.test tests/ggml/refusals.sh
 check_PROGRAMS += tests/ggml/adapter.test
-tests_ggml_adapter_test_SOURCES = tests/ggml/adapter.c tests/tap.c
+tests_ggml_adapter_test_SOURCES = tests/ggml/adapter.c tests/support/tap.c
 tests_ggml_adapter_test_CPPFLAGS = $(AM_CPPFLAGS) $(GGML_CFLAGS) \
 	-DADAPTER_PATH='"$(abs_top_builddir)/hosts/ggml/.libs/libggml-qmat.so"'
 tests_ggml_adapter_test_LDADD = core/libqmat.la $(GGML_BASE_LIBS) -lm

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The adapter refuses to start, and says why, when it cannot work.
-# shellcheck source=tests/tap.sh
-source "${top_srcdir:?}/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "${top_srcdir:?}/tests/support/tap.sh"
 
 scratch=$(mktemp -d "$top_builddir/tests/scratch-XXXXXX") || exit
 trap 'rm -rf "$scratch"' EXIT

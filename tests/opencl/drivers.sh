@@ -4,8 +4,8 @@
 # PoCL takes most of a second to compile a program, and there is one for each format, kernel and
 # alignment, so a test names as few as it can. QMAT_TEST_THOROUGH=1 makes `tier` run all of
 # `qmat check` instead.
-# shellcheck source=tests/tap.sh
-source "${top_srcdir:?}/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "${top_srcdir:?}/tests/support/tap.sh"
 
 scratch=$(mktemp -d "$top_builddir/tests/scratch-XXXXXX") || exit
 trap 'rm -rf "$scratch"' EXIT

@@ -1,7 +1,7 @@
 /* Every OpenCL call that can fail does. The program stands between opencl-adreno and the loader. */
-#include "faults/interpose.h"
-#include "faults/session.h"
-#include "fixture.h"
+#include "tests/faults/interpose.h"
+#include "tests/faults/session.h"
+#include "tests/support/fixture.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>

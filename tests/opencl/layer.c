@@ -6,7 +6,7 @@
  *                         place of the driver. Its kernel can then be recorded, but not run.
  */
 #define CL_TARGET_OPENCL_VERSION 300
-#include "../described/record.h"
+#include "tests/described/record.h"
 
 #include <CL/cl_layer.h>
 #include <stdbool.h>

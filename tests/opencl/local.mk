@@ -28,6 +28,6 @@ tests_opencl_faults_test_LDFLAGS = -export-dynamic
 tests_opencl_faults_test_LDADD = tests/faults/libfaults.la
 tests_opencl_record_test_SOURCES = tests/described/record.c tests/described/record.h
 tests_opencl_record_test_LDFLAGS = -export-dynamic
-tests_opencl_record_test_LDADD = tools/libworkload.la core/libqmat.la
+tests_opencl_record_test_LDADD = tools/harness/libharness.la core/libqmat.la
 endif
 endif

@@ -23,5 +23,5 @@ tier "every type packs" "" "" all default packing/round-trip,neighbours,packing/
 point "every allocation and driver call may fail" passes opencl/faults.test
 sed -n 's/^ok [0-9]* -/#/p' "$log"
 QMAT_SETTINGS=core.known_answers=0 point "threads share a device, and have their own" \
-    passes threads.test opencl-adreno
+    passes core/threads.test opencl-adreno
 done_testing

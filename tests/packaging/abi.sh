@@ -7,7 +7,7 @@
 set -euo pipefail
 top=$(cd "$(dirname "$0")/../.." && pwd)
 recorded=$top/tests/packaging/abi
-libraries=(core/.libs/libqmat.so plugins/vulkan/.libs/libqmat-vulkan.so)
+libraries=(core/.libs/libqmat.so runtimes/vulkan/.libs/libqmat-vulkan.so)
 
 if [[ $# != 2 || ! $1 =~ ^(check|record)$ ]]; then
     echo "usage: $0 check|record BUILD-FOLDER" >&2
@@ -56,7 +56,7 @@ no_setting_was_narrowed() {
 }
 
 list_settings >"$current/settings.txt"
-cp "$top"/core/qmat{,_plugin}.h "$top/plugins/vulkan/qmat_vulkan.h" "$current"
+cp "$top"/core/include/*.h "$top/runtimes/vulkan/include/qmat_vulkan.h" "$current"
 for library in "${libraries[@]}"; do
     describe "$build/$library" >"$current/$(basename "$library" .so).abi"
 done

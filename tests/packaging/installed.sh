@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # make installcheck: what a host, a vendor and an old binary can do with the installed files alone.
-# shellcheck source=tests/tap.sh
-source "${top_srcdir:?}/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "${top_srcdir:?}/tests/support/tap.sh"
 set -o pipefail
 
 scratch=$(mktemp -d) || exit

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The man page has every command and option that `qmat --help` names, and no other option.
-# shellcheck source=tests/tap.sh
-source "${top_srcdir:?}/tests/tap.sh"
+# shellcheck source=tests/support/tap.sh
+source "${top_srcdir:?}/tests/support/tap.sh"
 
 page=$(sed 's/\\-/-/g' "$top_srcdir/tools/qmat.1")
 commands=$(qmat --help | sed -n 's/^  \([a-z]\+\)  .*/\1/p' | sort)

@@ -1,5 +1,5 @@
 /* What a tuner gets from the library, on the plugin in clocked.c. */
-#include "../fixture.h"
+#include "tests/support/fixture.h"
 
 #include <pthread.h>
 #include <stdio.h>

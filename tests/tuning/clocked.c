@@ -3,10 +3,10 @@
  *
  * CLOCKED_NAME and CLOCKED_DRIVER name the device. CLOCKED_NOISE is the percentage by which a
  * reading of the clock may be off. */
-#include "mul_mat.h"
-#include "queue.h"
-#include "runtime.h"
-#include "status.h"
+#include "core/common/status.h"
+#include "plugins/cpu/mul_mat.h"
+#include "runtimes/cpu/queue.h"
+#include "runtimes/cpu/runtime.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-/* A libFuzzer target for core/tuning_text.c. Any bytes may be refused. What is accepted must take
+/* A libFuzzer target for core/tuning/text.c. Any bytes may be refused. What is accepted must take
  * one more entry, and give it back along with those that it had. */
-#include "tuning_text.h"
+#include "core/tuning/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,6 @@ EXTRA_DIST += $(TUNING_TESTS) tests/tuning/clocked.py tests/tuning/fuzz.c tests/
 if PLUGIN_CPU
 check_LTLIBRARIES += tests/tuning/clocked.la
 tests_tuning_clocked_la_SOURCES = tests/tuning/clocked.c
-tests_tuning_clocked_la_CPPFLAGS = $(AM_CPPFLAGS) -iquote $(top_srcdir)/plugins/cpu
 tests_tuning_clocked_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
 tests_tuning_clocked_la_LIBADD = plugins/cpu/libcpu.la core/libqmat.la
 
@@ -15,7 +14,7 @@ TESTS += tests/tuning/api.test
 check_PROGRAMS += tests/tuning/api.test
 tests_tuning_api_test_SOURCES = tests/tuning/api.c
 tests_tuning_api_test_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
-tests_tuning_api_test_LDADD = tests/libfixture.la
+tests_tuning_api_test_LDADD = tests/support/libfixture.la
 
 if HAVE_PYTHON
 TESTS += $(TUNING_TESTS)

@@ -1,7 +1,7 @@
 #include "blocks.h"
 
-#include "../generate.h"
-#include "../util.h"
+#include "tools/harness/generate.h"
+#include "tools/harness/util.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 
 #include "plan.h"
 
-#include "../text.h"
-#include "../util.h"
+#include "tools/cli/text.h"
+#include "tools/harness/util.h"
 
 #include <inttypes.h>
 #include <stdio.h>

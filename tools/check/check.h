@@ -3,8 +3,8 @@
 #ifndef QMAT_TOOLS_CHECK_H
 #define QMAT_TOOLS_CHECK_H
 
-#include "rig.h"
-#include "trial.h"
+#include "test_case.h"
+#include "test_devices.h"
 
 /* Every kernel variant is a pipeline to compile, so what does not depend on the format runs on few
  * types. --thorough widens the first four to every type, and the last to every float type. */

@@ -1,7 +1,7 @@
 /* mul_mat_id: few tokens and many, and ids that a router should not give but may. */
 #include "check.h"
 
-#include "../util.h"
+#include "tools/harness/util.h"
 
 static void all_to_one(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts)
 {

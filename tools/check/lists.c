@@ -1,7 +1,7 @@
 /* What holds between ops: their order within a list, and bits that do not depend on the batch. */
 #include "check.h"
 
-#include "../util.h"
+#include "tools/harness/util.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "blocks.h"
 #include "check.h"
 
-#include "../util.h"
+#include "tools/harness/util.h"
 
 #include <inttypes.h>
 #include <math.h>

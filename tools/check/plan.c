@@ -2,7 +2,7 @@
 
 #include "repeated.h"
 
-#include "../util.h"
+#include "tools/harness/util.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Ops that nobody thought of: kind, shape, strides, offsets and values all come from a seed. */
 #include "check.h"
 
-#include "../generate.h"
-#include "../util.h"
+#include "tools/harness/generate.h"
+#include "tools/harness/util.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 
 #include "plan.h"
 
-#include "../reference.h"
-#include "../util.h"
+#include "tools/harness/reference.h"
+#include "tools/harness/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef QMAT_TOOLS_REPEATED_H
 #define QMAT_TOOLS_REPEATED_H
 
-#include "trial.h"
+#include "test_case.h"
 
 /* Takes the first k and m of the trial, each n, and `experts`, of which a token uses one. */
 void repeated_check(struct check *check, const struct trial *trial);

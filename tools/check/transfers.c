@@ -1,8 +1,8 @@
 /* Copies in a list, from, to and within the device: their bytes, and their order. */
 #include "check.h"
 
-#include "../generate.h"
-#include "../util.h"
+#include "tools/harness/generate.h"
+#include "tools/harness/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "blocks.h"
 #include "check.h"
 
-#include "../util.h"
+#include "tools/harness/util.h"
 
 #include <math.h>
 

@@ -1,0 +1,273 @@
+/* Opening a device: choosing it, and letting each plugin of its runtime probe it. */
+#include "core/core.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *impl)
+{
+    struct offer offer = {.plugin = ((const struct visit *) probe)->plugin};
+    TRY(IMPORT(qmat_impl, unpack, &offer.impl, impl));
+    REQUIRE(impl->record && impl->kernels && impl->ops,
+            "it offered an implementation without record, kernels or ops");
+    REQUIRE(impl->band_rows == 0 || (impl->band_bytes && impl->pack && impl->unpack),
+            "it offered a packing without band_bytes, pack or unpack");
+
+    qmat_device *device = probe->device;
+    struct offer *offers = reallocarray(device->offers, device->offer_count + 1, sizeof *offers);
+    if (!offers)
+        return NO_MEMORY();
+    device->offers = offers;
+
+    /* Plugins probe in the order of their names, so this breaks ties by name. */
+    size_t place = device->offer_count++;
+    for (; place > 0 && offers[place - 1].impl.rank < impl->rank; place--)
+        offers[place] = offers[place - 1];
+    offers[place] = offer;
+    return QMAT_OK;
+}
+
+static void withdraw_offers(qmat_device *device, const struct plugin *plugin)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < device->offer_count; i++)
+        if (device->offers[i].plugin != plugin)
+            device->offers[kept++] = device->offers[i];
+    device->offer_count = kept;
+}
+
+static enum qmat_status ask(struct visit *visit, enum qmat_status (*step)(struct qmat_probe *))
+{
+    if (!step || visit->refusal[0])
+        return QMAT_OK;
+    qmat_fail(QMAT_OK, "it gave no reason");
+    const enum qmat_status status = step(&visit->probe);
+    if (status == QMAT_OK || status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
+        return status;
+    (void) snprintf(visit->refusal, sizeof visit->refusal, "declines: %.1000s", qmat_last_error());
+    qmat_log(visit->probe.device, QMAT_LOG_INFO, "%s %s", visit->plugin->info.name, visit->refusal);
+    withdraw_offers(visit->probe.device, visit->plugin);
+    return QMAT_OK;
+}
+
+static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
+{
+    const qmat_context *context = device->context;
+    const struct qmat_runtime *runtime = device->runtime;
+    device->visits = calloc(context->plugin_count + 1, sizeof *device->visits);
+    if (!device->visits)
+        return NO_MEMORY();
+    struct visit *vacant = device->visits;
+    for (size_t i = 0; i < context->plugin_count; i++) {
+        const struct plugin *plugin = &context->plugins[i];
+        if (!plugin->runtime || &plugin->runtime->api != runtime)
+            continue;
+        if (forced && strcmp(forced, plugin->info.name) != 0)
+            continue;
+        struct visit *visit = vacant++;
+        visit->plugin = plugin;
+        visit->probe =
+            (struct qmat_probe){sizeof visit->probe, device, device->handle, forced != NULL, NULL};
+        TRY(ask(visit, plugin->api.request));
+    }
+    if (runtime->start)
+        TRY(runtime->start(device->handle));
+    for (struct visit *visit = device->visits; visit->plugin; visit++)
+        TRY(ask(visit, visit->plugin->api.probe));
+    if (device->offer_count > 0)
+        return QMAT_OK;
+
+    qmat_fail(QMAT_UNSUPPORTED, "no plugin serves it");
+    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
+        qmat_fail(QMAT_UNSUPPORTED, "%s; %s %s", qmat_last_error(), visit->plugin->info.name,
+                  visit->refusal[0] ? visit->refusal : "offers nothing");
+    }
+    return QMAT_UNSUPPORTED;
+}
+
+static enum qmat_status open_handle(qmat_device *device, const void *native)
+{
+    void *instance = device->found->runtime->instance;
+    device->max_work = qmat_max_work(device);
+    device->adopted = native != NULL;
+    return native ? device->runtime->adopt(instance, native, device, &device->handle)
+                  : device->runtime->open(instance, device->found->number, device, &device->handle);
+}
+
+static enum qmat_status open_found(qmat_context *context, const struct found_device *found,
+                                   const struct qmat_device_params *params, qmat_device **result)
+{
+    qmat_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return NO_MEMORY();
+    device->context = context;
+    device->found = found;
+    device->runtime = &found->runtime->api;
+    pthread_mutex_init(&device->verdicts, NULL);
+    device->settings = strdup(params->settings ? params->settings : "");
+
+    enum qmat_status status = device->settings ? QMAT_OK : NO_MEMORY();
+    if (status == QMAT_OK)
+        status = open_handle(device, params->native);
+    device->opened = status == QMAT_OK;
+    if (status == QMAT_OK)
+        status = probe_plugins(device, params->plugin);
+    if (status == QMAT_OK)
+        status = qmat_tuning_open(device);
+    if (status == QMAT_OK)
+        *result = device;
+    else
+        qmat_device_close(device);
+    return status;
+}
+
+static bool matches(const struct qmat_device_info *info, const char *wanted)
+{
+    return !wanted || strcmp(info->id, wanted) == 0 || strcmp(info->runtime, wanted) == 0;
+}
+
+/* An id or a runtime is never taken as part of a name: PoCL's device is named "cpu-...". */
+static bool is_wanted(const qmat_context *context, const struct qmat_device_info *info,
+                      const char *wanted)
+{
+    for (size_t i = 0; i < context->device_count; i++)
+        if (matches(&context->devices[i].info, wanted))
+            return matches(info, wanted);
+    return strcasestr(info->name, wanted) != NULL;
+}
+
+static enum qmat_status find_plugin(const qmat_context *context, const char *name,
+                                    const struct plugin **found)
+{
+    if ((*found = qmat_usable_plugin(context, name)))
+        return QMAT_OK;
+    for (size_t i = 0; i < context->plugin_count; i++) {
+        const struct qmat_plugin_info *info = &context->plugins[i].info;
+        if (strcmp(info->name, name) == 0)
+            return FAIL(QMAT_UNSUPPORTED, "plugin %s cannot be used: %s", name, info->problem);
+    }
+    qmat_fail(QMAT_UNSUPPORTED, "there is no plugin named \"%s\"; found", name);
+    for (size_t i = 0; i < context->plugin_count; i++)
+        qmat_fail(QMAT_UNSUPPORTED, "%s%s %s", qmat_last_error(), i ? "," : "",
+                  context->plugins[i].info.name);
+    return QMAT_UNSUPPORTED;
+}
+
+static enum qmat_status no_such_device(const qmat_context *context,
+                                       const struct qmat_device_params *params)
+{
+    qmat_fail(QMAT_UNSUPPORTED, "no device");
+    if (params->device)
+        qmat_fail(QMAT_UNSUPPORTED, "no device matches \"%s\"", params->device);
+    if (params->plugin)
+        qmat_fail(QMAT_UNSUPPORTED, "%s for plugin %s", qmat_last_error(), params->plugin);
+    for (size_t i = 0; i < context->device_count; i++)
+        qmat_fail(QMAT_UNSUPPORTED, "%s%s %s (%s)", qmat_last_error(), i ? "," : "; found",
+                  context->devices[i].info.id, context->devices[i].info.name);
+    return QMAT_UNSUPPORTED;
+}
+
+static enum qmat_status open_best(qmat_context *context, const struct qmat_device_params *params,
+                                  qmat_device **device)
+{
+    const struct plugin *forced = NULL;
+    if (params->plugin)
+        TRY(find_plugin(context, params->plugin, &forced));
+
+    enum qmat_status first_status = QMAT_OK;
+    char first_error[MESSAGE_BYTES];
+    for (size_t i = 0; i < context->device_count; i++) {
+        const struct found_device *found = &context->devices[i];
+        if (!is_wanted(context, &found->info, params->device))
+            continue;
+        if (forced && forced->runtime != found->runtime)
+            continue;
+        const enum qmat_status status = open_found(context, found, params, device);
+        if (status == QMAT_OK && first_status != QMAT_OK)
+            qmat_context_log(context, QMAT_LOG_WARNING, "using %s, and not %s", found->info.id,
+                             first_error);
+        if (status == QMAT_OK)
+            return QMAT_OK;
+        if (first_status == QMAT_OK) {
+            first_status = status;
+            (void) snprintf(first_error, sizeof first_error, "%s (%s): %s", found->info.id,
+                            found->info.name, qmat_last_error());
+        }
+    }
+    if (first_status != QMAT_OK)
+        return FAIL(first_status, "%s", first_error);
+    return no_such_device(context, params);
+}
+
+static enum qmat_status open_native(qmat_context *context, const struct qmat_device_params *params,
+                                    qmat_device **device)
+{
+    const struct plugin *forced;
+    if (params->plugin)
+        TRY(find_plugin(context, params->plugin, &forced));
+    for (size_t i = 0; i < context->device_count; i++) {
+        const struct found_device *found = &context->devices[i];
+        const struct runtime *runtime = found->runtime;
+        if (strcmp(found->info.runtime, params->device) != 0)
+            continue;
+        if (!runtime->api.identify || !runtime->api.adopt || !runtime->api.wrap)
+            return FAIL(QMAT_UNSUPPORTED, "runtime %s takes no device from a host", params->device);
+        size_t number;
+        TRY(runtime->api.identify(runtime->instance, params->native, &number));
+        if (found->number == number)
+            return open_found(context, found, params, device);
+    }
+    return FAIL(QMAT_UNSUPPORTED, "no runtime named \"%s\" has a device", params->device);
+}
+
+static const char *given_or_variable(const char *given, const char *variable)
+{
+    const char *value = given ? given : secure_getenv(variable);
+    return value && value[0] ? value : NULL;
+}
+
+enum qmat_status qmat_device_open(qmat_context *context, const struct qmat_device_params *params,
+                                  qmat_device **device)
+{
+    REQUIRE(device, "the place for the device is NULL");
+    *device = NULL;
+    REQUIRE(context, "the context is NULL");
+    struct qmat_device_params wish = {0};
+    if (params)
+        TRY(IMPORT(qmat_device_params, native, &wish, params));
+    REQUIRE(!wish.native || (wish.device && wish.device[0]),
+            "a host's own device needs the name of its runtime in `device`");
+    wish.device = given_or_variable(wish.device, "QMAT_DEVICE");
+    wish.plugin = given_or_variable(wish.plugin, "QMAT_PLUGIN");
+    wish.settings = given_or_variable(wish.settings, "QMAT_SETTINGS");
+
+    if (context->plugin_count == 0)
+        return FAIL(QMAT_UNSUPPORTED, "there are no plugins in %s", context->plugin_path);
+    TRY(qmat_check_settings(context, wish.settings, false));
+    return wish.native ? open_native(context, &wish, device) : open_best(context, &wish, device);
+}
+
+void qmat_device_close(qmat_device *device)
+{
+    if (!device)
+        return;
+    for (const struct visit *visit = device->visits; visit && visit->plugin; visit++) {
+        if (visit->probe.state && visit->plugin->api.finish)
+            visit->plugin->api.finish(visit->probe.state);
+    }
+    if (device->opened)
+        device->runtime->close(device->handle);
+    pthread_mutex_destroy(&device->verdicts);
+    qmat_tuning_close(device->tuning);
+    free(device->offers);
+    free(device->visits);
+    free(device->overrides);
+    free(device->settings);
+    free(device);
+}
+
+const struct qmat_device_info *qmat_device_get_info(const qmat_device *device)
+{
+    return device ? &device->found->info : NULL;
+}

@@ -1,0 +1,158 @@
+/* Lists: their states, and the barriers between ops that depend on each other. */
+#include "core/core.h"
+
+#include <stdlib.h>
+
+#define BROKEN "the list has failed, and must be reset"
+
+enum qmat_status qmat_list_create(qmat_device *device, qmat_list **list)
+{
+    REQUIRE(list, "the place for the list is NULL");
+    *list = NULL;
+    REQUIRE(device, "the device is NULL");
+    qmat_list *created = calloc(1, sizeof *created);
+    if (!created)
+        return NO_MEMORY();
+    created->device = device;
+    const enum qmat_status status = device->runtime->list_create(device->handle, &created->handle);
+    if (status == QMAT_OK)
+        *list = created;
+    else
+        free(created);
+    return status;
+}
+
+void qmat_list_destroy(qmat_list *list)
+{
+    if (!list)
+        return;
+    if (list->state == LIST_RUNNING)
+        (void) qmat_list_wait(list, QMAT_FOREVER);
+    list->device->runtime->list_destroy(list->handle);
+    free(list);
+}
+
+enum qmat_status qmat_list_reset(qmat_list *list)
+{
+    REQUIRE(list, "the list is NULL");
+    if (list->state == LIST_RUNNING)
+        TRY(qmat_list_wait(list, QMAT_FOREVER));
+    const enum qmat_status status = list->device->runtime->list_reset(list->handle);
+    list->state = status == QMAT_OK ? LIST_RECORDING : LIST_BROKEN;
+    list->pending_count = 0;
+    list->work = 0;
+    return status;
+}
+
+enum qmat_status qmat_list_check_open(const qmat_list *list)
+{
+    REQUIRE(list, "the list is NULL");
+    REQUIRE(list->state != LIST_BROKEN, BROKEN);
+    REQUIRE(list->state == LIST_RECORDING,
+            "the list has been submitted, and takes new ops only after a reset");
+    return QMAT_OK;
+}
+
+static void order_after_pending(qmat_list *list, const struct access *accesses, size_t count)
+{
+    bool wait = list->pending_count + count > COUNT(list->pending);
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < list->pending_count && !wait; j++)
+            wait = accesses_conflict(&accesses[i], &list->pending[j]);
+    if (wait) {
+        list->device->runtime->barrier(list->handle);
+        list->pending_count = 0;
+    }
+    for (size_t i = 0; i < count; i++)
+        list->pending[list->pending_count++] = accesses[i];
+}
+
+static enum qmat_status after_recording(qmat_list *list, enum qmat_status status)
+{
+    if (status != QMAT_OK && status != QMAT_UNSUPPORTED && status != QMAT_INVALID)
+        list->state = LIST_BROKEN;
+    return status;
+}
+
+enum qmat_status qmat_list_record(qmat_list *list, const struct work *work,
+                                  const struct access *accesses, size_t count)
+{
+    order_after_pending(list, accesses, count);
+    return after_recording(list, qmat_record_slices(list, work));
+}
+
+static enum qmat_status check_copy(const qmat_list *list, const qmat_buffer *buffer,
+                                   uint64_t offset, uint64_t bytes)
+{
+    TRY(qmat_list_check_open(list));
+    TRY(qmat_check_range(buffer, offset, bytes));
+    REQUIRE(buffer->device == list->device, "a buffer of the copy belongs to another device");
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_offset,
+                                const qmat_buffer *from, uint64_t from_offset, uint64_t bytes)
+{
+    TRY(check_copy(list, to, to_offset, bytes));
+    TRY(check_copy(list, from, from_offset, bytes));
+    if (bytes == 0)
+        return QMAT_OK;
+    const struct access accesses[] = {{to->memory, to_offset, to_offset + bytes, true},
+                                      {from->memory, from_offset, from_offset + bytes, false}};
+    REQUIRE(!accesses_conflict(&accesses[0], &accesses[1]), "the two ranges of the copy overlap");
+    order_after_pending(list, accesses, COUNT(accesses));
+    return after_recording(list, list->device->runtime->copy(list->handle, to->memory, to_offset,
+                                                             from->memory, from_offset, bytes));
+}
+
+enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint64_t offset,
+                                 const void *data, uint64_t bytes)
+{
+    TRY(check_copy(list, to, offset, bytes));
+    if (bytes == 0)
+        return QMAT_OK;
+    REQUIRE(data, "the data are NULL");
+    order_after_pending(list, &(struct access){to->memory, offset, offset + bytes, true}, 1);
+    return after_recording(
+        list, list->device->runtime->upload(list->handle, to->memory, offset, data, bytes));
+}
+
+enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64_t offset,
+                                void *data, uint64_t bytes)
+{
+    TRY(check_copy(list, from, offset, bytes));
+    if (bytes == 0)
+        return QMAT_OK;
+    REQUIRE(data, "the place for the data is NULL");
+    order_after_pending(list, &(struct access){from->memory, offset, offset + bytes, false}, 1);
+    return after_recording(
+        list, list->device->runtime->download(list->handle, from->memory, offset, data, bytes));
+}
+
+enum qmat_status qmat_list_submit(qmat_list *list)
+{
+    TRY(qmat_list_wait(list, QMAT_FOREVER));
+    const enum qmat_status status = list->device->runtime->submit(list->handle);
+    list->state = status == QMAT_OK ? LIST_RUNNING : LIST_BROKEN;
+    return status;
+}
+
+enum qmat_status qmat_list_wait(qmat_list *list, uint64_t timeout_ns)
+{
+    REQUIRE(list, "the list is NULL");
+    REQUIRE(list->state != LIST_BROKEN, BROKEN);
+    if (list->state != LIST_RUNNING)
+        return QMAT_OK;
+    const enum qmat_status status = list->device->runtime->wait(list->handle, timeout_ns);
+    if (status != QMAT_TIMEOUT)
+        list->state = status == QMAT_OK ? LIST_DONE : LIST_BROKEN;
+    return status;
+}
+
+enum qmat_status qmat_list_elapsed(qmat_list *list, uint64_t *ns)
+{
+    REQUIRE(ns, "the place for the time is NULL");
+    TRY(qmat_list_wait(list, QMAT_FOREVER));
+    REQUIRE(list->state == LIST_DONE, "the list has not been submitted");
+    return list->device->runtime->elapsed(list->handle, ns);
+}

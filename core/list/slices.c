@@ -1,0 +1,116 @@
+/* Hands an op to its plugin in the parts that the device can take: one for each piece of the
+ * weights, and few enough vectors at a time that no submission runs into a watchdog. Work is
+ * counted in multiply-adds. */
+#include "core/core.h"
+
+/* Watchdogs allow about 2 s. These take half a second at 1 TFLOP/s and at 70 GFLOP/s. */
+#define DISCRETE_WORK_BITS 38
+#define OTHER_WORK_BITS 34
+
+/* Reading a weight takes as long as this many multiply-adds on it. */
+#define LEAST_VECTORS 8
+/* Precision exact runs without matrix units. */
+#define EXACT_COST 8
+/* Kernels' tiles divide this. */
+#define ROUND_VECTORS 128
+
+double qmat_max_work(const qmat_device *device)
+{
+    const bool discrete = device->found->info.kind == QMAT_DEVICE_DISCRETE;
+    const int64_t bits =
+        qmat_setting_get(device, "core.max_work", discrete ? DISCRETE_WORK_BITS : OTHER_WORK_BITS);
+    return (double) (UINT64_C(1) << bits);
+}
+
+struct part {
+    struct qmat_op op;
+    struct qmat_operand w, x, y, ids;
+};
+
+static void narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count)
+{
+    tensor->offset += first * tensor->stride[dim];
+    tensor->shape[dim] = MIN(count, tensor->shape[dim] - first);
+}
+
+static void take_vectors(struct part *part, const struct qmat_op *op, uint64_t first,
+                         uint64_t count)
+{
+    *part = (struct part){.op = *op, .w = *op->w, .x = *op->x, .y = *op->y};
+    part->op.w = &part->w;
+    part->op.x = &part->x;
+    part->op.y = &part->y;
+    narrow(&part->x, n_dim(op), first, count);
+    narrow(&part->y, n_dim(op), first, count);
+    if (op->ids) {
+        part->ids = *op->ids;
+        part->op.ids = &part->ids;
+        narrow(&part->ids, 1, first, count);
+    }
+}
+
+static void take_piece(struct part *part, const qmat_weights *weights, size_t piece)
+{
+    const uint64_t rows = weights->piece_bands * weights->band_rows;
+    narrow(&part->y, 0, piece * rows, rows);
+    part->w.shape[1] = part->y.shape[0];
+    part->w.memory = weights->pieces[piece]->memory;
+    part->w.stride[1] = weights->band_bytes;
+    part->w.stride[2] = weights->band_bytes * bands_of_piece(weights, piece);
+    part->w.stride[3] = part->w.stride[2] * part->w.shape[2];
+}
+
+/* For each step along n_dim(). */
+static double work_of_vector(const struct qmat_op *op)
+{
+    const uint64_t *y = op->y->shape;
+    const uint64_t batches = op->ids ? y[1] : y[2] * y[3];
+    return (double) op->w->shape[0] * (double) y[0] * (double) batches *
+           (op->precision == QMAT_PRECISION_EXACT ? EXACT_COST : 1);
+}
+
+static uint64_t vectors_in_slice(const qmat_device *device, const struct qmat_op *op)
+{
+    const uint64_t vectors = op->y->shape[n_dim(op)];
+    const uint64_t most = (uint64_t) MAX(device->max_work / work_of_vector(op), 1);
+    if (!device->runtime->cut || vectors <= most)
+        return vectors;
+    const uint64_t unit = most >= ROUND_VECTORS ? ROUND_VECTORS : 1;
+    const uint64_t slices = howmany(vectors, most / unit * unit);
+    return roundup(howmany(vectors, slices), unit);
+}
+
+static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
+                                    const struct qmat_op *op)
+{
+    const qmat_device *device = list->device;
+    const double work = work_of_vector(op) * (double) MAX(op->y->shape[n_dim(op)], LEAST_VECTORS);
+    if (device->runtime->cut && list->work > 0 && list->work + work > device->max_work) {
+        qmat_log(device, QMAT_LOG_DEBUG, "the list goes on in another submission");
+        TRY(device->runtime->cut(list->handle));
+        list->work = 0;
+    }
+    list->work += work;
+    return qmat_tuning_record(device, offer, list->handle, op);
+}
+
+enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work)
+{
+    const struct qmat_op *op = work->op;
+    const uint64_t slice = vectors_in_slice(list->device, op);
+    const size_t pieces = work->weights ? work->weights->piece_count : 1;
+    for (uint64_t first = 0; first < op->y->shape[n_dim(op)]; first += slice) {
+        for (size_t piece = 0; piece < pieces; piece++) {
+            struct part part;
+            take_vectors(&part, op, first, slice);
+            if (work->weights)
+                take_piece(&part, work->weights, piece);
+            const enum qmat_status status = record_part(list, work->offer, &part.op);
+            /* A refusal promises an unchanged list, which only the first part can give. */
+            if ((status == QMAT_UNSUPPORTED || status == QMAT_INVALID) && (first || piece))
+                return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());
+            TRY(status);
+        }
+    }
+    return QMAT_OK;
+}

@@ -1,0 +1,162 @@
+/* mul_mat and mul_mat_id: from the host's arguments to an op that a plugin can trust. */
+#include "core/core.h"
+
+#include <string.h>
+
+enum role {
+    Y,
+    X,
+    W,
+    IDS,
+    ROLES,
+};
+
+struct call {
+    struct qmat_op op;
+    const qmat_weights *weights; /* or NULL */
+    struct qmat_operand operand[ROLES];
+    struct access access[ROLES]; /* zero for a role that the op lacks */
+};
+
+#define SHAPE "[%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]"
+#define LENGTHS(shape) (shape)[0], (shape)[1], (shape)[2], (shape)[3]
+
+static bool divides(uint64_t part, uint64_t whole)
+{
+    return whole == 0 || (part != 0 && whole % part == 0);
+}
+
+/* True if no two elements share an address: each stride steps over all that smaller ones reach. */
+static bool is_disjoint(const struct qmat_operand *y)
+{
+    for (size_t i = 1; i < QMAT_MAX_DIMS; i++) {
+        uint64_t below = y->shape[0] * y->stride[0];
+        for (size_t j = 1; j < QMAT_MAX_DIMS; j++)
+            if (j != i && y->stride[j] <= y->stride[i])
+                below += (y->shape[j] - 1) * y->stride[j];
+        if (y->shape[i] > 1 && y->stride[i] < below)
+            return false;
+    }
+    return true;
+}
+
+static enum qmat_status import_vectors(const qmat_list *list, const struct qmat_tensor *x,
+                                       const struct qmat_tensor *y, struct call *call)
+{
+    TRY(qmat_check_precision(call->op.precision));
+    TRY(qmat_import_tensor("x", list->device, x, &call->operand[X], &call->access[X]));
+    TRY(qmat_import_tensor("y", list->device, y, &call->operand[Y], &call->access[Y]));
+    REQUIRE(x->type == QMAT_TYPE_F32 || x->type == QMAT_TYPE_F16, "x must be of type f32 or f16");
+    REQUIRE(y->type == QMAT_TYPE_F32, "y must be of type f32");
+    call->access[Y].writes = true;
+    call->op.size = sizeof call->op;
+    call->op.w = &call->operand[W];
+    call->op.x = &call->operand[X];
+    call->op.y = &call->operand[Y];
+    return QMAT_OK;
+}
+
+static enum qmat_status import_weights(const qmat_list *list, const qmat_weights *weights,
+                                       struct call *call)
+{
+    REQUIRE(weights->device == list->device, "the weights belong to another device");
+    call->weights = weights;
+    struct qmat_operand *w = &call->operand[W];
+    *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
+    memcpy(w->shape, weights->info.shape, sizeof w->shape);
+
+    const struct demand demand = {w->type, call->op.kind, call->op.precision, 0};
+    const char *lack = qmat_impl_lack(&weights->offer->impl, &demand);
+    if (lack)
+        return FAIL(QMAT_UNSUPPORTED,
+                    "these weights are packed for %s, which %s; name the ops and the strictest "
+                    "precision when creating them",
+                    weights->info.plugin, lack);
+    return QMAT_OK;
+}
+
+/* Checks what both ops have in common, and records. Without an offer, one is selected. */
+static enum qmat_status finish(qmat_list *list, const struct call *call, const uint64_t *y_shape,
+                               const struct offer *offer)
+{
+    const struct qmat_op *op = &call->op;
+    const uint64_t k = op->w->shape[0];
+    REQUIRE(op->x->shape[0] == k, "the weights have k = %" PRIu64 ", but x has k = %" PRIu64, k,
+            op->x->shape[0]);
+    REQUIRE(memcmp(op->y->shape, y_shape, sizeof op->y->shape) == 0,
+            "y has the shape " SHAPE ", but the result is " SHAPE, LENGTHS(op->y->shape),
+            LENGTHS(y_shape));
+    if (call->access[Y].begin == call->access[Y].end)
+        return QMAT_OK;
+    REQUIRE(k >= 1 && k <= QMAT_MAX_K, "k is %" PRIu64 ", and must be 1 to %d", k, QMAT_MAX_K);
+    REQUIRE(is_disjoint(op->y), "the strides of y make its vectors overlap");
+
+    static const char *const names[ROLES] = {"y", "x", "w", "ids"};
+    struct access accesses[ROLES] = {call->access[Y]};
+    size_t count = 1;
+    for (size_t role = X; role < ROLES; role++) {
+        REQUIRE(!accesses_conflict(&call->access[Y], &call->access[role]), "y overlaps %s",
+                names[role]);
+        if (call->access[role].end > 0)
+            accesses[count++] = call->access[role];
+    }
+    if (!offer)
+        TRY(qmat_select(list->device, &(struct demand){op->w->type, op->kind, op->precision, 0},
+                        &offer));
+    return qmat_list_record(list, &(struct work){op, call->weights, offer}, accesses, count);
+}
+
+enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat *op,
+                                     const struct offer *plain)
+{
+    struct qmat_mul_mat wish;
+    TRY(qmat_list_check_open(list));
+    TRY(IMPORT(qmat_mul_mat, precision, &wish, op));
+    REQUIRE(!wish.weights != !wish.w, "mul_mat takes exactly one of weights and w");
+    struct call call = {.op.kind = wish.weights ? QMAT_OP_MUL_MAT : QMAT_OP_MUL_MAT_PLAIN,
+                        .op.precision = wish.precision};
+    TRY(import_vectors(list, wish.x, wish.y, &call));
+    if (wish.weights)
+        TRY(import_weights(list, wish.weights, &call));
+    else
+        TRY(qmat_import_tensor("w", list->device, wish.w, &call.operand[W], &call.access[W]));
+    REQUIRE(call.operand[W].type != QMAT_TYPE_I32, "w must be of type f32, f16 or bf16");
+
+    const uint64_t *w = call.operand[W].shape;
+    const uint64_t *x = call.operand[X].shape;
+    REQUIRE(divides(w[2], x[2]) && divides(w[3], x[3]),
+            "weights of the shape " SHAPE " cannot be broadcast over the batch of x, " SHAPE,
+            LENGTHS(w), LENGTHS(x));
+    return finish(list, &call, (uint64_t[]){w[1], x[1], x[2], x[3]},
+                  wish.weights ? wish.weights->offer : plain);
+}
+
+enum qmat_status qmat_list_mul_mat(qmat_list *list, const struct qmat_mul_mat *op)
+{
+    return qmat_record_mul_mat(list, op, NULL);
+}
+
+enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qmat_mul_mat_id *op)
+{
+    struct qmat_mul_mat_id wish;
+    TRY(qmat_list_check_open(list));
+    TRY(IMPORT(qmat_mul_mat_id, precision, &wish, op));
+    REQUIRE(wish.weights, "the weights are NULL");
+    struct call call = {.op.kind = QMAT_OP_MUL_MAT_ID, .op.precision = wish.precision};
+    TRY(import_vectors(list, wish.x, wish.y, &call));
+    TRY(import_weights(list, wish.weights, &call));
+    TRY(qmat_import_tensor("ids", list->device, wish.ids, &call.operand[IDS], &call.access[IDS]));
+    REQUIRE(wish.ids->type == QMAT_TYPE_I32, "ids must be of type i32");
+    call.op.ids = &call.operand[IDS];
+
+    const uint64_t *w = call.operand[W].shape;
+    const uint64_t *x = call.operand[X].shape;
+    const uint64_t *ids = call.operand[IDS].shape;
+    REQUIRE(w[2] >= 1 && w[2] <= QMAT_MAX_EXPERTS && w[3] == 1,
+            "mul_mat_id takes weights of [k, m, 1 to %d experts], not " SHAPE, QMAT_MAX_EXPERTS,
+            LENGTHS(w));
+    REQUIRE(ids[2] == 1 && ids[3] == 1 && x[3] == 1 && x[2] == ids[1] && divides(x[1], ids[0]),
+            "x of the shape " SHAPE " does not go with ids of the shape " SHAPE, LENGTHS(x),
+            LENGTHS(ids));
+    return finish(list, &call, (uint64_t[]){w[1], ids[0], ids[1], 1}, wish.weights->offer);
+}

@@ -1,0 +1,249 @@
+/* The small product that an implementation must get right before it first serves. Drivers do
+ * miscompile, and a wrong matmul is only noticed far from its cause. */
+#include "core/common/parallel.h"
+#include "core/core.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* M and N end inside a tile. K is a whole number of blocks of any type. */
+enum {
+    M = 40,
+    N = 11,
+    K = 512,
+};
+
+/* One vector reaches the mat-vec kernels, and N the others. */
+static const struct run {
+    uint64_t n;
+    enum qmat_precision precision;
+} runs[] = {{1, QMAT_PRECISION_DEFAULT}, {N, QMAT_PRECISION_DEFAULT}, {1, QMAT_PRECISION_FAST}};
+
+/* What goes into the buffer. */
+struct operands {
+    uint8_t blocks[sizeof(float) * M * K];
+    float x[N][K];
+    int32_t ids[N];
+    float y[N][M];
+};
+
+struct problem {
+    qmat_device *device;
+    const struct offer *offer;
+    enum qmat_op_kind kind;
+    struct operands host;
+    float w[M * K];
+    qmat_weights *weights;
+};
+
+/* One run of the problem. */
+struct trial {
+    const struct problem *problem;
+    uint64_t n;
+    enum qmat_precision precision;
+    qmat_buffer *buffer;
+    qmat_list *list;
+    float y[N][M];
+};
+
+static uint8_t random_byte(uint32_t *seed)
+{
+    *seed = *seed * 1664525 + 1013904223;
+    return (uint8_t) (*seed >> 24);
+}
+
+/* Random bytes, but for the exponents, which are brought near 1. Scales take both signs, so
+ * that the weights have no common part for the sums to cancel. */
+static void make_blocks(const struct qmat_format *format, uint32_t *seed, uint8_t *blocks)
+{
+    const size_t bytes = M * row_bytes(format->info, K);
+    for (size_t i = 0; i < bytes; i++)
+        blocks[i] = random_byte(seed);
+    if (format->family == QMAT_FAMILY_FLOAT) {
+        const uint8_t one = format->info->type == QMAT_TYPE_F16 ? 0x3a : 0x3e;
+        for (size_t i = format->info->block_bytes - 1; i < bytes; i += format->info->block_bytes)
+            blocks[i] = (blocks[i] & 0x81) | one;
+        return;
+    }
+    for (size_t at = 0; at < bytes; at += row_bytes(format->info, QMAT_SPAN)) {
+        struct qmat_fields fields = {0};
+        qmat_format_split(format, blocks + at, QMAT_SPAN, &fields);
+        for (size_t i = 0; i < COUNT(fields.half); i++) {
+            fields.half[i][0][1] = fields.half[i][1][1] = (random_byte(seed) & 0x87) | 0x20;
+            if (format->scale_kind == QMAT_SCALE_E8M0)
+                fields.scale[i] = (fields.scale[i] & 3) | 124;
+        }
+        qmat_format_join(format, &fields, QMAT_SPAN, blocks + at);
+    }
+}
+
+static enum qmat_status set_up(struct problem *problem)
+{
+    const struct qmat_format *format = qmat_format_get(problem->offer->impl.type);
+    struct operands *host = &problem->host;
+    uint32_t seed = 1;
+    make_blocks(format, &seed, host->blocks);
+    for (size_t j = 0; j < N; j++)
+        for (size_t l = 0; l < K; l++)
+            host->x[j][l] = ((float) random_byte(&seed) - 127.5F) / 100;
+    memset(host->y, 0xff, sizeof host->y);
+    TRY(qmat_decode(format->info->type, host->blocks, COUNT(problem->w), problem->w));
+
+    if (problem->kind == QMAT_OP_MUL_MAT_PLAIN)
+        return QMAT_OK;
+    TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1},
+                              &problem->weights));
+    return qmat_weights_write(problem->weights, 0, M, host->blocks);
+}
+
+#define TENSOR(member, TYPE, ...)                                                                  \
+    QMAT_PARAMS(qmat_tensor, .buffer = trial->buffer, .offset = offsetof(struct operands, member), \
+                .type = (TYPE), .dims = 3, .shape = {__VA_ARGS__})
+
+static enum qmat_status record(const struct trial *trial)
+{
+    const struct problem *problem = trial->problem;
+    const uint64_t n = trial->n;
+    if (problem->kind == QMAT_OP_MUL_MAT_ID)
+        return qmat_list_mul_mat_id(trial->list,
+                                    QMAT_PARAMS(qmat_mul_mat_id, .weights = problem->weights,
+                                                .x = TENSOR(x, QMAT_TYPE_F32, K, 1, n),
+                                                .ids = TENSOR(ids, QMAT_TYPE_I32, 1, n, 1),
+                                                .y = TENSOR(y, QMAT_TYPE_F32, M, 1, n),
+                                                .precision = trial->precision));
+    const struct qmat_tensor *plain = TENSOR(blocks, problem->offer->impl.type, K, M, 1);
+    return qmat_record_mul_mat(
+        trial->list,
+        QMAT_PARAMS(qmat_mul_mat, .weights = problem->weights, .w = problem->weights ? NULL : plain,
+                    .x = TENSOR(x, QMAT_TYPE_F32, K, n, 1), .y = TENSOR(y, QMAT_TYPE_F32, M, n, 1),
+                    .precision = trial->precision),
+        problem->offer);
+}
+
+static enum qmat_status run_trial(void *data)
+{
+    struct trial *trial = data;
+    const struct problem *problem = trial->problem;
+    TRY(qmat_buffer_create(problem->device, sizeof problem->host, &trial->buffer));
+    TRY(qmat_buffer_write(trial->buffer, 0, &problem->host, sizeof problem->host));
+    TRY(qmat_list_create(problem->device, &trial->list));
+    TRY(record(trial));
+    TRY(qmat_list_submit(trial->list));
+    TRY(qmat_list_wait(trial->list, QMAT_FOREVER));
+    return qmat_buffer_read(trial->buffer, offsetof(struct operands, y), trial->y, sizeof trial->y);
+}
+
+static bool is_right(const struct trial *trial, size_t j)
+{
+    const struct problem *problem = trial->problem;
+    double bound = problem->offer->impl.type == QMAT_TYPE_BF16 ? 3e-3 : 1e-3;
+    if (trial->precision == QMAT_PRECISION_FAST)
+        bound = 1e-2;
+    double error = 0;
+    double norm = 0;
+    for (size_t i = 0; i < M; i++) {
+        double sum = 0;
+        for (size_t l = 0; l < K; l++)
+            sum += (double) problem->w[i * K + l] * problem->host.x[j][l];
+        error += (trial->y[j][i] - sum) * (trial->y[j][i] - sum);
+        norm += sum * sum;
+    }
+    return error <= bound * bound * norm;
+}
+
+/* Side by side, since nearly all of the time goes into compiling a kernel for each. */
+static enum qmat_status run_trials(const struct problem *problem, bool *right)
+{
+    struct trial trials[COUNT(runs)];
+    struct errand errands[COUNT(runs)];
+    for (size_t i = 0; i < COUNT(runs); i++) {
+        trials[i] =
+            (struct trial){.problem = problem,
+                           .n = runs[i].n,
+                           .precision = MIN(runs[i].precision, problem->offer->impl.strictest)};
+        errands[i] = (struct errand){.run = run_trial, .data = &trials[i]};
+    }
+    const enum qmat_status status = run_errands(errands, COUNT(runs));
+    for (size_t i = 0; i < COUNT(runs); i++) {
+        qmat_list_destroy(trials[i].list);
+        qmat_buffer_destroy(trials[i].buffer);
+    }
+    TRY(status);
+
+    *right = true;
+    for (size_t i = 0; i < COUNT(runs); i++)
+        for (size_t j = 0; j < trials[i].n; j++)
+            *right &= is_right(&trials[i], j);
+    return QMAT_OK;
+}
+
+static enum qmat_status compute_verdict(qmat_device *device, const struct offer *offer,
+                                        enum qmat_op_kind kind, bool *right)
+{
+    struct problem *problem = calloc(1, sizeof *problem);
+    if (!problem)
+        return NO_MEMORY();
+    problem->device = device;
+    problem->offer = offer;
+    problem->kind = kind;
+    enum qmat_status status = set_up(problem);
+    if (status == QMAT_OK)
+        status = run_trials(problem, right);
+    qmat_weights_destroy(problem->weights);
+    free(problem);
+    return status;
+}
+
+static uint64_t verdict_key(const qmat_device *device, const struct offer *offer, uint64_t kind)
+{
+    const uint64_t numbers[] = {offer->plugin->build, (uint64_t) offer->impl.type,
+                                (uint64_t) offer->impl.rank, kind};
+    const char *texts[] = {"verdict", offer->plugin->info.name, offer->impl.kernels,
+                           device->settings, device->overrides ? device->overrides : ""};
+    uint64_t key = qmat_digest(0, numbers, sizeof numbers);
+    for (size_t i = 0; i < COUNT(texts); i++)
+        key = qmat_digest(key, texts[i], strlen(texts[i]) + 1);
+    return qmat_tuning_digest(key, device, offer);
+}
+
+static enum qmat_status get_verdict(qmat_device *device, const struct offer *offer,
+                                    enum qmat_op_kind kind, bool *right)
+{
+    const uint64_t key = verdict_key(device, offer, kind);
+    size_t bytes;
+    uint8_t *cached = qmat_cache_load(device, key, &bytes);
+    if (cached) {
+        *right = bytes == 1 && *cached == 1;
+        free(cached);
+        return QMAT_OK;
+    }
+    TRY(compute_verdict(device, offer, kind, right));
+    qmat_cache_store(device, key, &(uint8_t){*right}, 1);
+    return QMAT_OK;
+}
+
+/* Sets `offer->fault` if it fails. Only trouble that is not the implementation's is an error. */
+enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const struct demand *demand)
+{
+    if (!qmat_setting_get(device, "core.known_answers", 1))
+        return QMAT_OK;
+    for (uint64_t due = demand->ops & ~offer->verified; due && !offer->fault[0]; due &= due - 1) {
+        const uint64_t kind = due & -due;
+        bool right = false;
+        const enum qmat_status status =
+            get_verdict(device, offer, (enum qmat_op_kind) kind, &right);
+        if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
+            return status;
+        if (status == QMAT_OK && right) {
+            offer->verified |= kind;
+            continue;
+        }
+        (void) snprintf(offer->fault, sizeof offer->fault, "failed its known-answer check: %.200s",
+                        status == QMAT_OK ? "the result was wrong" : qmat_last_error());
+        qmat_log(device, QMAT_LOG_WARNING, "setting %s aside for %s on %s: it %s",
+                 offer->plugin->info.name, qmat_type_get(offer->impl.type)->name,
+                 device->found->info.name, offer->fault);
+    }
+    return QMAT_OK;
+}

@@ -1,0 +1,116 @@
+/* Weights objects: choosing their implementation, and taking their memory. */
+#include "core/core.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Pieces of equal size, as few as the runtime's limit allows. */
+static enum qmat_status plan_pieces(qmat_weights *weights)
+{
+    const uint64_t *shape = weights->info.shape;
+    const uint64_t layer = weights->band_bytes * shape[2] * shape[3]; /* a band of each matrix */
+    const uint64_t limit = qmat_max_allocation(weights->device);
+    weights->info.device_bytes = layer * weights->bands;
+    weights->piece_bands = weights->bands;
+    weights->piece_count = 1;
+    if (weights->info.device_bytes <= limit)
+        return QMAT_OK;
+    if (weights->info.device_bytes > weights->device->found->info.memory_bytes)
+        return FAIL(QMAT_NO_MEMORY, "%" PRIu64 " bytes of weights are more than the device has",
+                    weights->info.device_bytes);
+    if (layer > limit)
+        return FAIL(QMAT_NO_MEMORY,
+                    "%" PRIu64 " rows of each matrix take %" PRIu64
+                    " bytes, over the device's limit of %" PRIu64 " for one allocation",
+                    weights->band_rows, layer, limit);
+    weights->piece_bands = howmany(weights->bands, howmany(weights->bands, limit / layer));
+    weights->piece_count = howmany(weights->bands, weights->piece_bands);
+    return QMAT_OK;
+}
+
+static enum qmat_status allocate_pieces(qmat_weights *weights)
+{
+    const uint64_t *shape = weights->info.shape;
+    for (size_t i = 0; i < weights->piece_count; i++)
+        TRY(qmat_buffer_create(
+            weights->device, weights->band_bytes * bands_of_piece(weights, i) * shape[2] * shape[3],
+            &weights->pieces[i]));
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
+                                       const uint64_t *shape, qmat_weights **weights)
+{
+    const struct qmat_impl *impl = &offer->impl;
+    qmat_weights plan = {
+        .info = {.size = sizeof plan.info,
+                 .type = impl->type,
+                 .plugin = offer->plugin->info.name,
+                 .kernels = impl->kernels},
+        .offer = offer,
+        .device = device,
+        .band_rows = MAX(impl->band_rows, 1),
+        .band_bytes = impl->band_rows && shape[0] ? impl->band_bytes(impl, shape[0])
+                                                  : row_bytes(qmat_type_get(impl->type), shape[0]),
+    };
+    if (shape[0] && !plan.band_bytes)
+        return FAIL(QMAT_UNSUPPORTED, "it does not take rows of %" PRIu64, shape[0]);
+    memcpy(plan.info.shape, shape, sizeof plan.info.shape);
+    plan.bands = howmany(shape[1], plan.band_rows);
+    TRY(plan_pieces(&plan));
+
+    qmat_weights *created = calloc(1, sizeof plan + plan.piece_count * sizeof(qmat_buffer *));
+    if (!created)
+        return NO_MEMORY();
+    *created = plan;
+    const enum qmat_status status = allocate_pieces(created);
+    if (status == QMAT_OK)
+        *weights = created;
+    else
+        qmat_weights_destroy(created);
+    return status;
+}
+
+enum qmat_status qmat_weights_create(qmat_device *device, const struct qmat_weights_params *params,
+                                     qmat_weights **weights)
+{
+    REQUIRE(weights, "the place for the weights is NULL");
+    *weights = NULL;
+    REQUIRE(device, "the device is NULL");
+    struct qmat_weights_params wish;
+    uint64_t shape[QMAT_MAX_DIMS];
+    TRY(IMPORT(qmat_weights_params, blocks, &wish, params));
+    TRY(qmat_import_shape("weights", wish.dims, wish.shape, shape));
+    TRY(qmat_check_row(wish.type, shape[0]));
+    TRY(qmat_check_precision(wish.strictest));
+    REQUIRE(shape[0] <= QMAT_MAX_K, "k is %" PRIu64 ", over the limit of %d", shape[0], QMAT_MAX_K);
+    REQUIRE(wish.ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID),
+            "the ops on packed weights are mul_mat and mul_mat_id");
+    if (wish.ops == 0)
+        wish.ops = QMAT_OP_MUL_MAT | (wish.dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
+
+    const struct offer *offer;
+    TRY(qmat_select(device, &(struct demand){wish.type, wish.ops, wish.strictest, shape[0]},
+                    &offer));
+    TRY(qmat_weights_allocate(device, offer, shape, weights));
+    const enum qmat_status status =
+        wish.blocks ? qmat_weights_write(*weights, 0, shape[1] * shape[2] * shape[3], wish.blocks)
+                    : QMAT_OK;
+    if (status != QMAT_OK) {
+        qmat_weights_destroy(*weights);
+        *weights = NULL;
+    }
+    return status;
+}
+
+void qmat_weights_destroy(qmat_weights *weights)
+{
+    for (size_t i = 0; weights && i < weights->piece_count; i++)
+        qmat_buffer_destroy(weights->pieces[i]);
+    free(weights);
+}
+
+const struct qmat_weights_info *qmat_weights_get_info(const qmat_weights *weights)
+{
+    return weights ? &weights->info : NULL;
+}

@@ -1,0 +1,75 @@
+/* One op on its way into a list: what it is, which kernel it gets, and how that is launched. */
+#ifndef QMAT_OPENCL_JOB_H
+#define QMAT_OPENCL_JOB_H
+
+#include "plugins/opencl-adreno/packing/planes.h"
+#include "runtimes/opencl/ocl.h"
+
+struct job {
+    struct ocl_list *list;
+    struct ocl *gpu;
+    const struct ocl_info *info;
+    const struct qmat_op *op;
+    struct layout layout;
+    bool plain;
+    bool aligned; /* every quad of a plain operand can be loaded at once */
+    bool wide;    /* an index needs 64 bits */
+    uint32_t units;
+    uint32_t x_vectors; /* fewer than those of y, where experts share activations */
+    struct params params;
+};
+
+struct job job_of(void *list, const struct qmat_op *op);
+
+enum kernel {
+    MAT_VEC,
+    TILED,
+    IMAGE,
+};
+
+/* For Qualcomm's attribute. Up to Adreno 7xx, a half wave has 64 threads and a full one 128. */
+enum wave {
+    ANY_WAVE,
+    HALF_WAVE,
+    FULL_WAVE,
+};
+
+/* Sizes are powers of two. settings.c says what each member means. */
+struct plan {
+    enum kernel kernel;
+    uint32_t threads, tile_m, tile_n, own_m, own_n;
+    uint32_t wave, weight_image, ahead, half_products;
+};
+
+/* Completes the job's params for a plan's tiles. */
+void job_tile(struct job *job, const struct plan *plan);
+
+/* Of the buffer that holds the routes, and the gains of an image. May be 0. */
+uint64_t job_scratch_bytes(const struct job *job, const struct plan *plan);
+
+/* table.c: what suits a kind of device. */
+struct preference {
+    uint32_t mat_vec_limit;
+    enum kernel mul_mat;
+    struct plan plans[3]; /* by kernel */
+};
+
+struct preference preference_for(const struct ocl_info *info);
+
+/* settings.c */
+extern const struct qmat_setting *const adreno_settings[];
+uint32_t job_setting(const struct job *job, const char *name, uint32_t fallback);
+void plan_override(const struct job *job, struct plan *plan);
+
+/* plan.c: the preference, with the settings laid over it, cut to fit the op and the device. */
+struct plan plan_for(const struct job *job);
+
+/* programs.c */
+enum qmat_status compile_product(const struct job *job, const struct plan *plan, cl_kernel *kernel);
+enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_kernel *kernel);
+enum qmat_status compile_route(const struct job *job, uint32_t threads, cl_kernel *kernel);
+
+/* launch.c */
+enum qmat_status job_record(struct job *job, const struct plan *plan);
+
+#endif

@@ -1,0 +1,25 @@
+/* The files in kernels/, as text. */
+#ifndef QMAT_OPENCL_SOURCES_H
+#define QMAT_OPENCL_SOURCES_H
+
+#include "runtimes/opencl/ocl.h"
+
+/* Each .inc file is made by the build, and defines one of these. */
+#define SOURCE(name, ...)                            \
+    static const char name##_text[] = {__VA_ARGS__}; \
+    static const struct ocl_text name = {name##_text, sizeof name##_text};
+
+#include "kernels/common/interface.h.inc"
+#include "kernels/common/prelude.cl.inc"
+#include "kernels/format/decode.cl.inc"
+#include "kernels/format/plain.cl.inc"
+#include "kernels/format/planes.cl.inc"
+#include "kernels/mul_mat/mat_vec.cl.inc"
+#include "kernels/mul_mat/mul_mat_image.cl.inc"
+#include "kernels/mul_mat/mul_mat_tiled.cl.inc"
+#include "kernels/mul_mat/patch.cl.inc"
+#include "kernels/mul_mat/route.cl.inc"
+#include "kernels/mul_mat/tile.cl.inc"
+#include "kernels/mul_mat/to_image.cl.inc"
+
+#endif

@@ -1,0 +1,220 @@
+/* What the files of libqmat-vulkan share. None of it is exported. */
+#ifndef QMAT_VULKAN_RUNTIME_H
+#define QMAT_VULKAN_RUNTIME_H
+
+#include <qmat_vulkan.h>
+
+#include "core/common/import.h"
+
+#include <pthread.h>
+
+#define MAX_EXTENSIONS 64
+#define ALIGNMENT 256 /* of the memory that we allocate */
+
+struct instance {
+    VkInstance handle;
+    VkPhysicalDevice *devices;
+    uint32_t device_count;
+};
+
+/* A range of a block. */
+struct memory {
+    struct block *block; /* NULL for the host's own */
+    struct memory *next; /* in the block, by offset */
+    VkBuffer buffer;
+    uint64_t offset, bytes;
+    VkDeviceAddress address;
+    uint8_t *mapped; /* for staging memory */
+};
+
+/* A command buffer, with what it takes to run it and to wait for it. */
+struct commands {
+    VkCommandPool pool;
+    VkCommandBuffer buffer;
+    VkFence fence;
+    bool running;
+};
+
+struct stage {
+    struct commands commands;
+    struct memory *memory; /* NULL until the first transfer */
+};
+
+struct qmat_vk {
+    struct qmat_vk_info info;
+    struct qmat_vk_host_device host; /* zeros, unless the host created the device */
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory_types;
+    uint64_t max_allocation; /* of a range, which leaves room to align it */
+
+    VkExtensionProperties *extensions; /* that the device has */
+    uint32_t extension_count;
+    const char *enabled[MAX_EXTENSIONS];
+    uint32_t enabled_count;
+    VkBaseOutStructure *features; /* the chain to enable; each link is allocated */
+
+    uint32_t queue_family;
+    uint32_t timestamp_bits;
+    VkQueue queue;
+    pthread_mutex_t queue_lock;
+    uint64_t poll_ns; /* how long a wait polls before it sleeps */
+
+    struct block *blocks;
+    pthread_mutex_t memory_lock;
+
+    struct stage stages[2]; /* the host fills one while the device empties the other */
+    pthread_mutex_t transfer_lock;
+
+    VkPipelineLayout layout;
+    bool statistics;
+    qmat_vk_pipeline *pipelines;
+    struct constant *constants;
+    pthread_mutex_t kernel_lock; /* guards both lists */
+    pthread_cond_t built;
+};
+
+/* Memory that a list keeps from one recording to the next. */
+struct arena {
+    struct chunk *newest; /* older ones were outgrown, but recorded commands point into them */
+    uint64_t used;        /* of the newest */
+};
+
+/* One submission of a list. */
+struct segment {
+    struct segment *next;
+    struct commands commands;
+};
+
+/* Host memory that is copied to staging memory before each run, or from it afterwards. */
+struct host_copy {
+    struct host_copy *next;
+    void *to;
+    const void *from;
+    size_t bytes;
+};
+
+#define TURNS 2
+
+struct qmat_vk_list {
+    qmat_vk *vk;
+    struct segment first, *last; /* any beyond `last` are left from an earlier recording */
+    VkQueryPool timestamps;
+    bool ended;
+
+    /* A barrier is recorded only when work follows it, and names only the stages that need it. */
+    VkPipelineStageFlags busy; /* since the last barrier */
+    VkPipelineStageFlags compute_awaits, transfer_awaits;
+
+    /* Ops take these in turn. An op has a barrier among its dispatches, which also ends the op
+     * before it, so by the next op that one's scratch is free again. */
+    struct arena scratch[TURNS];
+    unsigned turn;
+    bool scratch_unfenced; /* no barrier has followed the latest loan */
+
+    struct arena staging;
+    struct host_copy *uploads, *downloads;
+};
+
+struct qmat_vk_pipeline {
+    qmat_vk_pipeline *next;
+    const uint32_t *spirv;
+    uint32_t subgroup_size;
+    uint32_t constant_count;
+    uint32_t constants[QMAT_VK_MAX_CONSTANTS];
+    VkPipeline handle; /* VK_NULL_HANDLE while a thread builds it */
+};
+
+#define WORK_STAGES (VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT)
+
+#define VK_TRY(function, ...) TRY(vk_status(#function, function(__VA_ARGS__)))
+
+/* A call that fails leaves its result undefined, so `handle` is set only after success. */
+#define VK_CREATE(handle, function, ...)                \
+    do {                                                \
+        __typeof__(handle) created_;                    \
+        VK_TRY(function, __VA_ARGS__, NULL, &created_); \
+        (handle) = created_;                            \
+    } while (0)
+
+#pragma GCC visibility push(hidden)
+
+/* runtime.c */
+enum qmat_status vk_status(const char *function, VkResult result);
+
+/* instance.c */
+enum qmat_status vk_find(qmat_finder *finder, void **instance);
+void vk_release(void *instance);
+
+/* features.c */
+extern const struct qmat_setting *const vk_settings[];
+enum qmat_status vk_inspect(qmat_vk *vk);
+
+/* host.c */
+enum qmat_status vk_identify(void *instance, const void *native, size_t *number);
+enum qmat_status vk_import_host(const void *native, struct qmat_vk_host_device *host);
+bool vk_host_enabled_feature(const qmat_vk *vk, VkStructureType type, size_t at);
+bool vk_host_enabled_extension(const qmat_vk *vk, const char *name);
+enum qmat_status vk_wrap(void *handle, const void *native, uint64_t bytes, void **memory);
+
+/* device.c */
+enum qmat_status vk_adopt(void *instance, const void *native, qmat_device *device, void **handle);
+enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, void **handle);
+enum qmat_status vk_start(void *handle);
+void vk_close(void *handle);
+
+/* memory.c */
+enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory);
+enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, bool staging,
+                                   struct memory **memory);
+uint64_t vk_max_allocation(void *handle);
+void vk_free(void *handle, void *memory);
+void vk_free_blocks(qmat_vk *vk);
+
+/* commands.c */
+enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands);
+void vk_commands_destroy(qmat_vk *vk, struct commands *commands);
+enum qmat_status vk_commands_begin(qmat_vk *vk, struct commands *commands);
+void vk_commands_barrier(struct commands *commands, VkPipelineStageFlags before,
+                         VkPipelineStageFlags after);
+enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands);
+
+/* wait.c */
+enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns);
+
+/* transfer.c */
+enum qmat_status vk_write(void *handle, void *memory, uint64_t offset, const void *data,
+                          uint64_t bytes);
+enum qmat_status vk_read(void *handle, void *memory, uint64_t offset, void *data, uint64_t bytes);
+void vk_free_stages(qmat_vk *vk);
+
+/* pipeline.c, constant.c */
+enum qmat_status vk_find_pipeline(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
+                                  const qmat_vk_pipeline **pipeline);
+void vk_free_pipelines(qmat_vk *vk);
+void vk_free_constants(qmat_vk *vk);
+
+/* arena.c */
+enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes, bool staging,
+                               struct memory *range);
+void vk_arena_empty(qmat_vk *vk, struct arena *arena);
+void vk_arena_free(qmat_vk *vk, struct arena *arena);
+
+/* list.c, record.c */
+enum qmat_status vk_list_create(void *handle, void **list);
+void vk_list_destroy(void *list);
+enum qmat_status vk_list_reset(void *list);
+void vk_list_barrier(void *list);
+enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *from,
+                              uint64_t from_offset, uint64_t bytes);
+enum qmat_status vk_list_upload(void *list, void *to, uint64_t offset, const void *data,
+                                uint64_t bytes);
+enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void *data,
+                                  uint64_t bytes);
+enum qmat_status vk_list_cut(void *list);
+enum qmat_status vk_list_submit(void *list);
+enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns);
+enum qmat_status vk_list_elapsed(void *list, uint64_t *ns);
+
+#pragma GCC visibility pop
+
+#endif

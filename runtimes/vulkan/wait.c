@@ -1,0 +1,45 @@
+/* Waiting for commands. A thread that sleeps through a run of milliseconds wakes late, on a core
+ * whose caches are cold, and the GPU stands idle meanwhile. Naps keep the core awake for a fraction
+ * of what spinning costs. */
+#include "runtime.h"
+
+#include "core/common/clock.h"
+
+#define WAIT_ATTEMPTS 8
+
+/* A nap would add much to a run this short. Drivers serve such a wait promptly. */
+#define FIRST_WAIT_NS 200000
+#define NAP_NS 20000
+
+static VkResult sleep_on(const qmat_vk *vk, VkFence fence, uint64_t timeout_ns)
+{
+    return vkWaitForFences(vk->info.logical, 1, &fence, VK_TRUE, timeout_ns);
+}
+
+static VkResult poll_then_sleep(const qmat_vk *vk, VkFence fence, uint64_t timeout_ns)
+{
+    const uint64_t start = now_ns();
+    const uint64_t poll_ns = MIN(vk->poll_ns, timeout_ns);
+    VkResult result = sleep_on(vk, fence, MIN(poll_ns, FIRST_WAIT_NS));
+    while (result == VK_TIMEOUT && now_ns() - start < poll_ns) {
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+        result = sleep_on(vk, fence, 0);
+    }
+    if (result != VK_TIMEOUT)
+        return result;
+    return sleep_on(vk, fence, timeout_ns == QMAT_FOREVER ? timeout_ns : timeout_ns - poll_ns);
+}
+
+/* A wait can fail while the work goes on. The caller would free memory under it, so we try again.
+ */
+enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns)
+{
+    if (!commands->running)
+        return QMAT_OK;
+    VkResult result = VK_ERROR_UNKNOWN;
+    for (int i = 0; i < WAIT_ATTEMPTS && result < VK_SUCCESS && result != VK_ERROR_DEVICE_LOST; i++)
+        result = vk->poll_ns ? poll_then_sleep(vk, commands->fence, timeout_ns)
+                             : sleep_on(vk, commands->fence, timeout_ns);
+    commands->running = result != VK_SUCCESS;
+    return vk_status("vkWaitForFences", result);
+}

@@ -1,0 +1,123 @@
+/* Finds the shape of a device's subgroup-scope matrices, and the order in which lanes hold them. */
+#include "shaders/mul_mat/launch.h"
+
+#define MAX_SHAPES 128
+#define MAX_SIDE 32 /* lane_order.comp numbers an element 32 * line + k */
+
+static const uint32_t lane_order_spirv[] = {
+#include "shaders/mul_mat/coopmat1/lane_order.spv.inc"
+};
+static const struct shader lane_order = SHADER("lane_order", lane_order_spirv);
+
+enum qmat_status mma_request(qmat_vk *vk)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR has = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+    TRY(kernels_probe(vk));
+    TRY(qmat_vk_get_features(vk, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &has, sizeof has));
+    const char *missing = !has.cooperativeMatrix        ? "cooperativeMatrix"
+                          : !gpu->fp16                  ? "shaderFloat16"
+                          : !gpu->memory_model          ? "vulkanMemoryModel"
+                          : !gpu->subgroup_size_control ? "subgroupSizeControl"
+                                                        : NULL;
+    if (missing)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s", missing);
+    if (!(gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT))
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks arithmetic in subgroups");
+    has.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+    return qmat_vk_enable(vk, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &has, sizeof has);
+}
+
+/* Halves with f32 sums, in a shape that gives each lane whole records. */
+static bool is_usable(const VkCooperativeMatrixPropertiesKHR *shape, uint32_t subgroup)
+{
+    const uint32_t lines = subgroup / 4;
+    return shape->scope == VK_SCOPE_SUBGROUP_KHR && shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+           shape->BType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+           shape->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+           shape->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape->MSize % (2 * lines) == 0 &&
+           shape->NSize % lines == 0 && shape->KSize % 8 == 0 && MAX_SIDE % shape->MSize == 0 &&
+           MAX_SIDE % shape->NSize == 0 && MAX_SIDE % shape->KSize == 0;
+}
+
+/* The deepest k does the most at once, and the narrowest n wastes the least on few vectors. */
+static enum qmat_status choose_shape(const struct qmat_vk_info *gpu, struct mma *mma)
+{
+    const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list_shapes =
+        (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) vkGetInstanceProcAddr(
+            gpu->instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+    VkCooperativeMatrixPropertiesKHR shapes[MAX_SHAPES];
+    uint32_t count = MAX_SHAPES;
+    for (uint32_t i = 0; i < count; i++)
+        shapes[i] = (VkCooperativeMatrixPropertiesKHR){
+            .sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+    if (!list_shapes || list_shapes(gpu->physical, &count, shapes) < VK_SUCCESS)
+        return FAIL(QMAT_FAILED, "the driver does not list its cooperative matrices");
+
+    *mma = (struct mma){.subgroup = gpu->min_subgroup_size};
+    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++)
+        if (is_usable(shape, mma->subgroup) &&
+            (shape->KSize > mma->k || (shape->KSize == mma->k && shape->NSize < mma->n)))
+            *mma = (struct mma){
+                .subgroup = mma->subgroup, .m = shape->MSize, .n = shape->NSize, .k = shape->KSize};
+    if (mma->k == 0)
+        return FAIL(QMAT_UNSUPPORTED, "the device lacks f16 cooperative matrices with f32 sums");
+    return QMAT_OK;
+}
+
+/* The number that a lane's element would have in the kernel's own order. The kernel does not mind
+ * which k the elements of a line have, so those of B's first line are taken as given. */
+static uint32_t expected(const struct mma *mma, const uint32_t *b, uint32_t lane, uint32_t element)
+{
+    const uint32_t per_line = mma->k / 4;
+    const uint32_t line = lane / 4 + element / per_line * (mma->subgroup / 4);
+    const uint32_t b_count = mma->n * mma->k / mma->subgroup;
+    return MAX_SIDE * line + b[lane % 4 * b_count + element % per_line] % MAX_SIDE;
+}
+
+static uint32_t deduce_a_order(const struct mma *mma, const uint32_t *a, const uint32_t *b)
+{
+    const uint32_t a_count = mma->m * mma->k / mma->subgroup;
+    const uint32_t b_count = mma->n * mma->k / mma->subgroup;
+    if (a_count > 8)
+        return 0;
+    uint32_t order = 0;
+    for (uint32_t e = 0; e < a_count; e++)
+        for (uint32_t source = 0; source < a_count; source++)
+            if (a[e] == expected(mma, b, 0, source))
+                order |= source << 4 * e;
+
+    for (uint32_t lane = 0; lane < mma->subgroup; lane++) {
+        for (uint32_t e = 0; e < a_count; e++)
+            if (a[lane * a_count + e] != expected(mma, b, lane, order >> 4 * e & 15))
+                return 0;
+        for (uint32_t e = 0; e < b_count; e++)
+            if (b[lane * b_count + e] != expected(mma, b, lane, e))
+                return 0;
+    }
+    return order;
+}
+
+enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
+    TRY(choose_shape(gpu, mma));
+    const struct pass pass = {.shader = &lane_order,
+                              .constant = {[THREADS] = mma->subgroup,
+                                           [SUBGROUP] = mma->subgroup,
+                                           [MMA_M] = mma->m,
+                                           [MMA_N] = mma->n,
+                                           [MMA_K] = mma->k}};
+    const qmat_vk_pipeline *pipeline;
+    uint32_t found[2 * MAX_SIDE * MAX_SIDE] = {0};
+    TRY(prepare_passes(vk, &pass, 1, &pipeline));
+    TRY(qmat_vk_run_once(vk, pipeline, found, sizeof found));
+    mma->a_order = deduce_a_order(mma, found, found + (size_t) mma->m * mma->k);
+    /* Lavapipe takes a subgroup's barrier for one of the whole workgroup. */
+    mma->in_step = gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE;
+    qmat_log(gpu->device, QMAT_LOG_INFO, "cooperative matrices of %ux%ux%u, filled %s (%08x)",
+             mma->m, mma->n, mma->k, mma->a_order ? "from registers" : "through shared memory",
+             mma->a_order);
+    return QMAT_OK;
+}

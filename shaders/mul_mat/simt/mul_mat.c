@@ -1,0 +1,129 @@
+/* Launches shaders/mul_mat/simt/mul_mat.comp, behind encode.comp or to_halves.comp. */
+#include "shaders/mul_mat/launch.h"
+
+static const uint32_t encode_f32[] = {
+#include "shaders/mul_mat/simt/encode.f32.inc"
+};
+static const uint32_t encode_f16[] = {
+#include "shaders/mul_mat/simt/encode.f16.inc"
+};
+static const uint32_t multiply_f32[] = {
+#include "shaders/mul_mat/simt/mul_mat.f32.inc"
+};
+static const uint32_t multiply_f16[] = {
+#include "shaders/mul_mat/simt/mul_mat.f16.inc"
+};
+static const uint32_t multiply_halves[] = {
+#include "shaders/mul_mat/simt/mul_mat.halves.inc"
+};
+#ifdef HAVE_INT8_SHADERS
+static const uint32_t encode_int8[] = {
+#include "shaders/mul_mat/simt/encode.int8.inc"
+};
+static const uint32_t multiply_int8[] = {
+#include "shaders/mul_mat/simt/mul_mat.int8.inc"
+};
+#endif
+
+static const struct variant {
+    struct shader encode, multiply;
+    uint32_t unit_bytes; /* with its factors */
+} variants[] = {
+    [ARITHMETIC_F32] = {SHADER("encode (f32)", encode_f32), SHADER("simt (f32)", multiply_f32),
+                        128},
+    [ARITHMETIC_F16] = {SHADER("encode (f16)", encode_f16), SHADER("simt (f16)", multiply_f16), 80},
+    [ARITHMETIC_HALVES] = {.multiply = SHADER("simt (halves)", multiply_halves), .unit_bytes = 64},
+#ifdef HAVE_INT8_SHADERS
+    [ARITHMETIC_INT8] = {SHADER("encode (int8)", encode_int8), SHADER("simt (int8)", multiply_int8),
+                         48},
+#endif
+};
+
+/* A split shorter than this does not earn its pass over the partial results. */
+#define MIN_SPLIT_STEPS 4
+
+static bool suits_halves(const struct job *job)
+{
+    return job->tiling.format->family == QMAT_FAMILY_FLOAT && job->stored < STORED_PLAIN &&
+           job->op->precision == QMAT_PRECISION_FAST && job->gpu->fp16 &&
+           job->gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
+}
+
+static uint32_t choose_arithmetic(const struct job *job, uint32_t wish)
+{
+    if (wish != ARITHMETIC_F32 && suits_halves(job))
+        return ARITHMETIC_HALVES;
+    /* Here decoding is shared by many vectors, so two dot products would gain nothing on f32. */
+    const uint32_t allowed = job_arithmetic(job, wish);
+    return allowed == ARITHMETIC_INT16 ? ARITHMETIC_F32 : allowed;
+}
+
+static struct pass pass_to_words(const struct job *job, uint32_t arithmetic)
+{
+    if (arithmetic == ARITHMETIC_HALVES)
+        return pass_to_halves(job, 0, 1);
+    struct pass pass = pass_over_vectors(job, &variants[arithmetic].encode);
+    pass.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
+    return pass;
+}
+
+static uint32_t count_threads(const struct plan *plan)
+{
+    return plan->tile_m / plan->own_m * (plan->tile_n / plan->own_n);
+}
+
+static uint64_t shared_bytes(const struct plan *plan)
+{
+    return (uint64_t) plan->stage_units * variants[plan->arithmetic].unit_bytes *
+           (plan->tile_m + plan->tile_n);
+}
+
+static bool fits(const struct job *job, const struct plan *plan)
+{
+    return shared_bytes(plan) + SHARED_SLACK <= job->gpu->shared_bytes &&
+           count_threads(plan) <= job->gpu->max_threads;
+}
+
+struct plan plan_simt(const struct job *job, const struct plan *wish)
+{
+    struct plan plan = *wish;
+    plan.arithmetic = choose_arithmetic(job, wish->arithmetic);
+    plan.tile_m = 16 * plan.own_m;
+    plan.tile_n = MIN(16 * plan.own_n, MAX(power_of_2_above(job->vectors), 16));
+    if (plan.tile_n <= 32)
+        plan.own_n = 4;
+    plan.stage_units = 1;
+    while (!fits(job, &plan))
+        *(plan.tile_n >= plan.tile_m ? &plan.tile_n : &plan.tile_m) /= 2;
+    plan.stage_units = 2;
+    if (!fits(job, &plan) || plan.arithmetic < ARITHMETIC_INT8)
+        plan.stage_units = 1;
+    plan.warp_m = MIN(MAX(plan.warp_m, 32 / (plan.tile_n / plan.own_n)), plan.tile_m / plan.own_m);
+
+    const uint64_t threads = (uint64_t) job->matrices * howmany(job->vectors, plan.tile_n) *
+                             howmany(job->args.m, plan.tile_m) * count_threads(&plan);
+    plan.splits = power_of_2_below(
+        MIN(MIN((uint64_t) job->compute_units * 512 / threads, job->steps / MIN_SPLIT_STEPS), 16));
+    return plan;
+}
+
+enum qmat_status record_simt(struct job *job, struct plan plan)
+{
+    plan_override(job, "simt", &plan);
+    plan.arithmetic = choose_arithmetic(job, plan.arithmetic);
+    plan.threads = count_threads(&plan);
+    while (plan.stage_units > (plan.arithmetic == ARITHMETIC_HALVES ? 2 : 4) ||
+           (plan.stage_units > 1 && !fits(job, &plan)))
+        plan.stage_units /= 2;
+    plan.splits = MIN(plan.splits, job->steps);
+    PLAN_NEEDS(plan.own_m % 4 == 0 && plan.own_n % 4 == 0 && 4 % plan.stage_units == 0);
+    PLAN_NEEDS(32 % plan.warp_m == 0 && plan.tile_m % (plan.own_m * plan.warp_m) == 0);
+    PLAN_NEEDS(plan.tile_n % (plan.own_n * 32 / plan.warp_m) == 0);
+    PLAN_NEEDS(powerof2(plan.tile_m) && powerof2(plan.threads));
+
+    const struct variant *variant = &variants[plan.arithmetic];
+    struct pass multiply = {.shader = &variant->multiply};
+    TRY(pass_over_weights(job, &plan, shared_bytes(&plan), &multiply));
+    return record_staged(job, pass_to_words(job, plan.arithmetic), 4 * variant->unit_bytes,
+                         multiply);
+}

@@ -1,3 +1,0 @@
-#!/usr/bin/env bash
-# A short soak of the cpu plugin.
-QMAT_PLUGIN=cpu exec "${top_builddir:?}/tests/soak.test" 1000 4

@@ -1,0 +1,38 @@
+# The longest come first, so that parallel runs end together.
+SIMT_TESTS = \
+	tests/vulkan/simt-shapes.sh tests/vulkan/simt-types.sh tests/vulkan/simt-tiers.sh \
+	tests/vulkan/simt-variants.sh
+COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh tests/vulkan/coopmat1-shapes.sh
+VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
+EXTRA_DIST += $(SIMT_TESTS) $(COOPMAT1_TESTS) $(VULKAN_RUNTIME_TESTS) tests/vulkan/lavapipe.sh
+
+if HAVE_COOPMAT
+TESTS += $(COOPMAT1_TESTS)
+check_LTLIBRARIES += tests/vulkan/test-coopmat1.la
+tests_vulkan_test_coopmat1_la_SOURCES = tests/vulkan/coopmat1.c
+tests_vulkan_test_coopmat1_la_CPPFLAGS = $(KERNEL_CPPFLAGS)
+tests_vulkan_test_coopmat1_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
+tests_vulkan_test_coopmat1_la_LIBADD = shaders/libcoopmat.la $(KERNEL_LIBS)
+endif
+
+if PLUGIN_VULKAN_GENERIC_SIMT
+TESTS += $(SIMT_TESTS)
+if PLUGIN_CPU
+TESTS += $(VULKAN_RUNTIME_TESTS)
+check_PROGRAMS += tests/vulkan/builds.test tests/vulkan/host_device.test \
+	tests/vulkan/runtime.test tests/vulkan/waits.test
+tests_vulkan_builds_test_SOURCES = tests/vulkan/builds.c
+tests_vulkan_builds_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
+tests_vulkan_builds_test_LDFLAGS = -export-dynamic
+tests_vulkan_builds_test_LDADD = tests/support/libfixture.la $(VULKAN_LIBS)
+tests_vulkan_host_device_test_SOURCES = tests/vulkan/host_device.c
+tests_vulkan_host_device_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
+tests_vulkan_host_device_test_LDADD = tests/support/libfixture.la $(VULKAN_LIBS)
+tests_vulkan_runtime_test_SOURCES = tests/vulkan/runtime.c
+tests_vulkan_runtime_test_LDADD = tests/support/libfixture.la
+tests_vulkan_waits_test_SOURCES = tests/vulkan/waits.c
+tests_vulkan_waits_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
+tests_vulkan_waits_test_LDFLAGS = -export-dynamic
+tests_vulkan_waits_test_LDADD = tests/support/libfixture.la $(VULKAN_LIBS)
+endif
+endif

@@ -1,0 +1,54 @@
+/* The qmat command. docs/command.md is its manual. */
+#include "options.h"
+#include "text.h"
+#include "tools/harness/util.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct command *const commands[] = {
+    &info_command, &mul_command, &run_command, &check_command, &bench_command, &tune_command,
+};
+
+static void print_help(void)
+{
+    puts("Usage: qmat COMMAND [OPTION...]\n"
+         "Multiplies GGUF weights by activations, on any GPU.\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-6s %s\n", commands[i]->name, commands[i]->summary);
+    puts("\n'qmat COMMAND --help' lists its options.\n"
+         "Exit status: 0 done, 1 failed, 2 wrong usage.");
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 1)
+        usage_error("no command was given");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(argv[0], commands[i]->name) == 0) {
+            struct arguments arguments = options_parse(commands[i], argc, argv);
+            return commands[i]->run(&arguments);
+        }
+    }
+    if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
+        print_help();
+    else if (strcmp(argv[0], "--version") == 0)
+        printf("qmat %s\n", qmat_version());
+    else if (argv[0][0] == '-')
+        usage_error("the command comes first, before '%s'", argv[0]);
+    else
+        usage_error("'%s' is not a command", argv[0]);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    /* GGUF, JSON and TAP are UTF-8 whatever the user's locale is. */
+    setlocale(LC_CTYPE, "C.UTF-8");
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return complain("cannot write to standard output");
+    return status;
+}

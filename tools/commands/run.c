@@ -1,0 +1,361 @@
+/* qmat run: every weight matrix of a model, checked for one vector and for a batch. Matrices of one
+ * type and shape take the same time, so the first of each such group is timed for all. */
+#include "tools/cli/host.h"
+#include "tools/cli/text.h"
+#include "tools/files/model.h"
+#include "tools/harness/timing.h"
+#include "tools/harness/util.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define USUAL_EXPERTS_USED 8
+#define NAMES_SHOWN 3
+
+/* Terms of the reference for one tensor: a model has hundreds. */
+#define REFERENCE_BUDGET ((uint64_t) 1 << 23)
+
+/* The last three are checked, and the last two count toward the time of a token. */
+enum role {
+    NOT_A_MATRIX,
+    NOT_A_WEIGHT_TYPE,
+    UNKNOWN_TYPE,
+    LOOKED_UP,
+    DENSE,
+    EXPERTS
+};
+
+enum {
+    SINGLE,
+    BATCH,
+    SIZES
+};
+
+struct entry {
+    const struct gguf_tensor *tensor;
+    enum role role;
+    size_t position;
+};
+
+struct group {
+    const struct entry *entries;
+    size_t count;
+    char *plugin;
+    double us[SIZES], bytes,
+        flops; /* of one tensor: bytes read for one vector, flops for a batch */
+    double error;
+    size_t failed;
+};
+
+struct run {
+    struct host host;
+    const struct model *model;
+    enum qmat_precision precision;
+    uint64_t n[SIZES];
+    double warmup;
+    size_t done, matrices, failed;
+    double us[SIZES], bytes, flops;
+    bool device_lost;
+};
+
+static bool is_named(const struct gguf_tensor *tensor, const char *pattern)
+{
+    return fnmatch(pattern, tensor->name, 0) == 0;
+}
+
+/* By llama.cpp's names. A model with no output matrix multiplies by its token embeddings. */
+static enum role role_of(const struct gguf_tensor *tensor, bool has_output)
+{
+    const struct matrices *w = &tensor->matrices;
+    if (!gguf_type_name(w->type))
+        return UNKNOWN_TYPE;
+    if (!qmat_type_get(w->type))
+        return NOT_A_WEIGHT_TYPE;
+    if (tensor->dims < 2 || matrices_bytes(w) == 0 || is_named(tensor, "*.bias"))
+        return NOT_A_MATRIX;
+    if (is_named(tensor, "token_embd.weight"))
+        return has_output ? LOOKED_UP : DENSE;
+    if (is_named(tensor, "*_embd.weight"))
+        return LOOKED_UP;
+    return tensor->dims == 3 && is_named(tensor, "*exps*") ? EXPERTS : DENSE;
+}
+
+static int compare_kinds(const struct entry *left, const struct entry *right)
+{
+    const struct matrices *a = &left->tensor->matrices;
+    const struct matrices *b = &right->tensor->matrices;
+    if (left->role != right->role)
+        return left->role > right->role ? -1 : 1;
+    if (left->role < LOOKED_UP)
+        return 0;
+    if (a->type != b->type)
+        return a->type < b->type ? -1 : 1;
+    for (int dim = 0; dim < QMAT_MAX_DIMS; dim++) {
+        if (a->shape[dim] != b->shape[dim])
+            return a->shape[dim] < b->shape[dim] ? -1 : 1;
+    }
+    return 0;
+}
+
+static int by_kind_then_position(const void *a, const void *b)
+{
+    const struct entry *left = a;
+    const struct entry *right = b;
+    int order = compare_kinds(left, right);
+    if (order)
+        return order;
+    return left->position < right->position ? -1 : 1;
+}
+
+static struct entry *sorted_entries(const struct model *model)
+{
+    bool has_output = model_find(model, "output.weight");
+    size_t count = model->gguf.tensor_count;
+    struct entry *entries = must_alloc(count, sizeof *entries);
+    for (size_t i = 0; i < count; i++) {
+        const struct gguf_tensor *tensor = &model->gguf.tensors[i];
+        entries[i] = (struct entry){tensor, role_of(tensor, has_output), i};
+    }
+    qsort(entries, count, sizeof *entries, by_kind_then_position);
+    return entries;
+}
+
+static struct problem make_problem(const struct run *run, const struct entry *entry, uint64_t n)
+{
+    const struct matrices *w = &entry->tensor->matrices;
+    if (entry->role != EXPERTS)
+        return problem_mul_mat(w, n, w->shape[2], w->shape[3], entry->position);
+    uint64_t stated = run->model->gguf.experts_used;
+    uint64_t used = MIN(stated ? stated : USUAL_EXPERTS_USED, w->shape[2]);
+    /* The down projection reads each expert's own activations. */
+    return problem_mul_mat_id(w, n, used, is_named(entry->tensor, "*down*") ? used : 1,
+                              entry->position);
+}
+
+/* Gives the fault in words, or NULL. */
+static char *measure(struct run *run, struct group *group, const struct entry *entry,
+                     const struct rotation *rotation, bool timed, int size)
+{
+    struct problem problem = make_problem(run, entry, run->n[size]);
+    struct reference *reference = reference_create(&problem, REFERENCE_BUDGET);
+    struct measurement measurement;
+    enum qmat_status status =
+        timed ? rotation_time(rotation, &problem, reference, run->precision, run->warmup,
+                              &measurement)
+              : rotation_check(rotation, &problem, reference, run->precision, &measurement);
+    run->device_lost = status == QMAT_DEVICE_LOST;
+    group->error = MAX(group->error, measurement.deviation.error);
+    if (timed) {
+        group->us[size] = measurement.us;
+        if (size == SINGLE)
+            group->bytes = (double) problem_weight_bytes(&problem);
+        else
+            group->flops = problem_flops(&problem);
+    }
+    reference_free(reference);
+    problem_free(&problem);
+    if (status)
+        return must_format("%s", qmat_last_error());
+    return measurement.right ? NULL : measurement_fault(&measurement);
+}
+
+static bool run_tensor(struct run *run, struct group *group, const struct entry *entry)
+{
+    const struct gguf_tensor *tensor = entry->tensor;
+    progress("%zu of %zu: %s", ++run->done, run->matrices, tensor->name);
+    bool timed = entry == group->entries && entry->role != LOOKED_UP;
+    struct rotation_params params = {
+        .op = entry->role == EXPERTS ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT,
+        .strictest = run->precision,
+        .copies = timed ? 0 : 1,
+    };
+    struct rotation *rotation = NULL;
+    enum qmat_status status =
+        rotation_create(run->host.device, &tensor->matrices, &params, &rotation);
+    if (status) {
+        run->device_lost = status == QMAT_DEVICE_LOST;
+        complain("tensor '%s': %s", tensor->name, qmat_last_error());
+        return false;
+    }
+    if (!group->plugin)
+        group->plugin = must_format("%s", rotation_plugin(rotation));
+    bool right = true;
+    for (int size = 0; size < SIZES && right; size++) {
+        char *fault = measure(run, group, entry, rotation, timed, size);
+        if (fault)
+            complain("tensor '%s' at n=%" PRIu64 ": %s", tensor->name, run->n[size], fault);
+        right = !fault;
+        free(fault);
+    }
+    rotation_free(rotation);
+    return right;
+}
+
+static void print_heading(const struct run *run)
+{
+    char *batch = must_format("us, n=%" PRIu64, run->n[BATCH]);
+    putchar('\n');
+    say("%5s %-7s %-17s %9s %7s %10s %8s %8s  %-22s %s", "count", "type", "m x k", "us, n=1",
+        "GB/s", batch, "TFLOP/s", "error", "plugin", "first tensor");
+    free(batch);
+}
+
+static void print_group(const struct group *group)
+{
+    const struct gguf_tensor *first = group->entries->tensor;
+    const uint64_t *shape = first->matrices.shape;
+    uint64_t matrices = shape[2] * shape[3];
+    char *sizes = matrices > 1 ? must_format("%" PRIu64 " x %" PRIu64 " x %" PRIu64, matrices,
+                                             shape[1], shape[0])
+                               : must_format("%" PRIu64 " x %" PRIu64, shape[1], shape[0]);
+    char *times = NULL;
+    if (group->failed)
+        times = must_format("%zu FAILED", group->failed);
+    else if (group->entries->role == LOOKED_UP)
+        times = must_format("looked up, so not timed");
+    else
+        times = must_format("%9.1f %7.1f %10.1f %8.3g", group->us[SINGLE],
+                            group->bytes / group->us[SINGLE] / 1e3, group->us[BATCH],
+                            group->flops / group->us[BATCH] / 1e6);
+    say("%5zu %-7s %-17s %37s %8.1e  %-22s %s", group->count, gguf_type_name(first->matrices.type),
+        sizes, times, group->error, group->plugin ? group->plugin : "none", first->name);
+    free(times);
+    free(sizes);
+}
+
+static void run_group(struct run *run, struct group *group)
+{
+    for (size_t i = 0; i < group->count; i++)
+        group->failed += run->device_lost || !run_tensor(run, group, &group->entries[i]);
+    print_group(group);
+    free(group->plugin);
+
+    double count = (double) group->count;
+    run->failed += group->failed;
+    run->bytes += count * group->bytes;
+    run->flops += count * group->flops;
+    for (int size = 0; size < SIZES; size++)
+        run->us[size] += count * group->us[size];
+}
+
+static void name_group(const struct group *group, const char *what)
+{
+    char *names = must_format("%s", "");
+    for (size_t i = 0; i < MIN(group->count, NAMES_SHOWN); i++) {
+        const struct gguf_tensor *tensor = group->entries[i].tensor;
+        char *longer = must_format("%s%s%s (%s)", names, i ? ", " : "", tensor->name,
+                                   gguf_type_name(tensor->matrices.type));
+        free(names);
+        names = longer;
+    }
+    say("%5zu left out, %s: %s%s", group->count, what, names,
+        group->count > NAMES_SHOWN ? ", ..." : "");
+    free(names);
+}
+
+static void take_group(struct run *run, struct group *group)
+{
+    const struct gguf_tensor *first = group->entries->tensor;
+    switch (group->entries->role) {
+    case NOT_A_MATRIX:
+        name_group(group, "not a matrix");
+        break;
+    case NOT_A_WEIGHT_TYPE:
+        name_group(group, "not a weight type");
+        break;
+    case UNKNOWN_TYPE:
+        complain("tensor '%s' has unknown type %u; tensors of unknown types: %zu", first->name,
+                 first->matrices.type, group->count);
+        run->matrices += group->count;
+        run->failed += group->count;
+        break;
+    default:
+        run_group(run, group);
+    }
+}
+
+static int print_summary(const struct run *run)
+{
+    putchar('\n');
+    if (run->failed)
+        return complain("%zu of %zu weight tensors failed", run->failed, run->matrices);
+    if (!run->matrices)
+        return complain("the model has no weight matrices");
+    say("All %zu weight tensors are within the contract at precision %s.", run->matrices,
+        precision_name(run->precision));
+    if (run->bytes == 0)
+        return EXIT_SUCCESS;
+    double single = run->us[SINGLE];
+    double each = run->us[BATCH] / (double) run->n[BATCH];
+    say("Per token, matrix products alone:");
+    say("  n=%-6d %10.1f us %10.1f tokens/s %9.1f GB/s", 1, single, 1e6 / single,
+        run->bytes / single / 1e3);
+    say("  n=%-6" PRIu64 " %10.1f us %10.1f tokens/s %9.3g TFLOP/s", run->n[BATCH], each,
+        1e6 / each, run->flops / run->us[BATCH] / 1e6);
+    return EXIT_SUCCESS;
+}
+
+static int run_model(struct run *run)
+{
+    size_t count = run->model->gguf.tensor_count;
+    struct entry *entries = sorted_entries(run->model);
+    for (size_t i = 0; i < count; i++)
+        run->matrices += entries[i].role >= LOOKED_UP;
+    print_heading(run);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_kinds(&entries[first], &entries[end]) == 0)
+            end++;
+        take_group(run, &(struct group){.entries = &entries[first], .count = end - first});
+    }
+    free(entries);
+    return print_summary(run);
+}
+
+static void generate_model(const struct host *host, struct model *model)
+{
+    const unsigned layers = 4;
+    uint64_t width = host->info->kind == QMAT_DEVICE_DISCRETE ? 4096 : 1024;
+    progress("generating weights");
+    model_generate(width, layers, model);
+    say("Model:  generated, %u layers of width %" PRIu64 "; for a real one: qmat run MODEL.gguf",
+        layers, width);
+}
+
+static int run(const struct arguments *arguments)
+{
+    struct model model = {0};
+    struct run run = {
+        .model = &model,
+        .precision = option_precision(arguments),
+        .n = {1, option_number(arguments, OPTION_N, "512", QMAT_MAX_ROWS)},
+        .warmup = option_warmup(arguments),
+    };
+    const char *path = arguments->operand_count ? arguments->operands[0] : NULL;
+    int status = EXIT_FAILURE;
+    if ((!path || model_open(path, &model)) && host_open(arguments, &run.host)) {
+        const struct qmat_device_info *device = run.host.info;
+        say("Device: %s, %s, driver %s", device->id, device->name, device->driver);
+        if (path)
+            say("Model:  %s, %zu tensors", path, model.gguf.tensor_count);
+        else
+            generate_model(&run.host, &model);
+        if (host_is_slow(&run.host))
+            run.n[BATCH] = option_number(arguments, OPTION_N, "32", QMAT_MAX_ROWS);
+        status = run_model(&run);
+        host_close(&run.host);
+    }
+    model_free(&model);
+    return status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "[MODEL.gguf]",
+    .summary = "Check and time every weight matrix of a model, or of a generated one",
+    .most_operands = 1,
+    .options = TAKES(N) | TAKES(WARMUP),
+    .run = run,
+};
