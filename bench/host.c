@@ -87,7 +87,7 @@ static void call_finish(struct bench *bench, struct call *call, struct row row)
     must_succeed(placed_read(&call->y, y, &intact));
     struct reference *reference = reference_create(problem, REFERENCE_USUAL);
     row.error = reference_compare(reference, y).error;
-    bench_report(bench, &row, intact && row.error <= reference_tolerance(row.type, row.precision));
+    bench_report(bench, &row, intact && row.error <= mul_mat_error_bound(row.type, row.precision));
 
     reference_free(reference);
     free(y);

@@ -4,7 +4,7 @@ pkgconfig_DATA += core/qmat.pc
 EXTRA_DIST += core/formats/make_codebooks.py
 
 core_libqmat_la_SOURCES = \
-	core/ops/arguments.c core/formats/block.h core/device/buffer.c core/device/cache.c core/common/clock.h core/formats/codebooks.c \
+	core/ops/arguments.c core/formats/block.h core/device/buffer.c core/device/cache.c core/common/clock.h core/common/error_bound.h core/formats/codebooks.c \
 	core/formats/codebooks.h core/loader/context.c core/core.h core/formats/decode.c core/device/device.c core/common/parallel.h \
 	core/common/folders.h core/formats/formats.c core/common/import.h core/selection/known_answer.c core/list/list.c core/loader/plugins.c \
 	core/ops/mul_mat.c core/ops/multiply.c core/weights/packing.c core/common/log.c core/selection/select.c core/tuning/settings.c \

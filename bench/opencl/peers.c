@@ -284,7 +284,7 @@ struct measurement peers_sgemm(struct peers *peers, const struct problem *proble
     y = download(peers, op.y, op.n * op.m * sizeof *y);
     result.deviation = reference_compare(reference, y);
     result.right =
-        result.deviation.error <= reference_tolerance(problem->w->type, QMAT_PRECISION_DEFAULT);
+        result.deviation.error <= mul_mat_error_bound(problem->w->type, QMAT_PRECISION_DEFAULT);
 
     free(y);
     circuit_free(&circuit);

@@ -1,5 +1,6 @@
 /* The small product that an implementation must get right before it first serves. Drivers do
  * miscompile, and a wrong matmul is only noticed far from its cause. */
+#include "core/common/error_bound.h"
 #include "core/common/parallel.h"
 #include "core/core.h"
 
@@ -137,9 +138,7 @@ static enum qmat_status run_trial(void *data)
 static bool is_right(const struct trial *trial, size_t j)
 {
     const struct problem *problem = trial->problem;
-    double bound = problem->offer->impl.type == QMAT_TYPE_BF16 ? 3e-3 : 1e-3;
-    if (trial->precision == QMAT_PRECISION_FAST)
-        bound = 1e-2;
+    const double bound = mul_mat_error_bound(problem->offer->impl.type, trial->precision);
     double error = 0;
     double norm = 0;
     for (size_t i = 0; i < M; i++) {

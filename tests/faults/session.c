@@ -82,7 +82,7 @@ static void make_data(void)
 static void judge(struct session *session, const struct reference *reference, const float *y)
 {
     session->wrong |= reference_compare(reference, y).error >
-                      reference_tolerance(data.dense.type, QMAT_PRECISION_DEFAULT);
+                      mul_mat_error_bound(data.dense.type, QMAT_PRECISION_DEFAULT);
 }
 
 /* A runtime that fails to start costs its plugins alone, and the host learns that from them. */

@@ -208,7 +208,7 @@ static void judge_and_free(struct call *call)
 {
     struct reference *reference = reference_create(&call->problem, REFERENCE_WHOLE);
     wrong += !call->first_result || reference_compare(reference, call->first_result).error >
-                                        reference_tolerance(call->w.type, call->shape->precision);
+                                        mul_mat_error_bound(call->w.type, call->shape->precision);
     reference_free(reference);
     free(call->first_result);
     problem_free(&call->problem);

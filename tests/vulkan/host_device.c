@@ -137,7 +137,7 @@ static bool multiplies_in_place(struct fixture *fixture, struct host *host)
     qmat_list_destroy(list);
     qmat_buffer_destroy(buffer);
     matrix_free(&matrix);
-    return error <= reference_tolerance(QMAT_TYPE_Q6_K, QMAT_PRECISION_DEFAULT) &&
+    return error <= mul_mat_error_bound(QMAT_TYPE_Q6_K, QMAT_PRECISION_DEFAULT) &&
            host->locks > 0 && host->locks == host->unlocks;
 }
 

@@ -130,7 +130,7 @@ static bool multiplies_by_default(const struct matrix *matrix, uint64_t n)
     float *y = must_alloc(matrix->host.shape[1] * n, sizeof *y);
     MUST(qmat_multiply(matrix->weights, problem.x, n, QMAT_PRECISION_DEFAULT, y));
     const bool right = reference_compare(reference, y).error <=
-                       reference_tolerance(matrix->host.type, QMAT_PRECISION_DEFAULT);
+                       mul_mat_error_bound(matrix->host.type, QMAT_PRECISION_DEFAULT);
     free(y);
     reference_free(reference);
     problem_free(&problem);

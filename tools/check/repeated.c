@@ -164,7 +164,7 @@ static bool judge_group(const struct step *step, const struct reference *referen
         uint64_t first_row = MIN(row, job->m - PERIOD_ROWS);
         fold(step, y, first_vector, first_row, folded);
         double error = reference_compare(reference, folded).error;
-        if (error > reference_tolerance(job->period.type, job->precision)) {
+        if (error > mul_mat_error_bound(job->period.type, job->precision)) {
             check_fault(job->check,
                         "%s, m=%" PRIu64 " n=%" PRIu64 " k=%" PRIu64 ": error %.2e in the %d rows"
                         " from %" PRIu64 " of the %" PRIu64 " vectors from %" PRIu64,

@@ -214,7 +214,7 @@ static void judge(struct check *check, const struct reference *reference,
                   enum qmat_precision precision, const float *y, const char *what)
 {
     struct deviation deviation = reference_compare(reference, y);
-    if (deviation.error <= reference_tolerance(check->type, precision))
+    if (deviation.error <= mul_mat_error_bound(check->type, precision))
         return;
     char *text = deviation_text(&deviation);
     check_fault(check, "%s: %s", what, text);

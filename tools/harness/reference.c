@@ -241,12 +241,3 @@ char *deviation_text(const struct deviation *deviation)
                        deviation->error, deviation->vector, deviation->row, deviation->got,
                        expected);
 }
-
-double reference_tolerance(enum qmat_type type, enum qmat_precision precision)
-{
-    if (precision == QMAT_PRECISION_FAST)
-        return 1e-2;
-    if (precision == QMAT_PRECISION_EXACT)
-        return 1e-5;
-    return type == QMAT_TYPE_BF16 ? 3e-3 : 1e-3;
-}

@@ -2,6 +2,7 @@
 #ifndef QMAT_TOOLS_REFERENCE_H
 #define QMAT_TOOLS_REFERENCE_H
 
+#include "core/common/error_bound.h"
 #include "problem.h"
 
 /* Budgets, in terms of the sums. The usual one takes about a tenth of a second. */
@@ -33,8 +34,5 @@ struct deviation reference_compare(const struct reference *reference, const floa
 
 /* In words, for the caller to free(). */
 char *deviation_text(const struct deviation *deviation);
-
-/* The most error that the contract allows. */
-double reference_tolerance(enum qmat_type type, enum qmat_precision precision);
 
 #endif

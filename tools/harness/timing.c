@@ -242,7 +242,7 @@ static enum qmat_status series_judge(const struct series *series, const struct r
     measurement->deviation = reference_compare(reference, y);
     measurement->right =
         !status && measurement->intact &&
-        measurement->deviation.error <= reference_tolerance(problem->w->type, series->precision);
+        measurement->deviation.error <= mul_mat_error_bound(problem->w->type, series->precision);
     free(y);
     return status;
 }
