@@ -2,18 +2,18 @@
 # specialisation constants, so most variants are for a capability that a device may lack.
 SHADER_INCLUDES = \
 	shaders/mul_mat/interface.h shaders/mul_mat/common/prelude.glsl shaders/mul_mat/common/scratch.glsl \
-	shaders/mul_mat/common/slots.glsl shaders/mul_mat/common/vectors.glsl shaders/mul_mat/coopmat1/fragments.glsl \
+	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
 	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl
 SHADER_FILES = $(SHADER_INCLUDES) \
-	shaders/mul_mat/common/join_splits.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
+	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
 	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
 	shaders/mul_mat/simt/encode.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
 EXTRA_DIST += $(SHADER_FILES)
 
 SPIRV =
 if HAVE_VULKAN
-SPIRV += shaders/mul_mat/common/join_splits.spv.inc shaders/mul_mat/common/route.spv.inc \
+SPIRV += shaders/mul_mat/common/split_k_reduce.spv.inc shaders/mul_mat/common/route.spv.inc \
 	shaders/mul_mat/simt/encode.f32.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
 	shaders/mul_mat/simt/encode.f16.inc shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
 	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/simt/mul_mat.halves.inc

@@ -6,10 +6,10 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     (void) impl;
     struct job job;
     TRY(job_begin(&job, list, op));
-    const struct preference wish = preference_for(&job);
-    if (job_suits_mat_vec(&job, wish.mat_vec_limit))
-        return record_mat_vec(&job, plan_mat_vec(&job, &wish.mat_vec));
-    return record_simt(&job, plan_simt(&job, &wish.mul_mat));
+    const struct preference preferred = preference_for(&job);
+    if (job_suits_mat_vec(&job, preferred.mat_vec_limit))
+        return record_mat_vec(&job, plan_mat_vec(&job, &preferred.mat_vec));
+    return record_simt(&job, plan_simt(&job, &preferred.mul_mat));
 }
 
 static enum qmat_status probe(struct qmat_probe *probe)

@@ -1,5 +1,5 @@
-/* The first row that fits a device and a type wins. Only NVIDIA's rows were measured, on an H100
- * (docs/benchmarks.md); the others follow published results for similar kernels. */
+/* The first row that matches the vendor and the type wins. Only NVIDIA's rows were measured, on an
+ * H100; the others follow published results for similar kernels. */
 #include "table.h"
 
 #define ANY_VENDOR 0
@@ -13,21 +13,26 @@ enum types {
     ALL_TYPES = 7,
 };
 
-/* Dot products where the precision allows, else halves; the library steps down from there. */
+/* int8 dot products are the fastest. job_arithmetic() falls back where the device or the precision
+ * rules them out. */
 #define INTEGERS .arithmetic = ARITHMETIC_INT8
 
-/* Large register tiles need a large register file, and spill elsewhere. */
-#define LARGE_TILES                                                         \
-    {                                                                       \
-        INTEGERS, .own_m = 8, .own_n = 8, .warp_m = 8, .codebook_copies = 1 \
+/* 8 x 8 thread tiles are 1.5 times as fast as 4 x 4 on an H100, but spill on GPUs with a small
+ * register file. 16 x 8 is no faster in f32, and leaves the other kinds of arithmetic no registers
+ * for partial sums. */
+#define LARGE_TILES                                                            \
+    {                                                                          \
+        INTEGERS, .thread_tile_m = 8, .thread_tile_n = 8, .warp_threads_m = 8, \
+                  .codebook_copies = 1                                         \
     }
-#define SMALL_TILES                                                         \
-    {                                                                       \
-        INTEGERS, .own_m = 4, .own_n = 4, .warp_m = 8, .codebook_copies = 1 \
+#define SMALL_TILES                                                            \
+    {                                                                          \
+        INTEGERS, .thread_tile_m = 4, .thread_tile_n = 4, .warp_threads_m = 8, \
+                  .codebook_copies = 1                                         \
     }
-#define MAT_VEC(threads_, ...)                                    \
-    {                                                             \
-        INTEGERS, .threads = (threads_), .own_m = 16, __VA_ARGS__ \
+#define MAT_VEC(threads_, ...)                                          \
+    {                                                                   \
+        INTEGERS, .threads = (threads_), .warp_tile_m = 16, __VA_ARGS__ \
     }
 
 static const struct row {
@@ -56,7 +61,7 @@ struct preference preference_for(const struct job *job)
            !(row->types & types_of(job->tiling.format)))
         row++;
 
-    /* An emulated dot product loses to halves. */
+    /* Emulated dot products are slower than halves. */
     struct preference preference = row->preference;
     if (!job->gpu->integer_dot_fast)
         preference.mat_vec.arithmetic = preference.mul_mat.arithmetic = ARITHMETIC_F16;

@@ -5,7 +5,7 @@
 #include "shaders/mul_mat/kernels.h"
 
 struct preference {
-    uint32_t mat_vec_limit; /* vectors */
+    uint32_t mat_vec_limit; /* the largest batch size for the mat-vec kernel */
     struct plan mat_vec, mul_mat;
 };
 

@@ -6,9 +6,9 @@
 #define VENDOR_INTEL 0x8086
 
 /* Before 101.8860, Intel's own driver can lose an Xe2 device in a cooperative matrix. */
-#define FIRST_SOUND_WINDOWS_DRIVER (101U << 14 | 8860)
+#define FIRST_GOOD_WINDOWS_DRIVER (101U << 14 | 8860)
 
-/* Not by its cooperative matrices, which Mesa emulates on parts that have none. */
+/* Cooperative matrices do not identify a generation: Mesa emulates them on GPUs without XMX. */
 static enum generation generation_of(const struct qmat_vk_info *gpu)
 {
     if (gpu->min_subgroup_size >= 16)
@@ -20,15 +20,16 @@ static enum qmat_status request_matrices(qmat_vk *vk)
 {
     const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
     if (gpu->driver_id == VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS &&
-        gpu->driver_version < FIRST_SOUND_WINDOWS_DRIVER)
+        gpu->driver_version < FIRST_GOOD_WINDOWS_DRIVER)
         return FAIL(QMAT_UNSUPPORTED, "drivers before 101.8860 can lose the device with them");
     if (gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE && gpu->min_subgroup_size != 8)
         return FAIL(QMAT_UNSUPPORTED, "lavapipe crashes on them unless its subgroups are of 8");
     return mma_request(vk);
 }
 
-/* The plugin goes on without matrices, unless the trouble is not theirs. */
-static enum qmat_status settle_matrices(const struct qmat_probe *probe, enum qmat_status status)
+/* If cooperative matrices fail, the plugin carries on without them. Running out of memory or losing
+ * the device is still an error. */
+static enum qmat_status keep_matrices_if_ok(const struct qmat_probe *probe, enum qmat_status status)
 {
     ((struct intel *) probe->state)->has_matrices = status == QMAT_OK;
     if (status == QMAT_OK || status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
@@ -53,10 +54,11 @@ static enum qmat_status request(struct qmat_probe *probe)
     if (!intel)
         return NO_MEMORY();
     intel->generation = generation_of(gpu);
-    /* Before Xe2 they are emulated, or lose to dot products. Of other vendors' we know nothing. */
+    /* Before Xe2, cooperative matrices are emulated or slower than dot products. When forced on
+     * another vendor's device, try them. */
     if (intel->generation < XE2 && gpu->vendor_id == VENDOR_INTEL)
         return QMAT_OK;
-    return settle_matrices(probe, request_matrices(probe->handle));
+    return keep_matrices_if_ok(probe, request_matrices(probe->handle));
 }
 
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
@@ -70,7 +72,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
 {
     struct intel *intel = probe->state;
     if (intel->has_matrices)
-        TRY(settle_matrices(probe, mma_discover(probe->handle, &intel->mma)));
+        TRY(keep_matrices_if_ok(probe, mma_discover(probe->handle, &intel->mma)));
     describe_kernels(qmat_vk_get_info(probe->handle), intel);
 
     struct qmat_impl *offer =
@@ -81,7 +83,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
     const struct qmat_type_info *type;
     for (size_t i = 0; (type = qmat_type_at(i)); i++) {
         offer->type = type->type;
-        offer->ops = ops_done_better(intel, type->type);
+        offer->ops = ops_to_offer(intel, type->type);
         if (offer->ops)
             TRY(kernels_offer_type(probe, offer));
     }

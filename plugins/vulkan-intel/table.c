@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 
-/* The register file of a hardware thread is shared by its lanes, so subgroups of 32 would spill. */
+/* A hardware thread's registers are divided among its lanes, so subgroups of 32 would spill. */
 #define SUBGROUP_SIZE 16
-#define THREADS_OF_GROUP 128
-#define MOST_SPLITS 8
+#define WORKGROUP_THREADS 128
+#define MAX_SPLITS 8
 
 enum types {
     FLOATS = 1,
@@ -17,9 +17,9 @@ enum types {
 
 static const struct row {
     const char *name;
-    enum types types; /* that gain by it even without matrices */
+    enum types types; /* offered even without cooperative matrices */
     uint32_t arithmetic;
-    uint32_t own_m; /* in SIMT mul_mat */
+    uint32_t thread_tile_m; /* in SIMT mul_mat */
 } rows[] = {
     [OLDER] = {"before Xe", K_QUANTS_2_3, ARITHMETIC_F16, 4},
     [XE_HPG] = {"Xe-HPG", K_QUANTS_2_3 | OTHER_QUANTS, ARITHMETIC_INT8, 4},
@@ -34,7 +34,7 @@ static enum types types_of(enum qmat_type type)
     return type == QMAT_TYPE_Q2_K || type == QMAT_TYPE_Q3_K ? K_QUANTS_2_3 : OTHER_QUANTS;
 }
 
-uint64_t ops_done_better(const struct intel *intel, enum qmat_type type)
+uint64_t ops_to_offer(const struct intel *intel, enum qmat_type type)
 {
     const bool better = intel->has_matrices || rows[intel->generation].types & types_of(type);
     return better ? QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID : 0;
@@ -61,50 +61,52 @@ void describe_kernels(const struct qmat_vk_info *gpu, struct intel *intel)
                     subgroup_size(gpu));
 }
 
-/* A team of 32 spans two subgroups, so each wait is a barrier. A second buffer of scales saves one
- * in every step. */
+/* A warp of 32 threads spans two subgroups, so it synchronizes with workgroup barriers.
+ * Double-buffering the scales saves one barrier per step. */
 static struct plan choose_mat_vec(const struct job *job, const struct row *row)
 {
-    const struct plan wish = {.arithmetic = row->arithmetic,
-                              .threads = THREADS_OF_GROUP,
-                              .subgroup = subgroup_size(job->gpu),
-                              .own_m = PANEL_ROWS,
-                              .scale_cache = types_of(job->op->w->type) == K_QUANTS_2_3 ? 2 : 0,
-                              .codebook_copies = 1};
-    return plan_mat_vec(job, &wish);
+    const struct plan preferred = {.arithmetic = row->arithmetic,
+                                   .threads = WORKGROUP_THREADS,
+                                   .subgroup = subgroup_size(job->gpu),
+                                   .warp_tile_m = PANEL_ROWS,
+                                   .scale_cache =
+                                       types_of(job->op->w->type) == K_QUANTS_2_3 ? 2 : 0,
+                                   .codebook_copies = 1};
+    return plan_mat_vec(job, &preferred);
 }
 
-/* One buffer: a second would cost more in occupancy than its barrier does. */
+/* The tiles are single-buffered: a second buffer would cost more in occupancy than the barrier that
+ * it saves. */
 static struct plan choose_simt(const struct job *job, const struct row *row)
 {
-    const struct plan wish = {.arithmetic = row->arithmetic,
-                              .subgroup = subgroup_size(job->gpu),
-                              .own_m = row->own_m,
-                              .own_n = 4,
-                              .warp_m = 8,
-                              .codebook_copies = 1};
-    return plan_simt(job, &wish);
+    const struct plan preferred = {.arithmetic = row->arithmetic,
+                                   .subgroup = subgroup_size(job->gpu),
+                                   .thread_tile_m = row->thread_tile_m,
+                                   .thread_tile_n = 4,
+                                   .warp_threads_m = 8,
+                                   .codebook_copies = 1};
+    return plan_simt(job, &preferred);
 }
 
-/* Four subgroups one above the other, each with two matrices by two. On Xe2 their sums take a
- * quarter of the registers, which leaves room to decode. */
+/* Four subgroups along m, each with a warp tile of 2 x 2 MMAs. On Xe2 the accumulators take a
+ * quarter of the registers, which leaves room to dequantize. */
 static struct plan choose_mma(const struct job *job, const struct mma *mma)
 {
     const uint32_t subgroups = 4;
     struct plan plan = {.threads = subgroups * mma->subgroup,
-                        .own_m = 2 * mma->m,
-                        .own_n = job->vectors > mma->n ? 2 * mma->n : mma->n,
-                        .x_ahead = 4,
-                        .stage_units = 1,
+                        .warp_tile_m = 2 * mma->m,
+                        .warp_tile_n = job->tokens > mma->n ? 2 * mma->n : mma->n,
+                        .x_prefetch = 4,
+                        .epilogue_mmas = 1,
                         .codebook_copies = 1};
-    plan.tile_m = subgroups * plan.own_m;
-    plan.tile_n = plan.own_n;
+    plan.tile_m = subgroups * plan.warp_tile_m;
+    plan.tile_n = plan.warp_tile_n;
 
-    /* Workgroups share out k until each core has eight of them, if that leaves each eight steps. */
-    const uint64_t workgroups = (uint64_t) job->matrices * howmany(job->vectors, plan.tile_n) *
+    /* Split k until each Xe core has eight workgroups, but leave each at least eight steps. */
+    const uint64_t workgroups = (uint64_t) job->matrices * howmany(job->tokens, plan.tile_n) *
                                 howmany(job->args.m, plan.tile_m);
-    const uint64_t filling = 8 * (uint64_t) job->compute_units / workgroups;
-    plan.splits = power_of_2_below(MIN(MIN(filling, job->steps / 8), MOST_SPLITS));
+    const uint64_t to_fill_gpu = 8 * (uint64_t) job->compute_units / workgroups;
+    plan.splits = power_of_2_below(MIN(MIN(to_fill_gpu, job->steps / 8), MAX_SPLITS));
     return plan;
 }
 

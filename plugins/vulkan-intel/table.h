@@ -1,4 +1,4 @@
-/* What each generation of Intel's GPUs gets. */
+/* The kernels and tile sizes for each generation of Intel's GPUs. */
 #ifndef QMAT_INTEL_TABLE_H
 #define QMAT_INTEL_TABLE_H
 
@@ -12,7 +12,7 @@ enum generation {
 
 struct intel {
     enum generation generation;
-    bool has_matrices; /* that are worth using, and safe to */
+    bool has_matrices; /* cooperative matrices that are both fast and safe to use */
     struct mma mma;
     char kernels[128];
 };
@@ -20,8 +20,8 @@ struct intel {
 /* Fills in `kernels`. */
 void describe_kernels(const struct qmat_vk_info *gpu, struct intel *intel);
 
-/* The ops on a type for which the table has something that the generic plugin lacks. */
-uint64_t ops_done_better(const struct intel *intel, enum qmat_type type);
+/* The ops on a type for which this plugin should beat the generic one. */
+uint64_t ops_to_offer(const struct intel *intel, enum qmat_type type);
 
 enum qmat_status record_from_table(struct job *job, const struct intel *intel);
 

@@ -4,7 +4,7 @@
 
 #include "shaders/mul_mat/kernels.h"
 
-/* What the plans count on. */
+/* What the plans assume of the device. */
 #define WARP 32
 #define PLANNED_THREADS 1024
 

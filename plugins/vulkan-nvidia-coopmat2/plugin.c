@@ -24,7 +24,7 @@ static enum qmat_status request_coopmat2(qmat_vk *vk)
         if (!needs[i].present)
             return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s", needs[i].name);
 
-    /* Its shaders are SPIR-V 1.6, which states the size of a workgroup in a way that needs this. */
+    /* The coopmat2 shader is SPIR-V 1.6, whose LocalSizeId needs maintenance4. */
     VkPhysicalDeviceMaintenance4Features sizes = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES};
     TRY(qmat_vk_get_features(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, &sizes, sizeof sizes));

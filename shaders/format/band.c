@@ -7,7 +7,7 @@
 /* Keeps 2^(HALF_HEADROOM - exponent) and its inverse normal floats. */
 #define MIN_EXPONENT (HALF_HEADROOM - 126)
 
-/* One row's way through a band. When unpacking, the band is only read. */
+/* The row being packed or unpacked. When unpacking, the band is only read. */
 struct cursor {
     bool packing;
     struct tiling tiling;
@@ -24,7 +24,7 @@ static void move(const struct cursor *cursor, uint8_t *in_band, void *outside, s
         memcpy(outside, in_band, bytes);
 }
 
-/* Units are numbered on from one panel to the next. */
+/* Units are numbered continuously across the panels of a band. */
 static size_t band_unit(const struct cursor *cursor, size_t unit)
 {
     return cursor->row / PANEL_ROWS * cursor->units + unit;
@@ -35,9 +35,9 @@ static size_t pair_of(const struct cursor *cursor)
     return cursor->row % PANEL_ROWS / 2;
 }
 
-/* Where a byte of the record in lane `lane` lies in its tile. A piece starts where the larger ones
- * end, and its size is the highest bit in which the byte's number differs from the record's size.
- */
+/* The offset in its tile of a byte of the record in lane `lane`. A record is cut into 16-byte
+ * pieces, and then at most one each of 8, 4 and 2 bytes. So the size of a byte's piece is the
+ * highest bit in which its index differs from the record's size, up to 16. */
 static size_t offset_in_tile(size_t record_bytes, size_t lane, size_t byte)
 {
     const size_t differs = byte ^ record_bytes;
@@ -51,12 +51,12 @@ static void move_record(const struct cursor *cursor, size_t index, uint32_t *wor
     const struct tiling *tiling = &cursor->tiling;
     const size_t bytes = tiling->record_bytes;
     const size_t lane = 4 * pair_of(cursor) + band_unit(cursor, index) % 4;
-    const size_t side = cursor->row % 2;
+    const size_t row_in_pair = cursor->row % 2;
     uint8_t *tile = cursor->band + band_unit(cursor, index) / 4 * 32 * bytes;
 
     for (size_t i = 0; i < tiling->row_words; i++)
-        move(cursor, tile + offset_in_tile(bytes, lane, 8 * i + 4 * side), &words[i], 4);
-    const size_t extra_at = 8 * (size_t) tiling->row_words + side * tiling->extra_bytes;
+        move(cursor, tile + offset_in_tile(bytes, lane, 8 * i + 4 * row_in_pair), &words[i], 4);
+    const size_t extra_at = 8 * (size_t) tiling->row_words + row_in_pair * tiling->extra_bytes;
     for (size_t i = 0; i < tiling->extra_bytes; i++)
         move(cursor, tile + offset_in_tile(bytes, lane, extra_at + i), (uint8_t *) extra + i, 1);
 }
@@ -67,20 +67,21 @@ static void move_ternary_codes(const struct cursor *cursor, uint8_t *in_band, ui
         move(cursor, in_band + i - i % 4 + byte_of_weight(i % 4), codes + i, 1);
 }
 
-/* What the units of a block share, for the blocks of a span. */
+/* The fields that belong to a whole block (d, dmin and ternary digits), for each block of a
+ * span. */
 static void move_block_entries(const struct cursor *cursor, size_t first_unit, size_t units,
                                struct qmat_fields *fields)
 {
     const struct tiling *tiling = &cursor->tiling;
-    const size_t side = cursor->row % 2;
+    const size_t row_in_pair = cursor->row % 2;
     uint8_t *entries = cursor->band + cursor->units * 32 * tiling->record_bytes;
     for (size_t i = 0; tiling->block_entry_bytes && i < units / tiling->block_units; i++) {
         const size_t block = band_unit(cursor, first_unit) / tiling->block_units + i;
         uint8_t *entry = entries + (8 * block + pair_of(cursor)) * tiling->block_entry_bytes;
         for (size_t which = 0; which < tiling->format->halves; which++)
-            move(cursor, entry + 4 * which + 2 * side, fields->half[i][which], 2);
+            move(cursor, entry + 4 * which + 2 * row_in_pair, fields->half[i][which], 2);
         if (tiling->format->family == QMAT_FAMILY_TERNARY)
-            move_ternary_codes(cursor, entry + 4 + side * 4 * TERNARY_WORDS, fields->code);
+            move_ternary_codes(cursor, entry + 4 + row_in_pair * 4 * TERNARY_WORDS, fields->code);
     }
 }
 
@@ -104,10 +105,11 @@ static size_t bytes_of(const struct cursor *cursor, size_t weights)
     return weights / type->block_weights * type->block_bytes;
 }
 
-/* Infinity and NaN spoil their row whatever its exponent, and must not spoil the exponent too. */
-static float larger_finite(float peak, float magnitude)
+/* Infinity and NaN reach the row's results whatever its exponent is, so the exponent ignores
+ * them. */
+static float max_finite(float amax, float magnitude)
 {
-    return magnitude > peak && magnitude < INFINITY ? magnitude : peak;
+    return magnitude > amax && magnitude < INFINITY ? magnitude : amax;
 }
 
 /* No weight of a span is larger than this many times its scale, plus its offset. */
@@ -120,26 +122,26 @@ static float largest_value(const struct qmat_format *format)
     return INT8_MAX;
 }
 
-static float float_peak(const struct cursor *cursor, const uint8_t *row)
+static float float_amax(const struct cursor *cursor, const uint8_t *row)
 {
-    float peak = 0;
+    float amax = 0;
     for (size_t first = 0; first < cursor->k; first += QMAT_SPAN) {
         float weights[QMAT_SPAN];
         const size_t count = MIN(cursor->k - first, QMAT_SPAN);
         qmat_decode(cursor->tiling.format->info->type, row + bytes_of(cursor, first), count,
                     weights);
         for (size_t i = 0; i < count; i++)
-            peak = larger_finite(peak, fabsf(weights[i]));
+            amax = max_finite(amax, fabsf(weights[i]));
     }
-    return peak;
+    return amax;
 }
 
 /* Returns a bound on the magnitudes in the row. */
 static double pack_quantized(const struct cursor *cursor, const uint8_t *row)
 {
     const struct qmat_format *format = cursor->tiling.format;
-    float scale_peak = 0;
-    float offset_peak = 0;
+    float scale_amax = 0;
+    float offset_amax = 0;
     for (size_t first = 0; first < cursor->units; first += QMAT_SPAN / UNIT_WEIGHTS) {
         const size_t units = MIN(cursor->units - first, QMAT_SPAN / UNIT_WEIGHTS);
         const size_t count = units * UNIT_WEIGHTS;
@@ -156,11 +158,11 @@ static double pack_quantized(const struct cursor *cursor, const uint8_t *row)
         float offsets[QMAT_SPAN / 16];
         qmat_format_scales(format, &fields, count, scales, offsets);
         for (size_t i = 0; i < count / format->group_weights; i++) {
-            scale_peak = larger_finite(scale_peak, fabsf(scales[i]));
-            offset_peak = larger_finite(offset_peak, fabsf(offsets[i]));
+            scale_amax = max_finite(scale_amax, fabsf(scales[i]));
+            offset_amax = max_finite(offset_amax, fabsf(offsets[i]));
         }
     }
-    return (double) scale_peak * largest_value(format) + offset_peak;
+    return (double) scale_amax * largest_value(format) + offset_amax;
 }
 
 static void unpack_quantized(const struct cursor *cursor, uint8_t *row)
@@ -179,11 +181,11 @@ static void unpack_quantized(const struct cursor *cursor, uint8_t *row)
     }
 }
 
-/* Every magnitude in a row is below 2 to its exponent, if that is below the limit. A row of zeros
- * gets one that leaves any d finite. */
-static int8_t exponent_above(double peak)
+/* The row's exponent: every magnitude is below 2 to this power, unless it saturates at INT8_MAX. An
+ * all-zero row gets the exponent that scales by 1, so that any d stays finite. */
+static int8_t exponent_above(double amax)
 {
-    return (int8_t) (peak == 0 ? HALF_HEADROOM : MIN(MAX(ilogb(peak) + 1, MIN_EXPONENT), INT8_MAX));
+    return (int8_t) (amax == 0 ? HALF_HEADROOM : MIN(MAX(ilogb(amax) + 1, MIN_EXPONENT), INT8_MAX));
 }
 
 void tiled_pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *blocks,
@@ -195,7 +197,7 @@ void tiled_pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const v
         uint8_t *row = (uint8_t *) blocks + cursor.row * bytes_of(&cursor, k);
         if (cursor.tiling.format->family == QMAT_FAMILY_FLOAT) {
             move_floats(&cursor, row);
-            exponents[cursor.row] = exponent_above(float_peak(&cursor, row));
+            exponents[cursor.row] = exponent_above(float_amax(&cursor, row));
         } else {
             exponents[cursor.row] = exponent_above(pack_quantized(&cursor, row));
         }

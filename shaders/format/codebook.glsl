@@ -1,10 +1,11 @@
-// The table of a look-up or grid format, as bytes that hold each value plus ZERO. An entry of a
-// look-up format stands for two codes at once, and has their values in bytes 0 and 2.
+// The codebook of a look-up or grid format, as bytes that hold each value plus ZERO. An entry of a
+// look-up format decodes two 4-bit codes at once, and has their values in bytes 0 and 2.
 //
-// Random reads of shared memory collide in its banks. With CODEBOOK_COPIES interleaved copies,
+// Random reads of shared memory cause bank conflicts. With CODEBOOK_COPIES interleaved copies,
 // neighbouring threads read different banks whatever their indices.
 
-// Kernels on halves keep the values themselves as halves, unless there is a nudge to add to them.
+// Kernels that multiply halves store the entries as halves, ready to use. The iq1 types are the
+// exception: their nudge (ggml's delta) is added to the bytes.
 #ifdef USES_HALVES
 const bool HALF_ENTRIES = FAMILY == FAMILY_LOOKUP || SIGN_BITS != 0;
 #else
@@ -18,11 +19,15 @@ shared uint entries1[AT_LEAST_1(ENTRY_WORDS == 1 ? SHARED_ENTRIES : 0)];
 shared uvec2 entries2[AT_LEAST_1(ENTRY_WORDS == 2 ? SHARED_ENTRIES : 0)];
 shared uvec4 entries4[AT_LEAST_1(ENTRY_WORDS == 4 ? SHARED_ENTRIES : 0)];
 
-uint bytes_as_halves(uint bytes) { return packHalf2x16(vec2(bytes & 0xff, bytes >> 16 & 0xff) - float(ZERO)); }
+uint bytes_as_halves(uint bytes)
+{
+    return packHalf2x16(vec2(bytes & 0xff, bytes >> 16 & 0xff) - float(ZERO));
+}
 
 uvec4 global_entry(uint index)
 {
-    const uvec2 bytes = STORED_WORDS == 2 ? Words2(args.codebook).at[index] : uvec2(Words(args.codebook).at[index]);
+    const uvec2 bytes =
+        STORED_WORDS == 2 ? Words2(args.codebook).at[index] : uvec2(Words(args.codebook).at[index]);
     if (!HALF_ENTRIES)
         return bytes.xyxy;
     return uvec4(bytes_as_halves(bytes.x), bytes_as_halves(bytes.x >> 8),
@@ -39,8 +44,10 @@ void store_entry(uint i, uvec4 entry)
         entries4[i] = entry;
 }
 
-// Every thread of the workgroup must call this. Unrolled loads are slow to compile, so where few
-// threads fill many copies, one load serves a run of them. Each thread starts in a bank of its own.
+// Copies the codebook to shared memory. Every thread of the workgroup must call this.
+//
+// Unrolled loads are slow to compile, so when few threads fill many copies, each load is stored to
+// `run` of them. The stores are rotated so that each thread starts in a different bank.
 void load_codebook()
 {
     if (SHARED_ENTRIES == 0)
@@ -48,25 +55,30 @@ void load_codebook()
     const uint copies = AT_LEAST_1(CODEBOOK_COPIES);
     const uint run = SHARED_ENTRIES > 16 * THREADS && copies >= 8 ? 8 : 1;
     const uint entry_loads = copies / run, loads = SHARED_ENTRIES / run;
-    EACH(round, CEIL_DIV(loads, THREADS)) {
-        const uint i = round * THREADS + gl_LocalInvocationID.x;
+    EACH(iter, CEIL_DIV(loads, THREADS)) {
+        const uint i = iter * THREADS + gl_LocalInvocationID.x;
         if (loads % THREADS != 0 && i >= loads)
             continue;
         const uvec4 entry = global_entry(i / entry_loads);
-        EACH(j, run) store_entry(run == 1 ? i : i / entry_loads * copies + (i + j * entry_loads) % copies, entry);
+        EACH(j, run)
+            store_entry(run == 1 ? i : i / entry_loads * copies + (i + j * entry_loads) % copies,
+                        entry);
     }
     barrier();
 }
 
-// An entry is named by its offset in bytes, with its index from this bit up. So each part of an
-// index needs one shift and one mask to reach its place.
+// Entries are addressed by byte offset, and this is the position of the index in that offset. Each
+// field of an index then needs only one shift and one mask.
 uint index_shift() { return findMSB(4 * ENTRY_WORDS * AT_LEAST_1(CODEBOOK_COPIES)); }
 
 uvec4 codebook_entry(uint offset)
 {
     if (CODEBOOK_COPIES == 0)
         return global_entry(offset / (4 * ENTRY_WORDS));
-    const uint own_copy = gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES) * (4 * ENTRY_WORDS);
-    const uint i = (offset | own_copy) / (4 * ENTRY_WORDS);
-    return ENTRY_WORDS == 1 ? uvec4(entries1[i]) : ENTRY_WORDS == 2 ? entries2[i].xyxy : entries4[i];
+    const uint copy_offset =
+        gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES) * (4 * ENTRY_WORDS);
+    const uint i = (offset | copy_offset) / (4 * ENTRY_WORDS);
+    return ENTRY_WORDS == 1   ? uvec4(entries1[i])
+           : ENTRY_WORDS == 2 ? entries2[i].xyxy
+                              : entries4[i];
 }

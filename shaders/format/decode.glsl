@@ -1,10 +1,11 @@
-// From a record in registers to numbers, for every family of formats. All indices are constants
-// once the loops are unrolled, so each function shrinks to a few instructions for one format. But
-// drivers unroll before they merge what repeats, and take their time over it, so weights are decoded
-// eight at a time: the most that share a codebook entry.
+// Dequantizes a record that is in registers, for every family of formats. All indices are constants
+// once the loops are unrolled, so each function folds to a few instructions for a given format.
+// Drivers unroll before they eliminate common subexpressions, which makes per-weight code slow to
+// compile. So the functions work on an octet: eight consecutive weights, the most that one codebook
+// entry covers.
 //
 // A quad is four consecutive weights. Its codes fill the bytes of a word in the order 0, 2, 1, 3,
-// so that one mask gives weights 0 and 1 as two 16-bit lanes, and a shift more gives 2 and 3.
+// so that one mask gives weights 0 and 1 as two 16-bit lanes, and a shift and a mask give 2 and 3.
 #include "format/records.glsl"
 #include "format/codebook.glsl"
 
@@ -20,7 +21,8 @@ uint moved_bits(uint word, uint at, uint count, uint to)
     return (at >= to ? word >> at - to : word << to - at) & ((1u << count) - 1) << to;
 }
 
-// The small fields of a row. A word of 7-bit signs has room for the first four bits.
+// A row's extra bits: high index bits, nudges, scales and mins. Formats with 7-bit signs keep the
+// first four of them at the top of the sign word.
 uint extra_bits(uint record, uint row)
 {
     const uint first = 2 * ROW_WORDS + row * EXTRA_BYTES / 4;
@@ -30,9 +32,9 @@ uint extra_bits(uint record, uint row)
     return SIGN_BITS == 7 ? bits << 4 | row_word(record, row, ROW_WORDS - 1) >> 28 : bits;
 }
 
-// For the two quads of an eight, the bit of each byte that is set where a weight is negative. Its
-// signs lie four bits apart, so three shifts find the parity of all four eights at once.
-uvec2 sign_bits(uint eight) { return eight + uvec2(0, 4); }
+// For each of an octet's two quads, the bit that holds the sign in every byte of the sign word. An
+// octet's signs are four bits apart, so three shifts give the parity of all four octets at once.
+uvec2 sign_bits(uint octet) { return octet + uvec2(0, 4); }
 
 uint sign_word(uint record, uint row)
 {
@@ -42,48 +44,50 @@ uint sign_word(uint record, uint row)
     return SIGN_BITS == 7 ? signs ^ (parity ^ parity << 4) & 0xf0000000u : signs;
 }
 
-// The codebook entry that byte i of a row names, with any high bits of its index.
+// The codebook entry indexed by byte i of a row, plus any high index bits.
 uvec4 entry_of_byte(uint record, uint row, uint i)
 {
-    return codebook_entry(moved_bits(row_word(record, row, i / 4), i % 4 * 8, 8, index_shift()) |
-                          moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8));
+    return codebook_entry(
+        moved_bits(row_word(record, row, i / 4), i % 4 * 8, 8, index_shift()) |
+        moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8));
 }
 
-// The codebook's words for eight weights, which take `count` of them.
-uvec4 entries_of_eight(uint record, uint row, uint eight, uint count)
+// The `count` codebook words that make up an octet.
+uvec4 entries_of_octet(uint record, uint row, uint octet, uint count)
 {
     uvec4 words = uvec4(0);
     EACH(i, count / ENTRY_WORDS) {
-        const uvec4 entry = entry_of_byte(record, row, eight * (count / ENTRY_WORDS) + i);
+        const uvec4 entry = entry_of_byte(record, row, octet * (count / ENTRY_WORDS) + i);
         EACH(j, ENTRY_WORDS) words[i * ENTRY_WORDS + j] = entry[j];
     }
     return words;
 }
 
-uvec2 grid_eight(uint record, uint row, uint eight)
+uvec2 grid_octet(uint record, uint row, uint octet)
 {
-    uvec2 bytes = entries_of_eight(record, row, eight, 2).xy;
+    uvec2 bytes = entries_of_octet(record, row, octet, 2).xy;
     if (SIGN_BITS != 0) {
-        const uvec2 signs = uvec2(sign_word(record, row)) >> sign_bits(eight) & EVERY_BYTE;
+        const uvec2 signs = uvec2(sign_word(record, row)) >> sign_bits(octet) & EVERY_BYTE;
         bytes = (bytes ^ signs * 0xff) + signs;
     }
     if (NUDGE_WEIGHTS != 0) {
-        const uint at = NUDGES_AT + 8 * eight / AT_LEAST_1(NUDGE_WEIGHTS);
+        const uint at = NUDGES_AT + 8 * octet / AT_LEAST_1(NUDGE_WEIGHTS);
         bytes += bits_of(extra_bits(record, row), at, 1) != 0 ? 0 - EVERY_BYTE : EVERY_BYTE;
     }
     return bytes;
 }
 
-// Bits `first` to `first + bits` of a quad's codes. Their plane starts at word `first` too.
+// Bits `first` to `first + bits` of a quad's codes. That bit plane starts at word `first`.
 uint plane_quad(uint record, uint row, uint first, uint bits, uint quad)
 {
     const uint word = row_word(record, row, first + quad * bits / 8);
     const uint at = quad * bits % 8;
-    return (at >= first ? word >> at - first : word << first - at) & ((1u << bits) - 1) * EVERY_BYTE << first;
+    return (at >= first ? word >> at - first : word << first - at) & ((1u << bits) - 1) * EVERY_BYTE
+                                                                         << first;
 }
 
-// Three words hold three quads of 6 bits whole, and a fourth in their spare bits. That takes half
-// the instructions of two planes.
+// Three words hold three quads of 6-bit codes, and a fourth quad in the top two bits of their
+// bytes. Unpacking this takes half the instructions that two bit planes would.
 uint six_bit_quad(uint record, uint row, uint quad)
 {
     const uint first = quad / 4 * 3;
@@ -102,17 +106,17 @@ uint linear_quad(uint record, uint row, uint quad)
     return HIGH_BITS == 0 ? low : low | plane_quad(record, row, LOW_BITS, HIGH_BITS, quad);
 }
 
-// The values of quad 2 * eight and the next, each plus ZERO.
-uvec2 eight_codes(uint record, uint row, uint eight)
+// The values of an octet, a quad to a word, each plus ZERO.
+uvec2 octet_codes(uint record, uint row, uint octet)
 {
     if (FAMILY == FAMILY_GRID)
-        return grid_eight(record, row, eight);
+        return grid_octet(record, row, octet);
     if (FAMILY == FAMILY_LOOKUP) {
-        const uvec4 pairs = entries_of_eight(record, row, eight, 4);
+        const uvec4 pairs = entries_of_octet(record, row, octet, 4);
         return pairs.xz + pairs.yw * 256;
     }
     uvec2 codes;
-    EACH(i, 2) codes[i] = linear_quad(record, row, 2 * eight + i);
+    EACH(i, 2) codes[i] = linear_quad(record, row, 2 * octet + i);
     return codes;
 }
 
@@ -120,9 +124,11 @@ uvec2 eight_codes(uint record, uint row, uint eight)
 vec2 float_pair(uint record, uint row, uint pair)
 {
     if (CODE_BITS == 32)
-        return uintBitsToFloat(uvec2(row_word(record, row, 2 * pair), row_word(record, row, 2 * pair + 1)));
+        return uintBitsToFloat(
+            uvec2(row_word(record, row, 2 * pair), row_word(record, row, 2 * pair + 1)));
     const uint word = row_word(record, row, pair);
-    return BRAIN_FLOAT != 0 ? uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u)) : unpackHalf2x16(word);
+    return IS_BF16 != 0 ? uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u))
+                        : unpackHalf2x16(word);
 }
 
 // A row's d and dmin.
@@ -136,9 +142,9 @@ vec2 block_halves(uint record, uint row)
                 HAS_OFFSET ? unpackHalf2x16(WORD(record, BLOCK_WORD + 1))[row] : 0);
 }
 
-// weight = scale * (code - centre) + offset
+// Weights that have one scale (ggml's sub-block): weight = scale * (code - zero_point) + offset.
 struct Group {
-    float scale, offset, centre;
+    float scale, offset, zero_point;
 };
 
 const uint SCALE_E8M0 = 1, SCALE_UE4M3 = 2;
@@ -153,10 +159,10 @@ float scale_factor(uint field)
     return fma(float(field), step, uintBitsToFloat(SCALE_BASE));
 }
 
-// Of the first or the second 16 weights of a row's unit, given its block_halves().
-Group group_of(uint record, uint row, uint which, vec2 halves)
+// The scale and offset of the first or second 16 weights of a row's unit, given its block_halves().
+Group group_of(uint record, uint row, uint group_id, vec2 halves)
 {
-    const uint i = GROUP_WEIGHTS == 16 ? which : 0;
+    const uint i = GROUP_WEIGHTS == 16 ? group_id : 0;
     const uint extra = extra_bits(record, row);
     Group group = Group(halves.x, HAS_OFFSET ? halves.y : 0, float(ZERO));
     if (SCALE_BITS != 0)

@@ -1,9 +1,9 @@
-/* The measures of the tiled packing, and its codebooks. */
+/* The layout of each format in the tiled packing, and its codebook. */
 #include "tiling.h"
 
 #define TABLE_ZERO 128
 
-static void measure_codes(struct tiling *tiling)
+static void lay_out_codes(struct tiling *tiling)
 {
     const struct qmat_format *format = tiling->format;
     tiling->code_bits = tiling->low_bits = tiling->row_words = format->code_bits;
@@ -39,7 +39,7 @@ struct tiling tiling_of(enum qmat_type type)
     const struct qmat_format *format = qmat_format_get(type);
     struct tiling tiling = {.format = format,
                             .block_units = MAX(format->info->block_weights / UNIT_WEIGHTS, 1)};
-    measure_codes(&tiling);
+    lay_out_codes(&tiling);
 
     const uint32_t groups = format->group_weights ? UNIT_WEIGHTS / format->group_weights : 0;
     const uint32_t nudges = format->nudge_weights ? UNIT_WEIGHTS / format->nudge_weights : 0;
@@ -65,7 +65,7 @@ uint64_t tiled_band_bytes(const struct qmat_impl *impl, uint64_t k)
     const uint64_t units = howmany(k, UNIT_WEIGHTS);
     const uint64_t pair_bytes =
         units * tiling.record_bytes + units / tiling.block_units * tiling.block_entry_bytes;
-    /* The exponents come last. Whole cache lines keep the tiles of every band on them. */
+    /* The row exponents come last. Rounding up keeps every band's tiles aligned to cache lines. */
     return roundup(BAND_ROWS / 2 * pair_bytes + BAND_ROWS, 128);
 }
 

@@ -1,5 +1,4 @@
-/* The tiled packing that every kernel in shaders/ reads. shaders/format/records.glsl describes it.
- */
+/* The tiled packing of weights, which every Vulkan kernel reads. records.glsl describes it. */
 #ifndef QMAT_KERNELS_TILING_H
 #define QMAT_KERNELS_TILING_H
 
@@ -11,11 +10,11 @@
 struct tiling {
     const struct qmat_format *format;
     uint32_t code_bits;   /* as the kernels see them; for floats, their width */
-    uint32_t low_bits;    /* of a code, in the first words; the rest follow in words of their own */
-    uint32_t zero;        /* what a code holds on top of its value */
+    uint32_t low_bits;    /* in the first bit plane; the other bits form a second */
+    uint32_t zero;        /* the zero point: code = value + zero */
     uint32_t row_words;   /* of one row in a record */
     uint32_t extra_bytes; /* likewise */
-    /* The extra bits of a row: the high bits of its grid codes, and then these. */
+    /* Bit offsets in a row's extra bytes, which start with the high bits of its grid indices. */
     uint32_t nudges_at, scales_at, mins_at;
     uint32_t record_bytes;
     uint32_t block_units;
@@ -25,7 +24,7 @@ struct tiling {
 
 struct tiling tiling_of(enum qmat_type type);
 
-/* The place in a word of the byte for weight 0, 1, 2 or 3 of a quad. */
+/* Which byte of a word holds weight 0, 1, 2 or 3 of a quad. */
 static inline uint32_t byte_of_weight(uint32_t weight)
 {
     return (weight & 1) << 1 | (weight >> 1 & 1);

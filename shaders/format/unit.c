@@ -1,5 +1,5 @@
-/* Where each field of a unit goes: the inverse of shaders/format/decode.glsl. One description
- * serves both directions, and only ever adds bits to a side that starts as zeros. */
+/* Packs the fields of one unit into words, and back; decode.glsl is the GPU's reader. The same code
+ * runs in both directions, and only ever ORs bits into a destination that starts as zeros. */
 #include "unit.h"
 
 #include <string.h>
@@ -32,24 +32,24 @@ INLINE void move_quad(const struct move *move, size_t quad, uint32_t shift, uint
 {
     const uint32_t mask = ((1U << width) - 1) * 0x01010101;
     uint8_t *codes = move->fields->code + move->index * UNIT_WEIGHTS + 4 * quad;
-    uint32_t four;
-    memcpy(&four, codes, sizeof four);
+    uint32_t bytes;
+    memcpy(&bytes, codes, sizeof bytes);
     if (move->packing) {
-        *word |= (swap_middle_bytes(four) >> shift & mask) << at;
+        *word |= (swap_middle_bytes(bytes) >> shift & mask) << at;
     } else {
-        four |= swap_middle_bytes(*word >> at & mask) << shift;
-        memcpy(codes, &four, sizeof four);
+        bytes |= swap_middle_bytes(*word >> at & mask) << shift;
+        memcpy(codes, &bytes, sizeof bytes);
     }
 }
 
-/* The same bits of all 32 codes. */
+/* One bit plane: the same bits of all 32 codes. */
 INLINE void move_plane(const struct move *move, uint32_t *words, uint32_t width, uint32_t shift)
 {
     for (uint32_t quad = 0; quad < 8 && width > 0; quad++)
         move_quad(move, quad, shift, width, &words[quad * width / 8], quad * width % 8);
 }
 
-/* Three words hold three quads whole, and a fourth in their spare bits. */
+/* 6-bit codes: three words hold three quads, and a fourth in the top two bits of their bytes. */
 INLINE void move_sixes(const struct move *move, uint32_t *words)
 {
     for (uint32_t i = 0; i < 6; i++) {
@@ -60,10 +60,10 @@ INLINE void move_sixes(const struct move *move, uint32_t *words)
 
 INLINE void move_signs(const struct move *move, uint32_t *word)
 {
-    for (uint32_t eight = 0; eight < 4; eight++) {
-        uint8_t *signs = &move->fields->sign[move->index * 4 + eight];
+    for (uint32_t octet = 0; octet < 4; octet++) {
+        uint8_t *signs = &move->fields->sign[move->index * 4 + octet];
         for (uint32_t i = 0; i < move->tiling->format->sign_bits; i++) {
-            const uint32_t at = 8 * byte_of_weight(i % 4) + i / 4 * 4 + eight;
+            const uint32_t at = 8 * byte_of_weight(i % 4) + i / 4 * 4 + octet;
             if (move->packing)
                 *word |= (uint32_t) (*signs >> i & 1) << at;
             else

@@ -1,4 +1,4 @@
-/* One unit of one quantized row, between the fields of its format and the words of a record. */
+/* Converts one unit of a quantized row between its format's fields and the words of a record. */
 #ifndef QMAT_KERNELS_UNIT_H
 #define QMAT_KERNELS_UNIT_H
 

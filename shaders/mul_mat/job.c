@@ -1,9 +1,9 @@
-/* From an op to the arguments and constants that describe it to the shaders. */
+/* Translates an op into the shaders' push constants and specialisation constants. */
 #include "launch.h"
 
 #include <string.h>
 
-/* For drivers that do not tell. Too high a guess only splits work more finely than needed. */
+/* For drivers that do not report an SM count. Too high a guess only splits work too finely. */
 #define GUESSED_COMPUTE_UNITS 32
 
 _Static_assert(sizeof(struct Arguments) <= QMAT_VK_MAX_ARGUMENT_BYTES, "too many arguments");
@@ -27,8 +27,8 @@ static enum qmat_status narrow_stride(const struct qmat_operand *tensor, size_t 
     return QMAT_OK;
 }
 
-/* Batches that share a matrix, as in grouped-query attention, become more columns of one batch if
- * their vectors are evenly spaced. The matrix is then read once. */
+/* Batches that use the same matrix, as in grouped-query attention, are merged into one batch of
+ * more tokens if their columns are evenly spaced. The matrix is then read once. */
 static void merge_shared_batches(struct Arguments *args)
 {
     const uint64_t repeat = args->repeat2;
@@ -64,7 +64,7 @@ static enum qmat_status describe_batches(struct job *job)
     }
     merge_shared_batches(args);
     job->matrices = args->batch2 * args->batch3;
-    job->vectors = args->n;
+    job->tokens = args->n;
     job->batch = job->matrices > 1 ? BATCH_STRIDED : BATCH_NONE;
     return QMAT_OK;
 }
@@ -85,7 +85,7 @@ static enum qmat_status describe_experts(struct job *job)
         TRY(narrow_stride(op->y, i, op->y->stride[0], &args->y_stride[i]));
     }
     job->matrices = MIN(args->batch2 * args->batch3, args->experts);
-    job->vectors = howmany(args->batch2 * args->batch3, job->matrices);
+    job->tokens = howmany(args->batch2 * args->batch3, job->matrices);
     job->batch = BATCH_EXPERTS;
     return QMAT_OK;
 }
@@ -122,32 +122,32 @@ enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op
     return op->kind == QMAT_OP_MUL_MAT_ID ? describe_experts(job) : describe_batches(job);
 }
 
-/* With experts the mat-vec kernel reads the weights again for each vector, which pays only while
- * few vectors share an expert. */
+/* In mul_mat_id the mat-vec kernel reads an expert's weights once per token, so it wins only up to
+ * a mean of one token per expert. */
 bool job_suits_mat_vec(const struct job *job, uint32_t limit)
 {
     if (job->op->precision == QMAT_PRECISION_EXACT)
         return true;
     const int64_t most = qmat_op_setting(job->gpu->device, job->op, "mat_vec.limit", limit);
-    return job->vectors <= (job->batch == BATCH_EXPERTS ? MIN(most, 1) : most);
+    return job->tokens <= (job->batch == BATCH_EXPERTS ? MIN(most, 1) : most);
 }
 
-/* Sums in halves come to about 5e-4. In a result of few rows that leaves too little margin for
- * precision default, so they serve precision fast alone. */
-uint32_t job_arithmetic(const struct job *job, uint32_t wish)
+/* Accumulating in halves has an error of about 5e-4. On a result with few rows that is too close to
+ * the bound of precision `default`, so it is used for `fast` only. */
+uint32_t job_arithmetic(const struct job *job, uint32_t preferred)
 {
     const bool fast = job->op->precision == QMAT_PRECISION_FAST;
     if (job->tiling.format->family == QMAT_FAMILY_FLOAT ||
         job->op->precision == QMAT_PRECISION_EXACT)
         return ARITHMETIC_F32;
 #ifdef HAVE_INT8_SHADERS
-    if (wish >= ARITHMETIC_INT8 && job->gpu->integer_dot)
-        return fast ? wish : ARITHMETIC_INT16;
+    if (preferred >= ARITHMETIC_INT8 && job->gpu->integer_dot)
+        return fast ? preferred : ARITHMETIC_INT16;
 #endif
-    return wish != ARITHMETIC_F32 && job->gpu->fp16 && fast ? ARITHMETIC_F16 : ARITHMETIC_F32;
+    return preferred != ARITHMETIC_F32 && job->gpu->fp16 && fast ? ARITHMETIC_F16 : ARITHMETIC_F32;
 }
 
-struct pass pass_over_vectors(const struct job *job, const struct shader *shader)
+struct pass activation_pass(const struct job *job, const struct shader *shader)
 {
     const struct qmat_operand *x = job->op->x;
     return (struct pass){.shader = shader,
@@ -167,7 +167,7 @@ static void describe_format(const struct tiling *tiling, uint32_t *constant)
 {
     const struct qmat_format *format = tiling->format;
     constant[FAMILY] = format->family;
-    constant[BRAIN_FLOAT] = format->info->type == QMAT_TYPE_BF16;
+    constant[IS_BF16] = format->info->type == QMAT_TYPE_BF16;
     constant[CODE_BITS] = tiling->code_bits;
     constant[ZERO] = tiling->zero;
     constant[GRID_WIDTH] = format->grid_width;
@@ -202,8 +202,8 @@ static enum qmat_status require_subgroup(const struct qmat_vk_info *gpu, const s
     return QMAT_OK;
 }
 
-enum qmat_status pass_over_weights(const struct job *job, const struct plan *plan,
-                                   uint64_t shared_bytes, struct pass *pass)
+enum qmat_status main_pass(const struct job *job, const struct plan *plan, uint64_t shared_bytes,
+                           struct pass *pass)
 {
     shared_bytes += SHARED_SLACK;
     PLAN_NEEDS(shared_bytes <= job->gpu->shared_bytes);
@@ -225,13 +225,13 @@ enum qmat_status pass_over_weights(const struct job *job, const struct plan *pla
     constant[THREADS] = plan->threads;
     constant[TILE_M] = plan->tile_m;
     constant[TILE_N] = plan->tile_n;
-    constant[OWN_M] = plan->own_m;
-    constant[OWN_N] = plan->own_n;
+    constant[SUBTILE_M] = plan->subtile_m;
+    constant[SUBTILE_N] = plan->subtile_n;
     constant[SPLITS] = plan->splits;
-    constant[AHEAD] = plan->ahead;
-    constant[X_AHEAD] = plan->x_ahead;
+    constant[W_PREFETCH] = plan->w_prefetch;
+    constant[X_PREFETCH] = plan->x_prefetch;
     constant[STAGE_UNITS] = plan->stage_units;
-    constant[WARP_M] = plan->warp_m;
+    constant[WARP_THREADS_M] = plan->warp_threads_m;
     constant[SCALE_CACHE] = plan->scale_cache;
     return QMAT_OK;
 }

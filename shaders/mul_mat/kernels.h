@@ -1,7 +1,8 @@
-/* The kernels in shaders/, for the Vulkan plugins to share. A plugin decides which kernel serves an
- * op and with what tiles; this library does the rest. It is linked into each plugin. */
-#ifndef QMAT_KERNELS_H
-#define QMAT_KERNELS_H
+/* The mul_mat kernels, as the Vulkan plugins see them. A plugin chooses the kernel and tile sizes
+ * for an op; the launchers in this folder record it. They are linked statically into each plugin.
+ * docs/kernels.md has an overview. */
+#ifndef QMAT_MUL_MAT_KERNELS_H
+#define QMAT_MUL_MAT_KERNELS_H
 
 #include <qmat_vulkan.h>
 
@@ -17,33 +18,47 @@ struct job {
     struct Arguments args;
     uint32_t batch, stored; /* BATCH_..., STORED_... */
     uint32_t steps;         /* along k */
-    uint32_t compute_units; /* the device's, or a guess */
-    /* The work, as `matrices` products with `vectors` vectors each. For mul_mat_id these are what
-     * ids spread evenly would give. */
-    uint32_t matrices, vectors;
+    uint32_t compute_units; /* SMs: the device's count, or a guess */
+    /* The op as `matrices` products, each with a batch size of `tokens`. For mul_mat_id these
+     * assume that tokens are spread evenly over the experts. */
+    uint32_t matrices, tokens;
 };
 
-/* A kernel's variant and tile sizes. Each shader says what they mean for it, and settings named
- * after them ("mma.tile_m") take their place. */
+/* A kernel's variant and tile sizes; each shader's header has the details. Settings such as
+ * "mma.tile_m" override them, and plan_override() says which setting goes with which member. The
+ * members of a union are one value, under the name that it has in each kernel. */
 struct plan {
     uint32_t arithmetic;
     uint32_t threads;
     uint32_t subgroup;       /* the size that a SIMT kernel is to require, or 0 */
     uint32_t tile_m, tile_n; /* of a workgroup */
-    uint32_t own_m, own_n;   /* of a thread, a team or a subgroup */
-    uint32_t narrow_n;       /* an expert's tile with no more vectors takes a shorter loop */
-    uint32_t splits;
-    uint32_t ahead, x_ahead;
-    uint32_t quarters; /* or 0 for a whole step */
-    uint32_t stage_units;
-    uint32_t warp_m;
-    uint32_t scale_cache, barriers;
+    union {
+        uint32_t subtile_m;     /* in code that serves all kernels */
+        uint32_t warp_tile_m;   /* mat_vec, mma */
+        uint32_t thread_tile_m; /* simt */
+        uint32_t matrix_m;      /* coopmat2: rows of one workgroup-scope matrix */
+    };
+    union {
+        uint32_t subtile_n, warp_tile_n, thread_tile_n;
+    };
+    uint32_t narrow_n;   /* an expert's tile of at most this many tokens takes the narrow loop */
+    uint32_t splits;     /* split-k: workgroups along k */
+    uint32_t w_prefetch; /* prefetch depth of weights, in steps: 0 or 1 */
+    uint32_t x_prefetch; /* prefetch depth of activations, in fragments */
+    uint32_t quarters;   /* of a step of floats, per mainloop iteration; 0 means 4 */
+    union {
+        uint32_t stage_units;   /* simt, coopmat2: the tile's k, in units of 32 */
+        uint32_t epilogue_mmas; /* mma: columns of MMAs in the reduction buffer at a time */
+    };
+    uint32_t warp_threads_m;  /* simt: threads of a warp along m */
+    uint32_t scale_cache;     /* mat_vec: buffers for d and dmin in shared memory, 0 to 2 */
+    uint32_t barriers;        /* mat_vec: use workgroup barriers even if a subgroup holds a warp */
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 
 extern const struct qmat_setting *const kernel_settings[];
 
-/* What every kernel needs of a device. */
+/* Checks that the device has what every kernel needs. */
 enum qmat_status kernels_probe(const qmat_vk *vk);
 
 /* Offers one type. `impl` gives type, ops, rank, kernels, data and record. */
@@ -55,42 +70,42 @@ enum qmat_status kernels_offer(struct qmat_probe *probe, const struct qmat_impl 
 
 enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op);
 
-/* True if the mat-vec kernel should serve: for up to `limit` vectors, and for exact results. */
+/* True if the mat-vec kernel should run: for up to `limit` tokens, and at precision exact. */
 bool job_suits_mat_vec(const struct job *job, uint32_t limit);
 
-/* `wish` if the device, the type and the precision allow it, or else the nearest that they do. */
-uint32_t job_arithmetic(const struct job *job, uint32_t wish);
+/* `preferred` if the device, the type and the precision allow it, or else the nearest fallback. */
+uint32_t job_arithmetic(const struct job *job, uint32_t preferred);
 
-/* The plan_ functions finish a plan from the shape of the op and the limits of the device. Their
- * `wish` holds what a plugin's table prefers; each says which of its members it reads. */
+/* The plan_ functions complete a plugin's preferred plan from the op's shape and the device's
+ * limits. Each lists the members of `preferred` that it reads. */
 
-/* Reads arithmetic, threads, subgroup, own_m, scale_cache and codebook_copies. */
-struct plan plan_mat_vec(const struct job *job, const struct plan *wish);
+/* Reads arithmetic, threads, subgroup, warp_tile_m, scale_cache and codebook_copies. */
+struct plan plan_mat_vec(const struct job *job, const struct plan *preferred);
 enum qmat_status record_mat_vec(struct job *job, struct plan plan);
 
-/* Reads arithmetic, subgroup, own_m, own_n, warp_m and codebook_copies. */
-struct plan plan_simt(const struct job *job, const struct plan *wish);
+/* Reads arithmetic, subgroup, thread_tile_m, thread_tile_n, warp_threads_m and codebook_copies. */
+struct plan plan_simt(const struct job *job, const struct plan *preferred);
 enum qmat_status record_simt(struct job *job, struct plan plan);
 
-/* Subgroup-scope cooperative matrices, as a device has them. */
+/* A device's subgroup-scope cooperative matrices: the MMA shape and fragment layout. */
 struct mma {
     uint32_t subgroup;
     uint32_t m, n, k;
-    uint32_t a_order; /* see shaders/mul_mat/coopmat1/fragments.glsl */
-    bool in_step;     /* the subgroups of a workgroup must all meet the same number of barriers */
+    uint32_t a_order;      /* see coopmat1/fragments.glsl */
+    bool uniform_barriers; /* all subgroups of a workgroup must run equally many barriers */
 };
 
 enum qmat_status mma_request(qmat_vk *vk);
 enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma);
 enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan plan);
-/* The shared memory that each subgroup of that kernel takes. */
-uint64_t mma_subgroup_bytes(const struct mma *mma, uint32_t own_m, uint32_t stage_units);
+/* The shared memory that each subgroup of the mma kernel needs. */
+uint64_t mma_subgroup_bytes(const struct mma *mma, uint32_t warp_tile_m, uint32_t epilogue_mmas);
 
 /* Workgroup-scope matrices, for plain f16 tensors, where they and the result are aligned. */
 bool job_suits_coopmat2(const struct job *job);
 enum qmat_status record_coopmat2(struct job *job, struct plan plan);
 
-/* The nearest power of 2 that is no less, or no more. Both are at least 1. */
+/* Round up or down to a power of 2. Both return at least 1. */
 static inline uint32_t power_of_2_above(uint64_t value)
 {
     return value <= 1 ? 1 : 1U << MIN(64 - __builtin_clzll(value - 1), 31);

@@ -1,4 +1,4 @@
-/* What a plugin that uses these kernels checks and offers. */
+/* The device checks and the offers that are common to all plugins that use these kernels. */
 #include "kernels.h"
 
 enum qmat_status kernels_probe(const qmat_vk *vk)
@@ -16,7 +16,7 @@ enum qmat_status kernels_probe(const qmat_vk *vk)
 
 enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl)
 {
-    /* A later core may know more types. These kernels take any of a family that they know. */
+    /* A newer core may have more types. These kernels handle any whose family they know. */
     const struct qmat_format *format = qmat_format_get(impl->type);
     if (format->family > QMAT_FAMILY_TERNARY || format->scale_kind > QMAT_SCALE_UE4M3)
         return QMAT_OK;

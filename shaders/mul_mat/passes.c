@@ -6,16 +6,16 @@
 static const uint32_t route_spirv[] = {
 #include "shaders/mul_mat/common/route.spv.inc"
 };
-static const uint32_t join_spirv[] = {
-#include "shaders/mul_mat/common/join_splits.spv.inc"
+static const uint32_t reduce_spirv[] = {
+#include "shaders/mul_mat/common/split_k_reduce.spv.inc"
 };
 static const struct shader route = SHADER("route", route_spirv);
-static const struct shader join = SHADER("join_splits", join_spirv);
+static const struct shader split_k_reduce = SHADER("join_splits", reduce_spirv);
 
 enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,
                                 const qmat_vk_pipeline **pipelines)
 {
-    const bool fixes_size = qmat_vk_get_info(vk)->subgroup_size_control;
+    const bool can_require_size = qmat_vk_get_info(vk)->subgroup_size_control;
     struct qmat_vk_kernel kernels[MAX_PASSES];
     const struct qmat_vk_kernel *pointers[MAX_PASSES];
     for (size_t i = 0; i < count; i++) {
@@ -23,14 +23,14 @@ enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t c
         kernels[i] = *QMAT_PARAMS(qmat_vk_kernel, .name = pass->shader->name,
                                   .spirv = pass->shader->spirv, .spirv_bytes = pass->shader->bytes,
                                   .constants = pass->constant, .constant_count = CONSTANT_COUNT,
-                                  .subgroup_size = fixes_size ? pass->constant[SUBGROUP] : 0);
+                                  .subgroup_size = can_require_size ? pass->constant[SUBGROUP] : 0);
         pointers[i] = &kernels[i];
     }
     return qmat_vk_prepare_all(vk, pointers, count, pipelines);
 }
 
-/* Folds workgroups into three axes, with few to spare. The shaders pass over those. */
-static enum qmat_status fold(const struct job *job, uint64_t workgroups, uint32_t *axes)
+/* Folds a workgroup count into three axes. The few surplus workgroups exit at once. */
+static enum qmat_status fold_grid(const struct job *job, uint64_t workgroups, uint32_t *axes)
 {
     const uint32_t *limit = job->gpu->max_groups;
     const uint64_t z = howmany(workgroups, (uint64_t) limit[0] * limit[1]);
@@ -50,7 +50,7 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
     const qmat_vk_pipeline *pipelines[MAX_PASSES];
     uint32_t axes[MAX_PASSES][3];
     for (size_t i = 0; i < count; i++)
-        TRY(fold(job, passes[i].workgroups, axes[i]));
+        TRY(fold_grid(job, passes[i].workgroups, axes[i]));
     TRY(prepare_passes(job->vk, passes, count, pipelines));
     if (scratch_bytes)
         TRY(qmat_vk_scratch(job->list, scratch_bytes, &job->args.scratch));
@@ -63,7 +63,8 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
     return QMAT_OK;
 }
 
-/* With experts, the most that any ids can need: each expert may leave one tile nearly empty. */
+/* Tiles along n. For mul_mat_id this is the worst case, in which every expert has one nearly empty
+ * tile. */
 static uint64_t count_tiles(const struct job *job, uint64_t batches, uint64_t tile_n)
 {
     if (job->batch == BATCH_EXPERTS)
@@ -71,14 +72,14 @@ static uint64_t count_tiles(const struct job *job, uint64_t batches, uint64_t ti
     return batches * howmany(job->args.n, tile_n);
 }
 
-/* As shaders/mul_mat/common/scratch.glsl lays it out. */
-static uint64_t count_scratch(const struct job *job, uint64_t slots, uint32_t splits,
+/* Must match the layout in common/scratch.glsl. */
+static uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t splits,
                               uint32_t parts, uint32_t step_bytes)
 {
-    const uint64_t partials = splits > 1 ? slots * job->args.m * splits * sizeof(float) : 0;
-    return roundup(slots * COLUMN_BYTES, 256) + roundup(job->args.tiles * sizeof(uint64_t), 256) +
+    const uint64_t partials = splits > 1 ? columns * job->args.m * splits * sizeof(float) : 0;
+    return roundup(columns * COLUMN_BYTES, 256) + roundup(job->args.tiles * sizeof(uint64_t), 256) +
            roundup(partials, 256) +
-           slots * (job->steps * (uint64_t) step_bytes + parts * sizeof(int32_t));
+           columns * (job->steps * (uint64_t) step_bytes + parts * sizeof(int32_t));
 }
 
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
@@ -88,8 +89,8 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
     const uint32_t splits = multiply.constant[SPLITS];
     const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
     const uint64_t tiles = count_tiles(job, batches, tile_n);
-    const uint64_t slots = tiles * tile_n;
-    if (slots > INT32_MAX)
+    const uint64_t columns = tiles * tile_n;
+    if (columns > INT32_MAX)
         return FAIL(QMAT_UNSUPPORTED, "the op has too many batches");
     job->args.tiles = (uint32_t) tiles;
 
@@ -105,7 +106,7 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
                            [EXPERTS] = QMAT_MAX_EXPERTS}};
 
     const uint32_t parts = MAX(convert.constant[X_PARTS], 1);
-    convert.workgroups = (job->batch == BATCH_EXPERTS ? batches : slots) * parts;
+    convert.workgroups = (job->batch == BATCH_EXPERTS ? batches : columns) * parts;
     convert.constant[TILE_N] = tile_n;
     convert.constant[SPLITS] = splits;
     passes[count++] = convert;
@@ -113,11 +114,12 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
     multiply.workgroups = tiles * splits * howmany(job->args.m, multiply.constant[TILE_M]);
     passes[count++] = multiply;
 
-    const uint32_t join_rows = 512;
+    const uint32_t reduce_rows = 512;
     if (splits > 1)
         passes[count++] = (struct pass){
-            &join,
-            slots * howmany(job->args.m, join_rows),
-            {[THREADS] = 128, [TILE_M] = join_rows, [TILE_N] = tile_n, [SPLITS] = splits}};
-    return record_passes(job, passes, count, count_scratch(job, slots, splits, parts, step_bytes));
+            &split_k_reduce,
+            columns * howmany(job->args.m, reduce_rows),
+            {[THREADS] = 128, [TILE_M] = reduce_rows, [TILE_N] = tile_n, [SPLITS] = splits}};
+    return record_passes(job, passes, count,
+                         count_scratch(job, columns, splits, parts, step_bytes));
 }

@@ -1,5 +1,6 @@
-/* The settings that take the place of a plugin's choices, for tests and for tuning. The tuner goes
- * through them in the order in which they are read, so those that matter most come first. */
+/* Settings that override a plugin's plan, for tests and for tuning. The tuner tries them in the
+ * order in which plan_override() reads them, so the most important come first there. Their names
+ * are ABI, and some differ from the members of struct plan. */
 #include "launch.h"
 
 #include <stdio.h>
@@ -14,39 +15,40 @@
 
 #define ARITHMETIC_HELP "0 is f32, 1 is pairs of f16, 2 is int8 dot products, where allowed"
 #define TILE_M_OF(kernel, ...) \
-    SETTING(kernel ".tile_m", 16, 1024, "rows of a workgroup", __VA_ARGS__)
+    SETTING(kernel ".tile_m", 16, 1024, "rows of the workgroup tile", __VA_ARGS__)
 #define TILE_N_OF(kernel, ...) \
-    SETTING(kernel ".tile_n", 1, 256, "vectors of a workgroup", __VA_ARGS__)
-#define COPIES(kernel) \
-    SETTING(kernel ".codebook_copies", 0, 32, "in shared memory, at most", TRYING(0, 1, 8, 32))
-#define SUBGROUP_OF(kernel)                                                      \
-    SETTING(kernel ".subgroup", 0, 128, "the size to require; 0 leaves it open", \
+    SETTING(kernel ".tile_n", 1, 256, "tokens of the workgroup tile", __VA_ARGS__)
+#define COPIES(kernel)                                                                        \
+    SETTING(kernel ".codebook_copies", 0, 32, "most copies of the codebook in shared memory", \
+            TRYING(0, 1, 8, 32))
+#define SUBGROUP_OF(kernel)                                                         \
+    SETTING(kernel ".subgroup", 0, 128, "required subgroup size; 0 leaves it open", \
             TRYING(8, 16, 32, 64))
-/* The best number follows from the shape of an op, so no one value is worth keeping. */
-#define SPLITS_OF(kernel) SETTING(kernel ".splits", 1, 64, "workgroups that share out k")
+/* Not tuned: the best number depends on the shape, and a tuned value applies to all shapes. */
+#define SPLITS_OF(kernel) SETTING(kernel ".splits", 1, 64, "split-k: workgroups along k")
 
 const struct qmat_setting *const kernel_settings[] = {
-    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "the most vectors that go to the mat-vec kernel",
+    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "largest batch size for the mat-vec kernel",
             TRYING(0, 32)),
     SETTING("mat_vec.arithmetic", 0, 3, ARITHMETIC_HELP "; 3 is int16", TRYING(0, 1, 2)),
-    SETTING("mat_vec.threads", 32, 1024, "of a workgroup", TRYING(64, 128, 256, 512, 1024)),
+    SETTING("mat_vec.threads", 32, 1024, "threads per workgroup", TRYING(64, 128, 256, 512, 1024)),
     TILE_M_OF("mat_vec", TRYING(16, 32, 64)),
     TILE_N_OF("mat_vec"),
-    SETTING("mat_vec.own_m", 16, 64, "rows of a team of 32 threads", TRYING(16, 32)),
-    SETTING("mat_vec.scale_cache", 0, 2, "buffers through which threads share K-quant scales",
+    SETTING("mat_vec.own_m", 16, 64, "rows of the warp tile", TRYING(16, 32)),
+    SETTING("mat_vec.scale_cache", 0, 2, "shared-memory buffers for K-quant scales",
             TRYING(0, 1, 2)),
     SETTING("mat_vec.barriers", 0, 1,
-            "1 uses workgroup barriers even where a subgroup holds a team"),
+            "1 uses workgroup barriers even where a subgroup holds a warp"),
     SUBGROUP_OF("mat_vec"),
     COPIES("mat_vec"),
 
     SETTING("simt.arithmetic", 0, 2, ARITHMETIC_HELP, TRYING(0, 1, 2)),
     TILE_M_OF("simt", TRYING(32, 64, 128, 256)),
     TILE_N_OF("simt", TRYING(16, 32, 64, 128)),
-    SETTING("simt.own_m", 4, 16, "rows of a thread", TRYING(4, 8)),
-    SETTING("simt.own_n", 4, 16, "vectors of a thread", TRYING(4, 8, 16)),
-    SETTING("simt.warp_m", 1, 32, "height in threads of a patch of 32", TRYING(4, 8, 16)),
-    SETTING("simt.stage_units", 1, 4, "runs of 32 weights in shared memory at a time",
+    SETTING("simt.own_m", 4, 16, "rows of the thread tile", TRYING(4, 8)),
+    SETTING("simt.own_n", 4, 16, "tokens of the thread tile", TRYING(4, 8, 16)),
+    SETTING("simt.warp_m", 1, 32, "threads of a warp along m", TRYING(4, 8, 16)),
+    SETTING("simt.stage_units", 1, 4, "k of the shared-memory tile, in units of 32",
             TRYING(1, 2, 4)),
     SPLITS_OF("simt"),
     SUBGROUP_OF("simt"),
@@ -54,36 +56,36 @@ const struct qmat_setting *const kernel_settings[] = {
 
     SETTING("mma.use", 0, 1, "0 takes the SIMT kernel instead, where a plugin has the choice",
             TRYING(0, 1)),
-    SETTING("mma.threads", 8, 1024, "of a workgroup", TRYING(64, 128, 256, 512)),
+    SETTING("mma.threads", 8, 1024, "threads per workgroup", TRYING(64, 128, 256, 512)),
     TILE_M_OF("mma", TRYING(32, 64, 128, 256)),
     TILE_N_OF("mma", TRYING(16, 32, 64, 128)),
-    SETTING("mma.own_m", 8, 64, "rows of a subgroup", TRYING(16, 32, 64)),
-    SETTING("mma.own_n", 8, 128, "vectors of a subgroup", TRYING(16, 32, 64)),
-    SETTING("mma.narrow_n", 1, 128, "vectors up to which an expert's tile takes a shorter loop",
+    SETTING("mma.own_m", 8, 64, "rows of the warp tile", TRYING(16, 32, 64)),
+    SETTING("mma.own_n", 8, 128, "tokens of the warp tile", TRYING(16, 32, 64)),
+    SETTING("mma.narrow_n", 1, 128, "most tokens for which an expert's tile takes the narrow loop",
             TRYING(8, 16, 32)),
-    SETTING("mma.ahead", 0, 1, "1 loads weights a whole step ahead, 0 piece by piece",
+    SETTING("mma.ahead", 0, 1, "prefetch depth of weights: 1 is a whole step, 0 piece by piece",
             TRYING(0, 1)),
-    SETTING("mma.quarters", 1, 4, "of a step of floats that a subgroup holds at a time",
+    SETTING("mma.quarters", 1, 4, "k per mainloop iteration for float weights, in units of 32",
             TRYING(2, 4)),
-    SETTING("mma.x_ahead", 1, 32, "fragments by which loads of activations run ahead",
-            TRYING(4, 8, 16)),
-    SETTING("mma.stage_units", 1, 4, "columns of matrices that are added up in one round",
+    SETTING("mma.x_ahead", 1, 32, "prefetch depth of activations, in fragments", TRYING(4, 8, 16)),
+    SETTING("mma.stage_units", 1, 4, "columns of MMAs that the epilogue reduces at a time",
             TRYING(1, 2, 4)),
     SPLITS_OF("mma"),
     COPIES("mma"),
 
     TILE_M_OF("coopmat2", TRYING(64, 128, 256)),
     TILE_N_OF("coopmat2", TRYING(32, 64, 128)),
-    SETTING("coopmat2.own_m", 64, 256, "rows of one matrix", TRYING(64, 128, 256)),
-    SETTING("coopmat2.threads", 128, 256, "of a workgroup", TRYING(128, 256)),
-    SETTING("coopmat2.stage_units", 1, 4, "runs of 32 weights in one matrix", TRYING(1, 2, 4)),
+    SETTING("coopmat2.own_m", 64, 256, "rows of one cooperative matrix", TRYING(64, 128, 256)),
+    SETTING("coopmat2.threads", 128, 256, "threads per workgroup", TRYING(128, 256)),
+    SETTING("coopmat2.stage_units", 1, 4, "k of one cooperative matrix, in units of 32",
+            TRYING(1, 2, 4)),
     SPLITS_OF("coopmat2"),
     NULL,
 };
 
 void plan_override(const struct job *job, const char *kernel, struct plan *plan)
 {
-    /* What has no bearing on the job is not read, so that no time goes into tuning it. */
+    /* Settings that cannot affect this job are not read, so the tuner spends no time on them. */
     const bool has_choice_of_arithmetic = job->tiling.format->family != QMAT_FAMILY_FLOAT ||
                                           job->op->precision == QMAT_PRECISION_FAST;
     const struct {
@@ -91,8 +93,8 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         uint32_t *value;
         bool matters;
     } members[] = {
-        {"own_m", &plan->own_m, true},
-        {"own_n", &plan->own_n, true},
+        {"own_m", &plan->subtile_m, true},
+        {"own_n", &plan->subtile_n, true},
         {"threads", &plan->threads, true},
         {"tile_m", &plan->tile_m, true},
         {"tile_n", &plan->tile_n, true},
@@ -102,10 +104,10 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         {"codebook_copies", &plan->codebook_copies, job->tiling.codebook_entries > 0},
         {"scale_cache", &plan->scale_cache, job->tiling.block_units >= 4},
         {"stage_units", &plan->stage_units, true},
-        {"ahead", &plan->ahead, true},
+        {"ahead", &plan->w_prefetch, true},
         {"quarters", &plan->quarters, job->tiling.format->family == QMAT_FAMILY_FLOAT},
-        {"x_ahead", &plan->x_ahead, true},
-        {"warp_m", &plan->warp_m, true},
+        {"x_ahead", &plan->x_prefetch, true},
+        {"warp_m", &plan->warp_threads_m, true},
         {"splits", &plan->splits, true},
         {"barriers", &plan->barriers, true},
     };

@@ -14,7 +14,7 @@ declines() {
     validated "$1" qmat info "${@:3}" && says "$plugin:? declines: $2"
 }
 
-refuses_uneven_shares() {
+refuses_uneven_slices() {
     exits_with 1 qmat check --plugin $plugin --type q8_0 --case shapes/broadcast --precision default \
         --settings core.known_answers=0,mat_vec.limit=0,mma.threads=256 &&
         says "must satisfy job->steps %" && says "n=33 k=256: did not run"
@@ -37,6 +37,6 @@ if ! brief; then
     unset GALLIVM_PERF
     ok "subgroups of 8, with matrices" offers "8x8x8 matrices"
     tier "q4_0 is right there" mma.own_n=8,mma.tile_n=8 mma q4_0 --precision default
-    ok "uneven shares of k, which lavapipe gets wrong, are refused" refuses_uneven_shares
+    ok "uneven slices of k, which lavapipe gets wrong, are refused" refuses_uneven_slices
 fi
 done_testing

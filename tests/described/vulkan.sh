@@ -83,7 +83,7 @@ for gpu in B580 101.8860; do
     expect serves plain $generic '.*'
     expect runs 'q[23]_K' fast 1 'mat_vec (int8)' required=16 SCALE_CACHE=2
     expect runs q4_K default 1 'mat_vec (int16)' required=16 SCALE_CACHE=0
-    expect runs '*' '[fd]*' 512 mma required=16 MMA_M=8 MMA_N=16 MMA_K=16 AHEAD=0
+    expect runs '*' '[fd]*' 512 mma required=16 MMA_M=8 MMA_N=16 MMA_K=16 W_PREFETCH=0
     op=experts expect runs q4_K default 512 mma required=16 MMA_N=16
 done
 
@@ -96,7 +96,7 @@ gpu="UHD Graphics 620"
 expect takes_everything
 expect serves packed $intel 'q[23]_K' $generic
 expect runs 'q[23]_K' default 1 'mat_vec (f32)' required=16 SCALE_CACHE=2
-expect runs q3_K fast 512 'simt (f16)' required=16 OWN_M=4
+expect runs q3_K fast 512 'simt (f16)' required=16 SUBTILE_M=4
 expect runs q4_K fast 1 'mat_vec (f16)' SCALE_CACHE=0
 QMAT_PLUGIN=$intel op=forced expect serves packed $intel '.*'
 QMAT_PLUGIN=$intel op=forced expect takes_everything
@@ -111,7 +111,7 @@ gpu="RX 7900"
 expect takes_everything
 expect serves packed $generic '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32
-expect runs q4_K fast 512 'simt (int8)' OWN_M=8 OWN_N=8
+expect runs q4_K fast 512 'simt (int8)' SUBTILE_M=8 SUBTILE_N=8
 expect runs f16 fast 512 'simt (halves)'
 QMAT_PLUGIN=$intel op=forced expect takes_everything
 
@@ -122,7 +122,7 @@ expect serves packed $nvidia '.*'
 expect serves plain $nvidia '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32
 expect runs '*' default 512 mma required=32 MMA_M=16 MMA_N=8 MMA_K=16
-expect runs f32 default 512 mma OWN_M=32 QUARTERS=2
+expect runs f32 default 512 mma SUBTILE_M=32 QUARTERS=2
 QMAT_SETTINGS=mma.narrow_n=24 op=experts expect runs q4_K default 4096 mma NARROW_N=24
 op=plain expect runs f16 default 512 coopmat2
 QMAT_PLUGIN=$nvidia QMAT_SETTINGS=vulkan.shared_bytes=16384 op=masked expect takes_everything
@@ -132,6 +132,6 @@ gpu="GTX 1080"
 expect takes_everything
 expect serves packed $generic '.*'
 ok "$gpu: the log says why" grep -q "$nvidia declines: .* VK_NV_cooperative_matrix2" "$log"
-expect runs q4_K fast 512 'simt (int8)' OWN_M=8 OWN_N=8
+expect runs q4_K fast 512 'simt (int8)' SUBTILE_M=8 SUBTILE_N=8
 expect runs f16 fast 512 'simt (f32)'
 done_testing

@@ -14,17 +14,17 @@ static enum qmat_status request(struct qmat_probe *probe)
 static struct plan plan_mma(const struct job *job, const struct mma *mma)
 {
     struct plan plan = {.tile_m = 2 * mma->m,
-                        .own_m = mma->m,
+                        .warp_tile_m = mma->m,
                         .tile_n = mma->n,
-                        .own_n = mma->n,
+                        .warp_tile_n = mma->n,
                         .splits = 1,
-                        .x_ahead = 4,
+                        .x_prefetch = 4,
                         .stage_units = 2,
                         .codebook_copies = 1};
     plan_override(job, "mma", &plan);
     const uint32_t along_k = job->steps % (2 * plan.splits) == 0 ? 2 : 1;
-    plan.threads =
-        mma->subgroup * along_k * (plan.tile_m / plan.own_m) * (plan.tile_n / plan.own_n);
+    plan.threads = mma->subgroup * along_k * (plan.tile_m / plan.warp_tile_m) *
+                   (plan.tile_n / plan.warp_tile_n);
     return plan;
 }
 
@@ -34,8 +34,8 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     struct job job;
     TRY(job_begin(&job, list, op));
     if (op->precision == QMAT_PRECISION_EXACT || op->kind == QMAT_OP_MUL_MAT_PLAIN)
-        return record_mat_vec(&job,
-                              plan_mat_vec(&job, &(struct plan){.threads = 128, .own_m = 16}));
+        return record_mat_vec(
+            &job, plan_mat_vec(&job, &(struct plan){.threads = 128, .warp_tile_m = 16}));
     return record_mma(&job, mma, plan_mma(&job, mma));
 }
 

@@ -1,4 +1,5 @@
-// Opens every kernel: extensions, arguments, constants and typed views of device memory.
+// Included first by every kernel: extensions, arguments, constants and typed views of device
+// memory.
 #extension GL_EXT_buffer_reference2 : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
@@ -16,7 +17,8 @@ layout(push_constant) uniform Push { Arguments args; };
 
 #define VIEW(Name, type, alignment) \
     layout(buffer_reference, buffer_reference_align = alignment) restrict buffer Name { type at[]; }
-layout(buffer_reference, buffer_reference_align = 2) readonly restrict buffer Shorts { uint16_t at[]; };
+layout(buffer_reference, buffer_reference_align = 2)
+readonly restrict buffer Shorts { uint16_t at[]; };
 readonly VIEW(Words, uint, 4);
 readonly VIEW(Words2, uvec2, 8);
 readonly VIEW(Words4, uvec4, 16);
@@ -31,8 +33,9 @@ writeonly VIEW(OutWords4, uvec4, 16);
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define AT_LEAST_1(a) ((a) > 0 ? (a) : 1)
 
-// Workgroups are numbered through all three axes, to stay within the limit on each.
-uint workgroup()
+// The linear index of this workgroup. The grid is folded into three axes to stay within the limit
+// on each, so the last few indices may be past the end of the work.
+uint workgroup_index()
 {
     return (gl_WorkGroupID.z * gl_NumWorkGroups.y + gl_WorkGroupID.y) * gl_NumWorkGroups.x +
            gl_WorkGroupID.x;

@@ -1,54 +1,60 @@
 #version 460
-// Sorts the vectors of a mul_mat_id into tiles by expert, so that an expert's weights are read once
-// for each tile and not once for each vector. One workgroup does it all.
+// Groups the tokens of a mul_mat_id into tiles by expert, so that an expert's weights are read once
+// per tile rather than once per token. It is a counting sort, run by a single workgroup. A `batch`
+// here is one (token, expert used) pair.
 //
-// Atomics decide which slot a vector gets, so that differs from run to run. Its result does not:
-// no sum crosses from one slot to another.
+// Atomics decide which scratch column a token gets, so that differs from run to run. Its result
+// does not, because no sum crosses columns.
 #include "mul_mat/common/prelude.glsl"
 #include "mul_mat/common/scratch.glsl"
-#include "mul_mat/common/vectors.glsl"
+#include "mul_mat/common/operands.glsl"
 
-shared uint tally[EXPERTS]; // first each expert's count of vectors, then its next free slot
+shared uint counters[EXPERTS]; // each expert's token count, and later its next free column
 shared uint tiles_used;
 
-#define SHARE_OUT(i, first, end) for (uint i = first + gl_LocalInvocationID.x; i < end; i += THREADS)
+#define STRIDED_FOR(i, first, end) \
+    for (uint i = first + gl_LocalInvocationID.x; i < end; i += THREADS)
 
 uint bucket_of(uint batch) { return min(expert_of(batch), args.experts - 1); }
 
-// The first rounds of ids are loaded all at once, and kept.
-const uint KEPT = 4;
-uint kept[KEPT];
-#define EACH_BATCH(action)                                                       \
-    EACH(round, KEPT) if (round * THREADS + gl_LocalInvocationID.x < batches)    \
-        action(round * THREADS + gl_LocalInvocationID.x, kept[round]);           \
-    SHARE_OUT(batch, KEPT * THREADS, batches) action(batch, bucket_of(batch))
+// The ids of the first iterations are loaded together, and stay in registers for both loops.
+const uint CACHED_ITERS = 4;
+uint cached_ids[CACHED_ITERS];
+#define EACH_BATCH(action)                                                          \
+    EACH(iter, CACHED_ITERS) if (iter * THREADS + gl_LocalInvocationID.x < batches) \
+        action(iter * THREADS + gl_LocalInvocationID.x, cached_ids[iter]);          \
+    STRIDED_FOR(batch, CACHED_ITERS * THREADS, batches) action(batch, bucket_of(batch))
 
-void count(uint batch, uint bucket) { atomicAdd(tally[bucket], 1); }
-void place(uint batch, uint bucket) { columns().at[batch].routed = atomicAdd(tally[bucket], 1); }
+void count(uint batch, uint bucket) { atomicAdd(counters[bucket], 1); }
+void assign(uint batch, uint bucket)
+{
+    columns().at[batch].routed = atomicAdd(counters[bucket], 1);
+}
 
 void main()
 {
     const uint batches = args.batch2 * args.batch3;
-    EACH(round, KEPT) kept[round] = bucket_of(min(round * THREADS + gl_LocalInvocationID.x, batches - 1));
-    SHARE_OUT(expert, 0, args.experts) tally[expert] = 0;
+    EACH(iter, CACHED_ITERS)
+        cached_ids[iter] = bucket_of(min(iter * THREADS + gl_LocalInvocationID.x, batches - 1));
+    STRIDED_FOR(expert, 0, args.experts) counters[expert] = 0;
     if (gl_LocalInvocationID.x == 0)
         tiles_used = 0;
-    SHARE_OUT(slot, 0, slot_count()) columns().at[slot].y = 0;
+    STRIDED_FOR(column, 0, column_count()) columns().at[column].y = 0;
     barrier();
 
     EACH_BATCH(count);
     barrier();
 
-    SHARE_OUT(expert, 0, args.experts) {
-        const uint tiles = CEIL_DIV(tally[expert], TILE_N);
+    STRIDED_FOR(expert, 0, args.experts) {
+        const uint tiles = CEIL_DIV(counters[expert], TILE_N);
         const uint first = atomicAdd(tiles_used, tiles);
-        tally[expert] = first * TILE_N;
+        counters[expert] = first * TILE_N;
         for (uint tile = first; tile < first + tiles; tile++)
             Matrices(matrices_at()).at[tile] = args.w + expert * args.w_stride2;
     }
     memoryBarrierBuffer();
     barrier();
 
-    SHARE_OUT(tile, tiles_used, args.tiles) Matrices(matrices_at()).at[tile] = 0;
-    EACH_BATCH(place);
+    STRIDED_FOR(tile, tiles_used, args.tiles) Matrices(matrices_at()).at[tile] = 0;
+    EACH_BATCH(assign);
 }

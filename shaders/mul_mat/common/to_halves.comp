@@ -1,41 +1,49 @@
 #version 460
-// Turns the vectors of a mul_mat into halves for the tensor cores, with zeros up to a whole number
-// of steps. A vector's steps are dealt out in turn to X_PARTS parts, so that a few vectors can occupy
-// the whole GPU. A workgroup takes one part of one slot, and scales it by the power of 2 that brings
-// its largest element into range. A thread takes eight elements at a time.
+// Converts the activations of a mul_mat to halves for the tensor cores, zero-padded to a whole
+// number of steps. A token's steps are dealt round-robin to X_PARTS parts, so that a small batch
+// still fills the GPU. A workgroup takes one part of one scratch column, and scales it by the power
+// of 2 that brings its amax into range. A thread converts an octet (eight elements) at a time.
 //
-// With MMA_K 0 a slot's halves lie in one row. Otherwise they lie in the order in which
-// coopmat1/mul_mat.comp loads them: by tile, step, eighth of a unit, slot, and unit of the step.
+// With MMA_K 0, each column is contiguous. Otherwise the halves are stored in the order in which
+// coopmat1/mul_mat.comp loads them: by tile, step, octet of the unit, column, and unit of the step.
+//
+// This is a separate pass because a scale depends on every element that it covers. Fusing it into
+// the main kernel would make workgroups wait for each other, and Vulkan does not guarantee that
+// they all run. Prefetching weights from here lengthens this pass by as much as the next one gains.
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #include "mul_mat/common/prelude.glsl"
 #include "mul_mat/common/scratch.glsl"
-#include "mul_mat/common/vectors.glsl"
-#include "mul_mat/common/slots.glsl"
+#include "mul_mat/common/operands.glsl"
+#include "mul_mat/common/column_map.glsl"
 
-const uint ROUND = THREADS * X_PARTS; // in eights
+#define CACHED_ITERS W_PREFETCH
+const uint OCTET_STRIDE = THREADS * X_PARTS; // between a thread's iterations
 
-// The first AHEAD rounds stay in registers while the peak is found. The rest is read twice.
-vec4 kept[AHEAD][2];
-shared uint peaks[THREADS];
+// The first CACHED_ITERS iterations stay in registers while the amax is found. The rest is read
+// twice.
+vec4 cached[CACHED_ITERS][2];
+shared uint subgroup_amax[THREADS];
 
 vec4 quad_at(uint64_t x, uint quad) { return read_quad(load_quad(x, quad), quad); }
 
-uint peak_of_workgroup(uint peak)
+uint amax_of_workgroup(uint amax)
 {
-    peak = subgroupMax(peak);
+    amax = subgroupMax(amax);
     if (subgroupElect())
-        peaks[gl_SubgroupID] = peak;
+        subgroup_amax[gl_SubgroupID] = amax;
     barrier();
-    [[dont_unroll]] for (uint i = gl_SubgroupInvocationID; i < gl_NumSubgroups; i += gl_SubgroupSize)
-        peak = max(peak, peaks[i]);
-    return subgroupMax(peak);
+    [[dont_unroll]]
+    for (uint i = gl_SubgroupInvocationID; i < gl_NumSubgroups; i += gl_SubgroupSize)
+        amax = max(amax, subgroup_amax[i]);
+    return subgroupMax(amax);
 }
 
-void store_eight(uint64_t start, uint eight, vec4 low, vec4 high)
+void store_octet(uint64_t start, uint octet, vec4 low, vec4 high)
 {
-    const uint index = MMA_K == 0 ? eight : (eight / 16 * 4 + eight % 4) * (4 * TILE_N) + eight / 4 % 4;
-    if (eight < step_count() * 16)
+    const uint index =
+        MMA_K == 0 ? octet : (octet / 16 * 4 + octet % 4) * (4 * TILE_N) + octet / 4 % 4;
+    if (octet < step_count() * 16)
         OutWords4(start + uint64_t(index) * 16).at[0] =
             uvec4(packFloat2x16(f16vec2(low.xy)), packFloat2x16(f16vec2(low.zw)),
                   packFloat2x16(f16vec2(high.xy)), packFloat2x16(f16vec2(high.zw)));
@@ -43,35 +51,42 @@ void store_eight(uint64_t start, uint eight, vec4 low, vec4 high)
 
 void main()
 {
-    const uint turn = workgroup() / X_PARTS, part = workgroup() % X_PARTS;
-    if (turn >= turn_count())
+    const uint index = workgroup_index() / X_PARTS, part = workgroup_index() % X_PARTS;
+    if (index >= source_count())
         return;
-    const Source source = source_of_turn(turn);
-    const uint slot = source.slot;
+    const Source source = source_at(index);
+    const uint column = source.column;
     if (!source.present) {
         if (part == 0)
-            describe_slot(source, 0);
+            write_column_info(source, 0);
         return;
     }
-    const uint64_t x = x_address(source.batch, source.column);
-    const uint own = (gl_LocalInvocationID.x / 16 * X_PARTS + part) * 16 + gl_LocalInvocationID.x % 16;
-    const uint eights = step_count() * 16;
-    const uint within = MMA_K == 0 ? 0 : slot % TILE_N;
-    const uint64_t start = vectors_at() + uint64_t(slot - within) * (eights * 16) + within * 64;
+    const uint64_t x = x_address(source.batch, source.token);
+    const uint first =
+        (gl_LocalInvocationID.x / 16 * X_PARTS + part) * 16 + gl_LocalInvocationID.x % 16;
+    const uint octets = step_count() * 16;
+    const uint within = MMA_K == 0 ? 0 : column % TILE_N;
+    const uint64_t start =
+        activations_at() + uint64_t(column - within) * (octets * 16) + within * 64;
 
-    uint peak = 0;
-    EACH(round, AHEAD) EACH(i, 2) kept[round][i] = quad_at(x, 2 * (round * ROUND + own) + i);
-    EACH(round, AHEAD) EACH(i, 2) peak = max(peak, peak_bits(kept[round][i]));
-    [[dont_unroll]] for (uint eight = AHEAD * ROUND + own; eight < eights; eight += ROUND)
-        EACH(i, 2) peak = max(peak, peak_bits(quad_at(x, 2 * eight + i)));
+    uint amax = 0;
+    EACH(iter, CACHED_ITERS) EACH(i, 2)
+        cached[iter][i] = quad_at(x, 2 * (iter * OCTET_STRIDE + first) + i);
+    EACH(iter, CACHED_ITERS) EACH(i, 2) amax = max(amax, amax_bits(cached[iter][i]));
+    [[dont_unroll]]
+    for (uint octet = CACHED_ITERS * OCTET_STRIDE + first; octet < octets; octet += OCTET_STRIDE)
+        EACH(i, 2) amax = max(amax, amax_bits(quad_at(x, 2 * octet + i)));
 
-    const int exponent = excess_exponent(peak_of_workgroup(peak), HALF_HEADROOM);
+    const int exponent = excess_exponent(amax_of_workgroup(amax), HALF_HEADROOM);
     const float scale = power_of_2(-exponent);
-    EACH(round, AHEAD) store_eight(start, round * ROUND + own, kept[round][0] * scale, kept[round][1] * scale);
-    [[dont_unroll]] for (uint eight = AHEAD * ROUND + own; eight < eights; eight += ROUND)
-        store_eight(start, eight, quad_at(x, 2 * eight) * scale, quad_at(x, 2 * eight + 1) * scale);
+    EACH(iter, CACHED_ITERS)
+        store_octet(start, iter * OCTET_STRIDE + first, cached[iter][0] * scale,
+                    cached[iter][1] * scale);
+    [[dont_unroll]]
+    for (uint octet = CACHED_ITERS * OCTET_STRIDE + first; octet < octets; octet += OCTET_STRIDE)
+        store_octet(start, octet, quad_at(x, 2 * octet) * scale, quad_at(x, 2 * octet + 1) * scale);
     if (X_PARTS > 1 && gl_LocalInvocationID.x == 0)
-        part_exponents(slot).at[part] = exponent;
+        part_exponents(column).at[part] = exponent;
     if (part == 0)
-        describe_slot(source, exponent);
+        write_column_info(source, exponent);
 }

@@ -1,4 +1,4 @@
-/* Finds the shape of a device's subgroup-scope matrices, and the order in which lanes hold them. */
+/* Finds a device's MMA shape and fragment layout: which lane holds which element. */
 #include "shaders/mul_mat/launch.h"
 
 #define MAX_SHAPES 128
@@ -29,7 +29,7 @@ enum qmat_status mma_request(qmat_vk *vk)
     return qmat_vk_enable(vk, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &has, sizeof has);
 }
 
-/* Halves with f32 sums, in a shape that gives each lane whole records. */
+/* f16 operands with f32 accumulators, in a shape that gives each lane whole records. */
 static bool is_usable(const VkCooperativeMatrixPropertiesKHR *shape, uint32_t subgroup)
 {
     const uint32_t lines = subgroup / 4;
@@ -41,7 +41,8 @@ static bool is_usable(const VkCooperativeMatrixPropertiesKHR *shape, uint32_t su
            MAX_SIDE % shape->NSize == 0 && MAX_SIDE % shape->KSize == 0;
 }
 
-/* The deepest k does the most at once, and the narrowest n wastes the least on few vectors. */
+/* Prefers the largest k, which does the most per instruction, and then the smallest n, which wastes
+ * the least on small batches. */
 static enum qmat_status choose_shape(const struct qmat_vk_info *gpu, struct mma *mma)
 {
     const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list_shapes =
@@ -66,8 +67,8 @@ static enum qmat_status choose_shape(const struct qmat_vk_info *gpu, struct mma 
     return QMAT_OK;
 }
 
-/* The number that a lane's element would have in the kernel's own order. The kernel does not mind
- * which k the elements of a line have, so those of B's first line are taken as given. */
+/* The value that a lane's element would have in the layout of fragments.glsl. Any order of k within
+ * a line will do, so the order found in B's first line is taken as the reference. */
 static uint32_t expected(const struct mma *mma, const uint32_t *b, uint32_t lane, uint32_t element)
 {
     const uint32_t per_line = mma->k / 4;
@@ -114,8 +115,8 @@ enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma)
     TRY(prepare_passes(vk, &pass, 1, &pipeline));
     TRY(qmat_vk_run_once(vk, pipeline, found, sizeof found));
     mma->a_order = deduce_a_order(mma, found, found + (size_t) mma->m * mma->k);
-    /* Lavapipe takes a subgroup's barrier for one of the whole workgroup. */
-    mma->in_step = gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE;
+    /* Lavapipe treats a subgroup barrier as a workgroup barrier. */
+    mma->uniform_barriers = gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE;
     qmat_log(gpu->device, QMAT_LOG_INFO, "cooperative matrices of %ux%ux%u, filled %s (%08x)",
              mma->m, mma->n, mma->k, mma->a_order ? "from registers" : "through shared memory",
              mma->a_order);

@@ -1,15 +1,15 @@
 #version 460
-// Shows which elements of A and B each lane holds, by loading matrices whose elements are
-// 32 * line + k. One subgroup writes its elements of A, lane after lane, and then those of B.
+// Probes the driver's fragment layout, by loading matrices whose elements are 32 * line + k. One
+// subgroup writes out its elements of A, lane after lane, and then those of B.
 #include "mul_mat/common/prelude.glsl"
 #include "mul_mat/coopmat1/fragments.glsl"
 
-shared uvec4 numbered[DETOUR_VECTORS];
+shared uvec4 numbered[STAGING_VECS];
 
 void main()
 {
     const uint lane = gl_SubgroupInvocationID;
-    for (uint i = lane; i < 4 * DETOUR_VECTORS; i += SUBGROUP) {
+    for (uint i = lane; i < 4 * STAGING_VECS; i += SUBGROUP) {
         const uint first = 2 * i / MMA_K * 32 + 2 * i % MMA_K;
         numbered[i / 4][i % 4] = packHalf2x16(vec2(first, first + 1));
     }

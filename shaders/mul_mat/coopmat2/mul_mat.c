@@ -1,4 +1,4 @@
-/* Launches shaders/mul_mat/coopmat2/mul_mat.comp, behind to_halves.comp. */
+/* Launches the workgroup-scope kernel, mul_mat.comp, after to_halves.comp. */
 #include "shaders/mul_mat/launch.h"
 
 static const uint32_t multiply_spirv[] = {
@@ -20,11 +20,12 @@ enum qmat_status record_coopmat2(struct job *job, struct plan plan)
 {
     plan_override(job, "coopmat2", &plan);
     plan.splits = MIN(plan.splits, job->steps);
-    PLAN_NEEDS(plan.own_m % 64 == 0 && plan.tile_m % plan.own_m == 0);
+    const uint32_t own_m = plan.matrix_m; /* for the message */
+    PLAN_NEEDS(own_m % 64 == 0 && plan.tile_m % own_m == 0);
     PLAN_NEEDS(plan.tile_n % 32 == 0 && 4 % plan.stage_units == 0);
     PLAN_NEEDS(plan.threads % 128 == 0 && plan.tile_n <= plan.threads);
 
     struct pass multiply = {.shader = &multiply_shader};
-    TRY(pass_over_weights(job, &plan, (uint64_t) plan.tile_n * COLUMN_BYTES, &multiply));
+    TRY(main_pass(job, &plan, (uint64_t) plan.tile_n * COLUMN_BYTES, &multiply));
     return record_staged(job, pass_to_halves(job, 0, 1), 2 * STEP_WEIGHTS, multiply);
 }

@@ -1,16 +1,18 @@
-// The ways in which the SIMT kernels multiply, chosen by ARITHMETIC. Each turns a unit of weights
-// or of activations into UNIT_WORDS words, and adds up products of words into a Partial. After 16
-// weights a partial sum is flushed into f32, with two factors from either side.
+// The inner products of the SIMT kernels, selected by ARITHMETIC. Each variant encodes a unit of
+// weights or of activations as UNIT_WORDS words, and accumulates products of words in a Partial.
+// After each group of 16 weights the Partial is flushed into an f32 accumulator, using two factors
+// from each operand: the weights' scale and offset, and the activations' scale and sum (like d and
+// s in ggml's q8_1).
 //
-//   F32    A word is one number as it is, and there are no factors.
-//   F16    A word is two codes, or two activations scaled by a power of 2. Each half of the partial
-//          sum takes 8 products, which keeps it in range and its error near 5e-4.
-//   INT8   A word is four codes, or four activations rounded to 8 bits. With one scale for 16 of
-//          them, even an outlier costs its neighbours less than 1e-2 of the norm.
-//   INT16  Activations are rounded to 16 bits, and four have a word of high bytes and one of low
-//          bytes. Two dot products cost less than turning four codes into halves.
-//   HALVES For float weights. A word is two halves, scaled by a power of 2 for the whole row or
-//          vector, so there are no factors, and a partial sum lasts for a stage of 32 products.
+//   F32    A word is one float, and there are no factors.
+//   F16    A word is two codes, or two activations scaled by a power of 2. Each half of the Partial
+//          takes 8 products, which keeps it in range and its error near 5e-4.
+//   INT8   A word is four codes, or four activations quantized to 8 bits (dp4a). With a scale per
+//          16 activations, even an outlier costs its neighbours less than 1e-2 of the norm.
+//   INT16  Activations are quantized to 16 bits: a quad is a word of low bytes and a word of high
+//          bytes. Two dot products cost less than converting four codes to halves.
+//   HALVES For float weights. A word is two halves, scaled by a power of 2 per row or token, so
+//          there are no factors, and a Partial is flushed once per stage, after up to 32 products.
 #if ARITHMETIC == ARITHMETIC_F32
 #define Partial float
 const uint QUAD_WORDS = 4;
@@ -29,18 +31,18 @@ const uint QUAD_WORDS = ARITHMETIC == ARITHMETIC_INT16 ? 2 : 1;
 const uint UNIT_WORDS = 8 * QUAD_WORDS;
 const uint GROUP_WORDS = UNIT_WORDS / 2;
 const bool HAS_FACTORS = ARITHMETIC != ARITHMETIC_F32 && ARITHMETIC != ARITHMETIC_HALVES;
-// A unit is kept as its words, and then the factors of its two groups.
-const uint KEPT_WORDS = UNIT_WORDS + (HAS_FACTORS ? 4 : 0);
+// An encoded unit is its words, followed by the factors of its two groups.
+const uint ENCODED_WORDS = UNIT_WORDS + (HAS_FACTORS ? 4 : 0);
 
 struct EncodedQuad {
     uvec4 words;   // QUAD_WORDS of them
     uvec2 factors; // the scale of the group's activations, and their sum before that scale
 };
 
-uint peak_of_group(vec4 x)
+uint amax_of_group(vec4 x)
 {
-    const uint own = peak_bits(x);
-    const uint pair = max(own, subgroupShuffleXor(own, 1));
+    const uint mine = amax_bits(x);
+    const uint pair = max(mine, subgroupShuffleXor(mine, 1));
     return max(pair, subgroupShuffleXor(pair, 2));
 }
 
@@ -51,24 +53,26 @@ EncodedQuad encode_quad(vec4 x)
     return EncodedQuad(floatBitsToUint(x), uvec2(0));
 #elif defined(USES_HALVES)
     // Codes are within 2^7, and 16 products must stay below 2^16.
-    const int exponent = excess_exponent(peak_of_group(x), 4);
+    const int exponent = excess_exponent(amax_of_group(x), 4);
     const vec4 scaled = x * power_of_2(-exponent);
     float sum = (scaled.x + scaled.y) + (scaled.z + scaled.w);
     sum += subgroupShuffleXor(sum, 1);
     sum += subgroupShuffleXor(sum, 2);
-    return EncodedQuad(uvec4(packFloat2x16(f16vec2(scaled.xy)), packFloat2x16(f16vec2(scaled.zw)), 0, 0),
-                       floatBitsToUint(vec2(power_of_2(exponent), sum)));
+    return EncodedQuad(
+        uvec4(packFloat2x16(f16vec2(scaled.xy)), packFloat2x16(f16vec2(scaled.zw)), 0, 0),
+        floatBitsToUint(vec2(power_of_2(exponent), sum)));
 #else
-    // The least peak keeps the scale a normal float.
+    // The lower bound on amax keeps the scale a normal float.
     const bool wide = QUAD_WORDS == 2;
-    const float peak = uintBitsToFloat(max(peak_of_group(x), wide ? 0x08000000u : 0x04000000u));
-    const float scale = peak * (wide ? 1.0 / 32512 : 1.0 / 127);
-    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that in the lowest bits. With 128
-    // more, the high byte is the one that goes with a signed low byte.
+    const float amax = uintBitsToFloat(max(amax_of_group(x), wide ? 0x08000000u : 0x04000000u));
+    const float scale = amax * (wide ? 1.0 / 32512 : 1.0 / 127);
+    // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits. For 16 bits, a further
+    // 128 rounds the high byte so that the low byte can be read as signed.
     const float bias = wide ? 12582912.0 + 128 : 12582912.0;
     const uvec4 bits = floatBitsToUint(fma(x, vec4(1 / scale), vec4(bias)));
     const uvec2 pairs = bits.xz & 0xffffu | bits.yw << 16;
-    const uint low = (pairs.x & 0x00ff00ffu | pairs.y << 8 & 0xff00ff00u) ^ (wide ? 0x80808080u : 0);
+    const uint low =
+        (pairs.x & 0x00ff00ffu | pairs.y << 8 & 0xff00ff00u) ^ (wide ? 0x80808080u : 0);
     const uint high = pairs.x >> 8 & 0x00ff00ffu | pairs.y & 0xff00ff00u;
     uint sum = bits.x + bits.y + bits.z + bits.w - 4 * floatBitsToUint(bias);
     sum += subgroupShuffleXor(sum, 1);
@@ -77,7 +81,7 @@ EncodedQuad encode_quad(vec4 x)
 #endif
 }
 
-// Integer codes still hold ZERO, so their sum starts with its share taken away.
+// Integer codes still include ZERO, so the sum starts at -ZERO times the sum of the activations.
 Partial empty_partial(uvec2 x_factors)
 {
 #ifdef USES_INTEGERS

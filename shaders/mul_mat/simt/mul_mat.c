@@ -1,4 +1,4 @@
-/* Launches shaders/mul_mat/simt/mul_mat.comp, behind encode.comp or to_halves.comp. */
+/* Plans and launches the SIMT kernel, mul_mat.comp, after encode.comp or to_halves.comp. */
 #include "shaders/mul_mat/launch.h"
 
 static const uint32_t encode_f32[] = {
@@ -39,7 +39,7 @@ static const struct variant {
 #endif
 };
 
-/* A split shorter than this does not earn its pass over the partial results. */
+/* With shorter splits, the split-k reduction costs more than it saves. */
 #define MIN_SPLIT_STEPS 4
 
 static bool suits_halves(const struct job *job)
@@ -49,27 +49,27 @@ static bool suits_halves(const struct job *job)
            job->gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
 }
 
-static uint32_t choose_arithmetic(const struct job *job, uint32_t wish)
+static uint32_t choose_arithmetic(const struct job *job, uint32_t preferred)
 {
-    if (wish != ARITHMETIC_F32 && suits_halves(job))
+    if (preferred != ARITHMETIC_F32 && suits_halves(job))
         return ARITHMETIC_HALVES;
-    /* Here decoding is shared by many vectors, so two dot products would gain nothing on f32. */
-    const uint32_t allowed = job_arithmetic(job, wish);
+    /* Dequantizing is amortized over many tokens here, so two dot products do not beat f32. */
+    const uint32_t allowed = job_arithmetic(job, preferred);
     return allowed == ARITHMETIC_INT16 ? ARITHMETIC_F32 : allowed;
 }
 
-static struct pass pass_to_words(const struct job *job, uint32_t arithmetic)
+static struct pass encode_pass(const struct job *job, uint32_t arithmetic)
 {
     if (arithmetic == ARITHMETIC_HALVES)
         return pass_to_halves(job, 0, 1);
-    struct pass pass = pass_over_vectors(job, &variants[arithmetic].encode);
+    struct pass pass = activation_pass(job, &variants[arithmetic].encode);
     pass.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
     return pass;
 }
 
 static uint32_t count_threads(const struct plan *plan)
 {
-    return plan->tile_m / plan->own_m * (plan->tile_n / plan->own_n);
+    return plan->tile_m / plan->thread_tile_m * (plan->tile_n / plan->thread_tile_n);
 }
 
 static uint64_t shared_bytes(const struct plan *plan)
@@ -84,24 +84,27 @@ static bool fits(const struct job *job, const struct plan *plan)
            count_threads(plan) <= job->gpu->max_threads;
 }
 
-struct plan plan_simt(const struct job *job, const struct plan *wish)
+struct plan plan_simt(const struct job *job, const struct plan *preferred)
 {
-    struct plan plan = *wish;
-    plan.arithmetic = choose_arithmetic(job, wish->arithmetic);
-    plan.tile_m = 16 * plan.own_m;
-    plan.tile_n = MIN(16 * plan.own_n, MAX(power_of_2_above(job->vectors), 16));
+    struct plan plan = *preferred;
+    plan.arithmetic = choose_arithmetic(job, preferred->arithmetic);
+    plan.tile_m = 16 * plan.thread_tile_m;
+    plan.tile_n = MIN(16 * plan.thread_tile_n, MAX(power_of_2_above(job->tokens), 16));
     if (plan.tile_n <= 32)
-        plan.own_n = 4;
+        plan.thread_tile_n = 4;
     plan.stage_units = 1;
     while (!fits(job, &plan))
         *(plan.tile_n >= plan.tile_m ? &plan.tile_n : &plan.tile_m) /= 2;
     plan.stage_units = 2;
     if (!fits(job, &plan) || plan.arithmetic < ARITHMETIC_INT8)
         plan.stage_units = 1;
-    plan.warp_m = MIN(MAX(plan.warp_m, 32 / (plan.tile_n / plan.own_n)), plan.tile_m / plan.own_m);
+    plan.warp_threads_m = MIN(MAX(plan.warp_threads_m, 32 / (plan.tile_n / plan.thread_tile_n)),
+                              plan.tile_m / plan.thread_tile_m);
 
-    const uint64_t threads = (uint64_t) job->matrices * howmany(job->vectors, plan.tile_n) *
+    const uint64_t threads = (uint64_t) job->matrices * howmany(job->tokens, plan.tile_n) *
                              howmany(job->args.m, plan.tile_m) * count_threads(&plan);
+    /* Split k until each SM has 512 threads. On an H100, 16 splits make m = 1024, n = 64 eleven
+     * times as fast. */
     plan.splits = power_of_2_below(
         MIN(MIN((uint64_t) job->compute_units * 512 / threads, job->steps / MIN_SPLIT_STEPS), 16));
     return plan;
@@ -116,14 +119,16 @@ enum qmat_status record_simt(struct job *job, struct plan plan)
            (plan.stage_units > 1 && !fits(job, &plan)))
         plan.stage_units /= 2;
     plan.splits = MIN(plan.splits, job->steps);
-    PLAN_NEEDS(plan.own_m % 4 == 0 && plan.own_n % 4 == 0 && 4 % plan.stage_units == 0);
-    PLAN_NEEDS(32 % plan.warp_m == 0 && plan.tile_m % (plan.own_m * plan.warp_m) == 0);
-    PLAN_NEEDS(plan.tile_n % (plan.own_n * 32 / plan.warp_m) == 0);
+    /* The settings' names, for the messages. */
+    const uint32_t own_m = plan.thread_tile_m, own_n = plan.thread_tile_n;
+    const uint32_t warp_m = plan.warp_threads_m;
+    PLAN_NEEDS(own_m % 4 == 0 && own_n % 4 == 0 && 4 % plan.stage_units == 0);
+    PLAN_NEEDS(32 % warp_m == 0 && plan.tile_m % (own_m * warp_m) == 0);
+    PLAN_NEEDS(plan.tile_n % (own_n * 32 / warp_m) == 0);
     PLAN_NEEDS(powerof2(plan.tile_m) && powerof2(plan.threads));
 
     const struct variant *variant = &variants[plan.arithmetic];
     struct pass multiply = {.shader = &variant->multiply};
-    TRY(pass_over_weights(job, &plan, shared_bytes(&plan), &multiply));
-    return record_staged(job, pass_to_words(job, plan.arithmetic), 4 * variant->unit_bytes,
-                         multiply);
+    TRY(main_pass(job, &plan, shared_bytes(&plan), &multiply));
+    return record_staged(job, encode_pass(job, plan.arithmetic), 4 * variant->unit_bytes, multiply);
 }

@@ -1,4 +1,5 @@
-// Where the op keeps its vectors and matrices. A vector is named by its batch and its column.
+// Addresses of the op's operands, and loads of x. A column of x or y is a token, identified by its
+// batch and its index in that batch.
 #extension GL_KHR_shader_subgroup_shuffle : require
 
 uvec2 batch_indices(uint batch)
@@ -13,7 +14,10 @@ uint expert_of(uint batch)
 }
 
 // True where the result is zeros, because the expert does not exist.
-bool lacks_matrix(uint batch) { return BATCH == BATCH_EXPERTS && expert_of(batch) >= args.experts; }
+bool is_invalid_expert(uint batch)
+{
+    return BATCH == BATCH_EXPERTS && expert_of(batch) >= args.experts;
+}
 
 uint64_t matrix_address(uint batch)
 {
@@ -25,24 +29,24 @@ uint64_t matrix_address(uint batch)
     return args.w + at.x / args.repeat2 * args.w_stride2 + at.y / args.repeat3 * args.w_stride3;
 }
 
-uint64_t x_address(uint batch, uint column)
+uint64_t x_address(uint batch, uint token)
 {
     uvec2 at = batch_indices(batch);
     if (BATCH == BATCH_EXPERTS)
         at.x %= args.repeat2;
-    return args.x + (uint64_t(column) * args.x_stride[0] + uint64_t(at.x) * args.x_stride[1] +
+    return args.x + (uint64_t(token) * args.x_stride[0] + uint64_t(at.x) * args.x_stride[1] +
                      uint64_t(at.y) * args.x_stride[2]) * (X_HALF != 0 ? 2 : 4);
 }
 
-uint64_t y_address(uint batch, uint column)
+uint64_t y_address(uint batch, uint token)
 {
     const uvec2 at = batch_indices(batch);
-    return args.y + (uint64_t(column) * args.y_stride[0] + uint64_t(at.x) * args.y_stride[1] +
+    return args.y + (uint64_t(token) * args.y_stride[0] + uint64_t(at.x) * args.y_stride[1] +
                      uint64_t(at.y) * args.y_stride[2]) * 4;
 }
 
-// Loading and reading are apart, and loads have no branch, so that many can be in flight. A load
-// past the end repeats the last element, and reads as zero.
+// The load is branch-free and separate from its use in read_quad(), so that many can be in flight.
+// Loads past k are clamped, and read_quad() replaces them with zeros.
 uvec4 load_quad(uint64_t x, uint quad)
 {
     if (X_ALIGNED != 0) {
@@ -64,7 +68,8 @@ vec4 quad_values(uvec4 bits)
 {
     if (X_HALF != 0 && X_ALIGNED == 0)
         bits.xy = bits.xz | bits.yw << 16;
-    return X_HALF != 0 ? vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y)) : uintBitsToFloat(bits);
+    return X_HALF != 0 ? vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y))
+                       : uintBitsToFloat(bits);
 }
 
 vec4 read_quad(uvec4 bits, uint quad)
@@ -73,13 +78,13 @@ vec4 read_quad(uvec4 bits, uint quad)
     return mix(vec4(0), quad_values(bits), lessThan(index, uvec4(args.k)));
 }
 
-// The bits of the largest magnitude. As integers they order NaN above all else, where max() on
-// floats would drop it.
-uint peak_bits(vec4 x)
+// The bits of the largest magnitude. Compared as integers, NaN is above everything else and so
+// propagates; max() on floats would drop it.
+uint amax_bits(vec4 x)
 {
     const uvec4 bits = floatBitsToUint(x) & 0x7fffffffu;
     return max(max(bits.x, bits.y), max(bits.z, bits.w));
 }
 
-// Dividing by 2 to this power brings that magnitude below 2^headroom.
-int excess_exponent(uint peak, int headroom) { return max(int(peak >> 23) - 126 - headroom, -126); }
+// Dividing by 2 to this power brings the magnitude `amax` below 2^headroom.
+int excess_exponent(uint amax, int headroom) { return max(int(amax >> 23) - 126 - headroom, -126); }
