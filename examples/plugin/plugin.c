@@ -10,7 +10,7 @@ static const uint32_t spirv[] = {
 struct arguments {
     VkDeviceAddress w, x, y, ids;
     uint64_t w_stride, expert_stride, x_stride, y_stride;
-    uint32_t blocks, rows, x_vectors, y_vectors, experts;
+    uint32_t blocks, rows, x_columns, y_columns, experts;
 };
 
 static VkDeviceAddress matrix_at(const struct qmat_operand *operand, uint64_t b, uint64_t c)
@@ -18,7 +18,7 @@ static VkDeviceAddress matrix_at(const struct qmat_operand *operand, uint64_t b,
     return qmat_vk_address(operand) + b * operand->stride[2] + c * operand->stride[3];
 }
 
-/* For matrix (b, c) of the result. In mul_mat_id that is token b, with a vector for each id. */
+/* For matrix (b, c) of the result. In mul_mat_id that is token b, with a column for each id. */
 static struct arguments arguments_for(const struct qmat_op *op, uint64_t b, uint64_t c)
 {
     const struct qmat_operand *w = op->w, *x = op->x, *y = op->y;
@@ -31,8 +31,8 @@ static struct arguments arguments_for(const struct qmat_op *op, uint64_t b, uint
         .y_stride = y->stride[1],
         .blocks = w->shape[0] / 32,
         .rows = y->shape[0],
-        .x_vectors = x->shape[1],
-        .y_vectors = y->shape[1],
+        .x_columns = x->shape[1],
+        .y_columns = y->shape[1],
     };
     if (op->kind == QMAT_OP_MUL_MAT_ID) {
         arguments.w = qmat_vk_address(w);
@@ -62,12 +62,12 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     enum qmat_status status = qmat_vk_prepare(vk, kernel, &pipeline);
 
     /* The dispatches write different matrices, so they need no barriers between them. */
-    const uint32_t *most = qmat_vk_get_info(vk)->max_groups;
+    const uint32_t *limit = qmat_vk_get_info(vk)->max_groups;
     const uint64_t *shape = op->y->shape;
     for (uint64_t i = 0; status == QMAT_OK && i < shape[2] * shape[3]; i++) {
         const struct arguments arguments = arguments_for(op, i % shape[2], i / shape[2]);
         status = qmat_vk_dispatch(list, pipeline, &arguments, sizeof arguments,
-                                  at_most(most[0], shape[0]), at_most(most[1], shape[1]), 1);
+                                  at_most(limit[0], shape[0]), at_most(limit[1], shape[1]), 1);
     }
     return status;
 }

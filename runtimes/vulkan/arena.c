@@ -26,7 +26,7 @@ static enum qmat_status grow(qmat_vk *vk, struct arena *arena, uint64_t bytes, b
 enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes, bool staging,
                                struct memory *range)
 {
-    /* Growing by a factor keeps the outgrown chunks in proportion. */
+    /* Geometric growth bounds the memory that outgrown chunks still hold. */
     const uint64_t held = arena->newest ? arena->newest->memory->bytes : 0;
     if (!arena->newest || held - arena->used < bytes)
         TRY(grow(vk, arena, MAX(MAX(bytes, 1), MIN(held + held / 2, vk->max_allocation)), staging));

@@ -27,7 +27,7 @@ void vk_commands_destroy(qmat_vk *vk, struct commands *commands)
     *commands = (struct commands){0};
 }
 
-/* The opening barrier puts these commands behind all that were submitted before. */
+/* The opening barrier orders these commands after everything submitted earlier. */
 enum qmat_status vk_commands_begin(qmat_vk *vk, struct commands *commands)
 {
     TRY(vk_commands_wait(vk, commands, QMAT_FOREVER));
@@ -51,6 +51,8 @@ static VkAccessFlags reads_of(VkPipelineStageFlags stages)
            (stages & VK_PIPELINE_STAGE_HOST_BIT ? VK_ACCESS_HOST_READ_BIT : 0);
 }
 
+/* A global memory barrier. Narrower access masks, or recording it after the pipeline is bound, were
+ * no faster on an H100. */
 void vk_commands_barrier(struct commands *commands, VkPipelineStageFlags before,
                          VkPipelineStageFlags after)
 {

@@ -23,29 +23,28 @@ static enum qmat_status upload(qmat_vk *vk, struct constant *constant)
     return status;
 }
 
-static void forget(qmat_vk *vk, struct constant *constant)
+static void free_constant(qmat_vk *vk, struct constant *constant)
 {
     if (constant->memory)
         vk_free(vk, constant->memory);
     free(constant);
 }
 
-static enum qmat_status find_or_upload(qmat_vk *vk, const struct constant *wish,
+static enum qmat_status find_or_upload(qmat_vk *vk, const struct constant *key,
                                        const struct memory **memory)
 {
     for (const struct constant *known = vk->constants; known; known = known->next) {
         *memory = known->memory;
-        if (known->source == wish->source && known->bytes == wish->bytes &&
-            known->fill == wish->fill)
+        if (known->source == key->source && known->bytes == key->bytes && known->fill == key->fill)
             return QMAT_OK;
     }
     struct constant *constant = malloc(sizeof *constant);
     if (!constant)
         return NO_MEMORY();
-    *constant = *wish;
+    *constant = *key;
     const enum qmat_status status = upload(vk, constant);
     if (status != QMAT_OK) {
-        forget(vk, constant);
+        free_constant(vk, constant);
         return status;
     }
     constant->next = vk->constants;
@@ -59,10 +58,10 @@ enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *source, size_t bytes,
                                   VkDeviceAddress *address)
 {
     REQUIRE(fill && bytes > 0, "a constant needs a size, and a function that fills it");
-    const struct constant wish = {.source = source, .bytes = bytes, .fill = fill};
+    const struct constant key = {.source = source, .bytes = bytes, .fill = fill};
     const struct memory *memory;
     pthread_mutex_lock(&vk->kernel_lock);
-    const enum qmat_status status = find_or_upload(vk, &wish, &memory);
+    const enum qmat_status status = find_or_upload(vk, &key, &memory);
     pthread_mutex_unlock(&vk->kernel_lock);
     if (status == QMAT_OK)
         *address = memory->address;
@@ -73,7 +72,7 @@ void vk_free_constants(qmat_vk *vk)
 {
     while (vk->constants) {
         struct constant *next = vk->constants->next;
-        forget(vk, vk->constants);
+        free_constant(vk, vk->constants);
         vk->constants = next;
     }
 }

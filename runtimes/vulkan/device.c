@@ -1,4 +1,4 @@
-/* The life of a VkDevice. */
+/* Creates, adopts and destroys the VkDevice. */
 #include "runtime.h"
 
 #include <stdlib.h>
@@ -14,10 +14,10 @@ static enum qmat_status choose_queue_family(qmat_vk *vk)
         if (vk->host.logical && i != vk->host.queue_family)
             continue;
         const VkQueueFlags flags = families[i].queueFlags;
-        const int merit =
+        const int score =
             1 + !(flags & VK_QUEUE_GRAPHICS_BIT) + 2 * (families[i].timestampValidBits > 0);
-        if (flags & VK_QUEUE_COMPUTE_BIT && merit > best) {
-            best = merit;
+        if (flags & VK_QUEUE_COMPUTE_BIT && score > best) {
+            best = score;
             vk->queue_family = i;
             vk->timestamp_bits = families[i].timestampValidBits;
         }

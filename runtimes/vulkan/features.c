@@ -1,15 +1,15 @@
-/* What a device can do, less what the user hides, and what is to be enabled on it. */
+/* Queries a device's features and limits, applies the user's mask, and collects what to enable. */
 #include "runtime.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* After a longer run than this, waking late costs under 1%. */
+/* Polling stops after this long: on longer runs, a late wake-up costs under 1%. */
 #define POLL_US 20000
 
-#define MASK(suffix, least, most, text)                                                 \
-    QMAT_PARAMS(qmat_setting, .name = "vulkan." suffix, .help = (text), .min = (least), \
-                .max = (most), .at_open = true)
+#define MASK(suffix, low, high, text)                                                 \
+    QMAT_PARAMS(qmat_setting, .name = "vulkan." suffix, .help = (text), .min = (low), \
+                .max = (high), .at_open = true)
 
 const struct qmat_setting *const vk_settings[] = {
     MASK("fp16", 0, 1, "0 hides arithmetic on halves"),
@@ -22,7 +22,7 @@ const struct qmat_setting *const vk_settings[] = {
     MASK("max_groups", 64, INT32_MAX, "lowers the limit on workgroups along each axis"),
     MASK("max_allocation", 1 << 20, INT64_MAX,
          "lowers the limit on a buffer or a piece of weights"),
-    MASK("compute_units", 1, 65536, "replaces the number of multiprocessors"),
+    MASK("compute_units", 1, 65536, "replaces the number of SMs"),
     MASK("poll_us", 0, 10000000, "how long a wait polls before it sleeps; 0 saves the most power"),
     MASK("statistics", 0, 1, "1 logs the driver's figures, such as registers, for each kernel"),
     NULL,
@@ -42,12 +42,12 @@ static VkStructureType type_of(const void *features)
     return type;
 }
 
-static bool shown(const qmat_vk *vk, const char *setting)
+static bool unmasked(const qmat_vk *vk, const char *setting)
 {
     return qmat_setting_get(vk->info.device, setting, 1) != 0;
 }
 
-static uint32_t lowered(const qmat_vk *vk, const char *setting, uint32_t limit)
+static uint32_t masked_limit(const qmat_vk *vk, const char *setting, uint32_t limit)
 {
     return (uint32_t) MIN(qmat_setting_get(vk->info.device, setting, limit), limit);
 }
@@ -55,7 +55,7 @@ static uint32_t lowered(const qmat_vk *vk, const char *setting, uint32_t limit)
 /* The device's own copy of the name, or NULL. */
 static const char *find_extension(const qmat_vk *vk, const char *name)
 {
-    if (strstr(name, "_cooperative_matrix") && !shown(vk, "vulkan.coopmat"))
+    if (strstr(name, "_cooperative_matrix") && !unmasked(vk, "vulkan.coopmat"))
         return NULL;
     for (uint32_t i = 0; i < vk->extension_count; i++)
         if (strcmp(vk->extensions[i].extensionName, name) == 0)
@@ -158,8 +158,8 @@ static enum qmat_status inspect_core(qmat_vk *vk)
     if (!has12.bufferDeviceAddress || !has10.features.shaderInt64)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s",
                     has12.bufferDeviceAddress ? "shaderInt64" : "bufferDeviceAddress");
-    vk->info.fp16 = has12.shaderFloat16 && shown(vk, "vulkan.fp16");
-    vk->info.int8 = has12.shaderInt8 && shown(vk, "vulkan.int8");
+    vk->info.fp16 = has12.shaderFloat16 && unmasked(vk, "vulkan.fp16");
+    vk->info.int8 = has12.shaderInt8 && unmasked(vk, "vulkan.int8");
     vk->info.memory_model = has12.vulkanMemoryModel;
 
     STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, use10);
@@ -190,12 +190,14 @@ static enum qmat_status inspect_limits(qmat_vk *vk)
     info->device_id = vk->properties.deviceID;
     info->driver_id = core12.driverID;
     info->driver_version = vk->properties.driverVersion;
-    info->shared_bytes = lowered(vk, "vulkan.shared_bytes", limits->maxComputeSharedMemorySize);
-    info->max_threads =
-        lowered(vk, "vulkan.max_threads",
-                MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]));
+    info->shared_bytes =
+        masked_limit(vk, "vulkan.shared_bytes", limits->maxComputeSharedMemorySize);
+    info->max_threads = masked_limit(
+        vk, "vulkan.max_threads",
+        MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]));
     for (size_t i = 0; i < COUNT(info->max_groups); i++)
-        info->max_groups[i] = lowered(vk, "vulkan.max_groups", limits->maxComputeWorkGroupCount[i]);
+        info->max_groups[i] =
+            masked_limit(vk, "vulkan.max_groups", limits->maxComputeWorkGroupCount[i]);
     info->subgroup_size = info->min_subgroup_size = info->max_subgroup_size = core11.subgroupSize;
     info->max_subgroups = info->max_threads;
     info->subgroup_operations = core11.subgroupSupportedOperations;
@@ -218,7 +220,7 @@ static enum qmat_status inspect_subgroup_sizes(qmat_vk *vk)
     vk->info.subgroup_size_control =
         has.subgroupSizeControl && has.computeFullSubgroups &&
         sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&
-        shown(vk, "vulkan.subgroup_size_control");
+        unmasked(vk, "vulkan.subgroup_size_control");
     return vk->info.subgroup_size_control ? qmat_vk_enable(vk, name, &has, sizeof has) : QMAT_OK;
 }
 
@@ -229,7 +231,7 @@ static enum qmat_status inspect_integer_dot(qmat_vk *vk)
            has);
     STRUCT(VkPhysicalDeviceShaderIntegerDotProductProperties, SHADER_INTEGER_DOT_PRODUCT_PROPERTIES,
            speed);
-    if (!find_extension(vk, name) || !shown(vk, "vulkan.integer_dot"))
+    if (!find_extension(vk, name) || !unmasked(vk, "vulkan.integer_dot"))
         return QMAT_OK;
     TRY(qmat_vk_get_features(vk, name, &has, sizeof has));
     TRY(qmat_vk_get_properties(vk, name, &speed));
@@ -239,7 +241,8 @@ static enum qmat_status inspect_integer_dot(qmat_vk *vk)
     return qmat_vk_enable(vk, name, &has, sizeof has);
 }
 
-/* Vulkan itself has no word for it. A struct that the device does not know stays zero. */
+/* Core Vulkan does not report the SM count, so ask the vendors' extensions. A struct that the
+ * device does not support stays zero. */
 static uint32_t count_compute_units(const qmat_vk *vk)
 {
     STRUCT(VkPhysicalDeviceShaderSMBuiltinsPropertiesNV, SHADER_SM_BUILTINS_PROPERTIES_NV, nvidia);
@@ -262,7 +265,8 @@ static enum qmat_status inspect_statistics(qmat_vk *vk)
                           sizeof use);
 }
 
-/* Other devices share their power, or their very cores, with the thread that would poll. */
+/* Only poll on a discrete GPU. Other devices share a power budget, or the cores themselves, with
+ * the polling thread. */
 static uint64_t choose_poll_ns(const qmat_vk *vk)
 {
     const bool discrete = vk->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;

@@ -8,8 +8,8 @@
 #define HEADER sizeof(VkBaseInStructure)
 #define TYPE(name) VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##name##_FEATURES
 
-/* A host may enable these through an extension's struct, or through that of the version of Vulkan
- * that took it in. There they lie in the same order, from `first` to `last`. */
+/* A host may enable these through the extension's struct, or through the struct of the Vulkan
+ * version that promoted it. The latter has them in the same order, from `first` to `last`. */
 #define PROMOTED(name, major, minor, first, last)                            \
     {                                                                        \
         TYPE(name), TYPE(VULKAN_##major##_##minor),                          \
@@ -105,7 +105,7 @@ static VkPhysicalDeviceIDProperties identity_of(VkPhysicalDevice physical)
     return id;
 }
 
-/* Handles differ from one instance to the next. */
+/* Matches by UUID, because handles differ between instances. */
 enum qmat_status vk_identify(void *instance, const void *native, size_t *number)
 {
     const struct instance *ours = instance;

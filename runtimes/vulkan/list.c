@@ -1,4 +1,5 @@
-/* The life of a list: command buffers between two timestamps, each a submission of its own. */
+/* Creates, submits and waits for lists. A list is a chain of segments between two timestamps, and
+ * each segment is one command buffer and one vkQueueSubmit. */
 #include "runtime.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static void run_host_copies(const struct host_copy *copy)
         memcpy(copy->to, copy->from, copy->bytes);
 }
 
-/* A segment opens with a barrier, which leaves nothing to wait for. */
+/* A segment opens with a full barrier, so no earlier barrier is still pending. */
 static enum qmat_status begin_segment(qmat_vk_list *list, struct segment *segment)
 {
     TRY(vk_commands_begin(list->vk, &segment->commands));
@@ -42,7 +43,7 @@ enum qmat_status vk_list_reset(void *list)
     qmat_vk_list *self = list;
     TRY(wait_for_segments(self));
     TRY(begin_segment(self, &self->first));
-    for (size_t i = 0; i < TURNS; i++)
+    for (size_t i = 0; i < SCRATCH_BUFFERS; i++)
         vk_arena_empty(self->vk, &self->scratch[i]);
     vk_arena_empty(self->vk, &self->staging);
     free_host_copies(&self->uploads);
@@ -96,7 +97,7 @@ void vk_list_destroy(void *list)
     }
     vk_commands_destroy(self->vk, &self->first.commands);
     vkDestroyQueryPool(self->vk->info.logical, self->timestamps, NULL);
-    for (size_t i = 0; i < TURNS; i++)
+    for (size_t i = 0; i < SCRATCH_BUFFERS; i++)
         vk_arena_free(self->vk, &self->scratch[i]);
     vk_arena_free(self->vk, &self->staging);
     free_host_copies(&self->uploads);

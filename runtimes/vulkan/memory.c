@@ -1,12 +1,12 @@
-/* Device memory. Drivers allow only some thousand allocations and round each one up, so small
- * requests share blocks. Each block is one allocation under one VkBuffer. */
+/* Device memory. Drivers allow only a few thousand allocations and round each one up, so small
+ * requests are suballocated from shared blocks. Each block is one allocation under one VkBuffer. */
 #include "runtime.h"
 
 #include <stdlib.h>
 
 #define SHARED_BLOCK_BYTES (UINT64_C(64) << 20)
-#define SHARED_STAGING_BYTES (UINT64_C(16) << 20) /* less, as the driver pins it */
-#define LARGEST_SHARER (SHARED_BLOCK_BYTES / 16)  /* bounds the waste at a block's end */
+#define SHARED_STAGING_BYTES (UINT64_C(16) << 20)   /* less, as the driver pins it */
+#define MAX_SUBALLOCATION (SHARED_BLOCK_BYTES / 16) /* bounds the waste at a block's end */
 
 struct block {
     struct block *next;
@@ -25,10 +25,10 @@ static enum qmat_status choose_type(const qmat_vk *vk, uint32_t allowed, bool st
 {
     const VkMemoryPropertyFlags host =
         VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    const VkMemoryPropertyFlags wishes[] = {host | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, host};
-    for (size_t wish = 0; wish < COUNT(wishes); wish++) {
+    const VkMemoryPropertyFlags preferences[] = {host | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, host};
+    for (size_t i = 0; i < COUNT(preferences); i++) {
         const VkMemoryPropertyFlags flags =
-            staging ? wishes[wish] : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+            staging ? preferences[i] : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
         for (*type = 0; *type < vk->memory_types.memoryTypeCount; ++*type)
             if (allowed >> *type & 1 &&
                 (vk->memory_types.memoryTypes[*type].propertyFlags & flags) == flags)
@@ -37,7 +37,7 @@ static enum qmat_status choose_type(const qmat_vk *vk, uint32_t allowed, bool st
     return FAIL(QMAT_FAILED, "the device has no memory type for a buffer");
 }
 
-static enum qmat_status back_block(const qmat_vk *vk, struct block *block)
+static enum qmat_status allocate_block(const qmat_vk *vk, struct block *block)
 {
     VkDevice device = vk->info.logical;
     const VkBufferCreateInfo buffer = {
@@ -101,7 +101,7 @@ static bool place(struct block *block, struct memory *range)
 
 static enum qmat_status place_anywhere(qmat_vk *vk, bool staging, struct memory *range)
 {
-    const bool shared = range->bytes <= LARGEST_SHARER;
+    const bool shared = range->bytes <= MAX_SUBALLOCATION;
     for (struct block *block = vk->blocks; block && shared; block = block->next)
         if (block->shared && block->staging == staging && place(block, range))
             return QMAT_OK;
@@ -114,7 +114,7 @@ static enum qmat_status place_anywhere(qmat_vk *vk, bool staging, struct memory 
     block->bytes = !shared   ? range->bytes + ALIGNMENT
                    : staging ? SHARED_STAGING_BYTES
                              : SHARED_BLOCK_BYTES;
-    const enum qmat_status status = back_block(vk, block);
+    const enum qmat_status status = allocate_block(vk, block);
     if (status != QMAT_OK) {
         destroy_block(vk, block);
         return status;
@@ -162,7 +162,8 @@ uint64_t vk_max_allocation(void *handle)
     return MIN(vk->max_allocation, (uint64_t) mask);
 }
 
-/* One empty shared block of each kind is kept, so that short-lived buffers spare the driver. */
+/* One empty shared block of each kind is kept, so that short-lived buffers do not each call the
+ * driver. */
 static void release_if_spare(qmat_vk *vk, struct block *block)
 {
     bool spare = !block->shared;

@@ -21,7 +21,7 @@ static uint64_t cache_key(const qmat_vk *vk, const struct qmat_vk_kernel *kernel
     return qmat_digest(key, &kernel->subgroup_size, sizeof kernel->subgroup_size);
 }
 
-/* A pipeline works without its cache entry, so failures pass in silence. */
+/* A pipeline works without its cache entry, so failures are ignored. */
 static void store(const qmat_vk *vk, VkPipelineCache cache, uint64_t key)
 {
     size_t bytes = 0;
@@ -165,13 +165,13 @@ static enum qmat_status build_claimed(qmat_vk *vk, const struct qmat_vk_kernel *
 }
 
 static enum qmat_status import_kernel(const qmat_vk *vk, const struct qmat_vk_kernel *kernel,
-                                      struct qmat_vk_kernel *wish)
+                                      struct qmat_vk_kernel *params)
 {
-    TRY(IMPORT(qmat_vk_kernel, subgroup_size, wish, kernel));
-    REQUIRE(wish->constant_count <= QMAT_VK_MAX_CONSTANTS, "%s has over %d constants", wish->name,
-            QMAT_VK_MAX_CONSTANTS);
-    REQUIRE(!wish->subgroup_size || vk->info.subgroup_size_control,
-            "%s asks for a subgroup size, which this device does not take", wish->name);
+    TRY(IMPORT(qmat_vk_kernel, subgroup_size, params, kernel));
+    REQUIRE(params->constant_count <= QMAT_VK_MAX_CONSTANTS, "%s has over %d constants",
+            params->name, QMAT_VK_MAX_CONSTANTS);
+    REQUIRE(!params->subgroup_size || vk->info.subgroup_size_control,
+            "%s asks for a subgroup size, which this device does not take", params->name);
     return QMAT_OK;
 }
 
@@ -179,10 +179,10 @@ static enum qmat_status import_kernel(const qmat_vk *vk, const struct qmat_vk_ke
 enum qmat_status vk_find_pipeline(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                   const qmat_vk_pipeline **pipeline)
 {
-    struct qmat_vk_kernel wish;
-    TRY(import_kernel(vk, kernel, &wish));
+    struct qmat_vk_kernel params;
+    TRY(import_kernel(vk, kernel, &params));
     pthread_mutex_lock(&vk->kernel_lock);
-    const qmat_vk_pipeline *found = *find(vk, &wish);
+    const qmat_vk_pipeline *found = *find(vk, &params);
     *pipeline = found && found->handle ? found : NULL;
     pthread_mutex_unlock(&vk->kernel_lock);
     return QMAT_OK;
@@ -191,13 +191,13 @@ enum qmat_status vk_find_pipeline(qmat_vk *vk, const struct qmat_vk_kernel *kern
 enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                  const qmat_vk_pipeline **pipeline)
 {
-    struct qmat_vk_kernel wish;
-    TRY(import_kernel(vk, kernel, &wish));
-    qmat_vk_pipeline *found = find_or_claim(vk, &wish);
+    struct qmat_vk_kernel params;
+    TRY(import_kernel(vk, kernel, &params));
+    qmat_vk_pipeline *found = find_or_claim(vk, &params);
     if (!found)
         return NO_MEMORY();
     if (!found->handle)
-        TRY(build_claimed(vk, &wish, found));
+        TRY(build_claimed(vk, &params, found));
     *pipeline = found;
     return QMAT_OK;
 }

@@ -66,7 +66,7 @@ enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *fr
     return QMAT_OK;
 }
 
-/* Room for the host's side of a transfer, and the copy that fills or empties it. */
+/* Reserves staging memory for a transfer, and queues the memcpy that fills or drains it. */
 static enum qmat_status stage(qmat_vk_list *list, struct host_copy **chain, uint64_t bytes,
                               struct memory *staged)
 {
@@ -99,22 +99,22 @@ enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void 
     return vk_list_copy(list, &staged, 0, from, offset, bytes);
 }
 
-static enum qmat_status lend_scratch(qmat_vk_list *list, uint64_t bytes, struct memory *range)
+static enum qmat_status acquire_scratch(qmat_vk_list *list, uint64_t bytes, struct memory *range)
 {
-    struct arena *arena = &list->scratch[list->turn];
+    struct arena *arena = &list->scratch[list->next_scratch];
     arena->used = 0;
     TRY(vk_arena_take(list->vk, arena, bytes, false, range));
     if (list->scratch_unfenced)
         qmat_vk_barrier(list);
     list->scratch_unfenced = true;
-    list->turn = (list->turn + 1) % TURNS;
+    list->next_scratch = (list->next_scratch + 1) % SCRATCH_BUFFERS;
     return QMAT_OK;
 }
 
 enum qmat_status qmat_vk_scratch(qmat_vk_list *list, uint64_t bytes, VkDeviceAddress *address)
 {
     struct memory range;
-    TRY(lend_scratch(list, bytes, &range));
+    TRY(acquire_scratch(list, bytes, &range));
     *address = range.address;
     return QMAT_OK;
 }
@@ -123,7 +123,7 @@ static enum qmat_status run_on(qmat_vk_list *list, const qmat_vk_pipeline *pipel
                                size_t bytes)
 {
     struct memory range;
-    TRY(lend_scratch(list, bytes, &range));
+    TRY(acquire_scratch(list, bytes, &range));
     TRY(vk_list_upload(list, &range, 0, data, bytes));
     qmat_vk_barrier(list);
     TRY(qmat_vk_dispatch(list, pipeline, &range.address, sizeof range.address, 1, 1, 1));

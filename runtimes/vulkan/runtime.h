@@ -93,7 +93,7 @@ struct host_copy {
     size_t bytes;
 };
 
-#define TURNS 2
+#define SCRATCH_BUFFERS 2
 
 struct qmat_vk_list {
     qmat_vk *vk;
@@ -105,11 +105,11 @@ struct qmat_vk_list {
     VkPipelineStageFlags busy; /* since the last barrier */
     VkPipelineStageFlags compute_awaits, transfer_awaits;
 
-    /* Ops take these in turn. An op has a barrier among its dispatches, which also ends the op
-     * before it, so by the next op that one's scratch is free again. */
-    struct arena scratch[TURNS];
-    unsigned turn;
-    bool scratch_unfenced; /* no barrier has followed the latest loan */
+    /* Scratch is double-buffered: ops alternate between these. The barrier between an op's passes
+     * also waits for the op before it, so that op's buffer is free when the next one needs it. */
+    struct arena scratch[SCRATCH_BUFFERS];
+    unsigned next_scratch;
+    bool scratch_unfenced; /* no barrier since scratch was last handed out */
 
     struct arena staging;
     struct host_copy *uploads, *downloads;

@@ -1,4 +1,4 @@
-/* Copies between host and device memory, in pieces, through two staging buffers in turn. */
+/* Copies between host and device memory, in pieces, through double-buffered staging memory. */
 #include "runtime.h"
 
 #include <string.h>
@@ -48,17 +48,17 @@ static enum qmat_status start_piece(qmat_vk *vk, const struct transfer *transfer
     TRY(vk_commands_begin(vk, &stage->commands));
 
     VkCommandBuffer commands = stage->commands.buffer;
-    const struct memory *near = stage->memory;
-    const struct memory *far = transfer->memory;
+    const struct memory *staging = stage->memory;
+    const struct memory *device = transfer->memory;
     const uint64_t bytes = piece_bytes(transfer, piece);
-    const uint64_t far_offset = far->offset + transfer->offset + piece * STAGE_BYTES;
+    const uint64_t device_offset = device->offset + transfer->offset + piece * STAGE_BYTES;
     if (transfer->source) {
-        memcpy(near->mapped, transfer->source + piece * STAGE_BYTES, bytes);
-        vkCmdCopyBuffer(commands, near->buffer, far->buffer, 1,
-                        &(VkBufferCopy){near->offset, far_offset, bytes});
+        memcpy(staging->mapped, transfer->source + piece * STAGE_BYTES, bytes);
+        vkCmdCopyBuffer(commands, staging->buffer, device->buffer, 1,
+                        &(VkBufferCopy){staging->offset, device_offset, bytes});
     } else {
-        vkCmdCopyBuffer(commands, far->buffer, near->buffer, 1,
-                        &(VkBufferCopy){far_offset, near->offset, bytes});
+        vkCmdCopyBuffer(commands, device->buffer, staging->buffer, 1,
+                        &(VkBufferCopy){device_offset, staging->offset, bytes});
         vk_commands_barrier(&stage->commands, VK_PIPELINE_STAGE_TRANSFER_BIT,
                             VK_PIPELINE_STAGE_HOST_BIT);
     }

@@ -67,7 +67,7 @@ struct qmat_vk_info {
     VkDriverId driver_id;
     uint32_t driver_version;
 
-    uint32_t compute_units; /* multiprocessors, or 0 if the driver does not tell */
+    uint32_t compute_units; /* SMs, or 0 if the driver does not tell */
     uint32_t shared_bytes;
     uint32_t max_threads;   /* in a workgroup of one dimension */
     uint32_t max_groups[3]; /* in a dispatch */
@@ -98,8 +98,8 @@ QMAT_API enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *
                                                  void *properties);
 
 /* Asks for an extension, and for the features that are set in a struct of `bytes`; either may be
- * NULL. Both are copied, and the wishes of all plugins are merged. For what Vulkan 1.1 and 1.2
- * took in, use VkPhysicalDeviceVulkan11Features and 12Features. Only during request(). */
+ * NULL. Both are copied, and the requests of all plugins are merged. For features promoted to
+ * Vulkan 1.1 or 1.2, use VkPhysicalDeviceVulkan11Features and 12Features. Only during request(). */
 QMAT_API enum qmat_status qmat_vk_enable(qmat_vk *vk, const char *extension, const void *features,
                                          size_t bytes);
 
@@ -132,7 +132,7 @@ struct qmat_vk_kernel {
 QMAT_API enum qmat_status qmat_vk_prepare(qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                           const qmat_vk_pipeline **pipeline);
 
-/* The same for the `count` kernels of an op. Those that are not ready are built side by side, on
+/* The same for the `count` kernels of an op. Those that are not ready are compiled in parallel, on
  * threads that end before this returns. Any thread. */
 QMAT_API enum qmat_status qmat_vk_prepare_all(qmat_vk *vk,
                                               const struct qmat_vk_kernel *const *kernels,
@@ -153,11 +153,11 @@ QMAT_API enum qmat_status qmat_vk_dispatch(qmat_vk_list *list, const qmat_vk_pip
                                            const void *arguments, size_t bytes, uint32_t x,
                                            uint32_t y, uint32_t z);
 
-/* Makes later dispatches wait for earlier ones. Between ops the core sees to that. */
+/* Makes later dispatches wait for earlier ones. The core adds the barriers between ops. */
 QMAT_API void qmat_vk_barrier(qmat_vk_list *list);
 
-/* Memory for what the dispatches of one op pass to each other. The list owns it, and lends it to
- * later ops: call this once in an op, before its first dispatch. */
+/* Scratch memory for the dispatches of one op. The list owns it, and reuses it for later ops: call
+ * this once per op, before its first dispatch. */
 QMAT_API enum qmat_status qmat_vk_scratch(qmat_vk_list *list, uint64_t bytes,
                                           VkDeviceAddress *address);
 
