@@ -1,11 +1,14 @@
 /* A Vulkan driver with the GPUs of devices.c, which compiles nothing and runs nothing. For each
- * pipeline it prints what was asked for, and refuses what the GPU could not do. */
+ * pipeline it prints what was asked for, and refuses what the GPU could not do. Its command buffers
+ * are in commands.c. */
+#include "commands.h"
 #include "devices.h"
 #include "record.h"
 
 #include "shaders/mul_mat/interface.h"
 
 #include <fnmatch.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +32,7 @@ struct object {
     const struct described *gpu;
 };
 
-/* An instance with its GPUs, or a device with its queue and the command buffer for all pools. */
+/* An instance with its GPUs, or a device with its queue. */
 struct family {
     struct object self, members[MAX_DEVICES];
 };
@@ -174,12 +177,6 @@ static void get_queue(VkDevice device, UNUSED uint32_t family, UNUSED uint32_t i
     *queue = member_of(device, 0, gpu_of(device));
 }
 
-static VkResult allocate_commands(VkDevice device, UNUSED const void *info, VkCommandBuffer *buffer)
-{
-    *buffer = member_of(device, 1, gpu_of(device));
-    return VK_SUCCESS;
-}
-
 /* A buffer's handle is its size, and memory is only taken when it is mapped. */
 struct memory {
     VkDeviceSize bytes;
@@ -198,9 +195,11 @@ static void get_needs(UNUSED VkDevice device, uint64_t buffer, VkMemoryRequireme
     *needs = (VkMemoryRequirements){.size = buffer, .alignment = 1, .memoryTypeBits = 1};
 }
 
+/* qmat asks once for each buffer, so every call can give a new address. */
 static VkDeviceAddress get_address(UNUSED VkDevice device, UNUSED const void *info)
 {
-    return UINT64_C(1) << 32;
+    static _Atomic uint64_t buffers;
+    return (atomic_fetch_add(&buffers, 1) + 1) << 32;
 }
 
 static VkResult allocate(UNUSED VkDevice device, const VkMemoryAllocateInfo *info,
@@ -227,7 +226,8 @@ static void free_memory(UNUSED VkDevice device, struct memory *memory, UNUSED co
     free(memory);
 }
 
-/* Pipelines. A module's handle is 1, plus the capabilities below that its code declares. */
+/* Pipelines. A module's handle is 1, plus the capabilities below that its code declares. A
+ * pipeline's is its kernel's name. */
 
 enum capability {
     NEEDS_FP16 = 2,
@@ -261,21 +261,28 @@ static bool can_run(const struct described *gpu, uint64_t module, uint32_t subgr
 
 static VkResult create_pipeline(VkDevice device, UNUSED uint64_t cache, UNUSED uint32_t count,
                                 const VkComputePipelineCreateInfo *info,
-                                UNUSED const void *allocator, uint64_t *pipeline)
+                                UNUSED const void *allocator, char **pipeline)
 {
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *required = info->stage.pNext;
     const uint32_t subgroup = required ? required->requiredSubgroupSize : 0;
     const uint32_t *constant = info->stage.pSpecializationInfo->pData;
+    const char *name = described_kernel ? described_kernel() : "";
     flockfile(stdout);
-    printf("kernel %s: required=%u", described_kernel ? described_kernel() : "", subgroup);
+    printf("kernel %s: required=%u", name, subgroup);
     for (size_t i = 0; i < CONSTANT_COUNT; i++)
         printf(" %s=%u", constant_names[i], constant[i]);
     puts(" ");
     funlockfile(stdout);
-    *pipeline = 1;
-    return can_run(gpu_of(device), (uint64_t) info->stage.module, subgroup, constant)
-               ? VK_SUCCESS
-               : VK_ERROR_FEATURE_NOT_PRESENT;
+    *pipeline = NULL;
+    if (!can_run(gpu_of(device), (uint64_t) info->stage.module, subgroup, constant))
+        return VK_ERROR_FEATURE_NOT_PRESENT;
+    *pipeline = strdup(name);
+    return *pipeline ? VK_SUCCESS : VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+static void destroy_pipeline(UNUSED VkDevice device, char *pipeline, UNUSED const void *allocator)
+{
+    free(pipeline);
 }
 
 /* The rest */
@@ -323,7 +330,6 @@ static PFN_vkVoidFunction find(UNUSED void *handle, const char *name)
         SERVE("vkGetPhysicalDeviceMemoryProperties", get_memory),
         SERVE("vkCreateDevice", create_device),
         SERVE("vkGetDeviceQueue", get_queue),
-        SERVE("vkAllocateCommandBuffers", allocate_commands),
         SERVE("vkCreateBuffer", create_buffer),
         SERVE("vkGetBufferMemoryRequirements", get_needs),
         SERVE("vkGetBufferDeviceAddress", get_address),
@@ -332,12 +338,16 @@ static PFN_vkVoidFunction find(UNUSED void *handle, const char *name)
         SERVE("vkFreeMemory", free_memory),
         SERVE("vkCreateShaderModule", create_module),
         SERVE("vkCreateComputePipelines", create_pipeline),
+        SERVE("vkDestroyPipeline", destroy_pipeline),
         SERVE("vkCreate*", create_other),
         SERVE("vkDestroyInstance", destroy_family),
         SERVE("vkDestroyDevice", destroy_family),
         SERVE("vk_icd*", NULL),
         SERVE("*", do_nothing),
     };
+    const PFN_vkVoidFunction command_function = find_command_function(name);
+    if (command_function)
+        return command_function;
     size_t i = 0;
     while (fnmatch(functions[i].pattern, name, 0) != 0)
         i++;

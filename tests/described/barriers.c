@@ -1,0 +1,326 @@
+/* The exact sequence of dispatches, copies, barriers and submissions that reaches a Vulkan queue.
+ * Results cannot show a missing barrier, because lavapipe runs one command at a time.
+ * barriers.sh runs this program, and barrier_mutants.sh shows that it can fail. */
+#include "tests/support/tap.h"
+#include "trace.h"
+
+#include <qmat_vulkan.h>
+
+/* Lines of the trace: see trace.h. */
+#define AFTER_SHADERS "barrier compute: shader-write -> "
+#define AFTER_COPIES "barrier transfer: transfer-write -> "
+#define AFTER_BOTH "barrier compute transfer: shader-write transfer-write -> "
+#define SHADERS_WAIT "compute: shader-read shader-write\n"
+#define COPIES_WAIT "transfer: transfer-read transfer-write\n"
+#define BOTH_WAIT "compute transfer: shader-read shader-write transfer-read transfer-write\n"
+#define HOST_WAITS "host: host-read\n"
+#define BARRIER AFTER_SHADERS SHADERS_WAIT
+#define COPY "copy\n"
+#define MAT_VEC "mat_vec\n"
+#define PASS(kernel, scratch) #kernel " in scratch " #scratch "\n"
+#define TWO_PASSES(scratch) PASS(encode, scratch) BARRIER PASS(simt, scratch)
+
+/* Every submission starts by waiting for all that was submitted before it. */
+#define SUBMISSION(commands) AFTER_BOTH BOTH_WAIT commands "submit\n"
+
+#define GENERIC "vulkan-generic-simt"
+#define NVIDIA "vulkan-nvidia-coopmat2"
+#define NO_KNOWN_ANSWERS "core.known_answers=0"
+
+enum {
+    K = 2048, /* and m, so that one op's result can be the next one's input */
+    EXPERTS = 2,
+    BATCH = 64, /* too many tokens for mat-vec */
+    TENSOR_BYTES = sizeof(float) * K * BATCH,
+    TENSORS = 16,
+};
+
+static qmat_context *context;
+static qmat_device *device;
+static qmat_weights *matrix, *experts;
+static qmat_buffer *buffer; /* tensors 0, 1, 2 and so on, back to back */
+static qmat_list *list;
+static char host_memory[TENSORS * TENSOR_BYTES];
+
+static void open_device(const char *name, const char *plugin, const char *settings,
+                        const void *native)
+{
+    MUST(qmat_device_open(context,
+                          QMAT_PARAMS(qmat_device_params, .device = name, .plugin = plugin,
+                                      .settings = settings, .native = native),
+                          &device));
+    MUST(qmat_weights_create(
+        device,
+        QMAT_PARAMS(qmat_weights_params, .type = QMAT_TYPE_Q4_0, .dims = 2, .shape = {K, K}),
+        &matrix));
+    MUST(qmat_weights_create(device,
+                             QMAT_PARAMS(qmat_weights_params, .type = QMAT_TYPE_Q4_0, .dims = 3,
+                                         .shape = {K, K, EXPERTS}),
+                             &experts));
+    MUST(qmat_buffer_create(device, sizeof host_memory, &buffer));
+    MUST(qmat_list_create(device, &list));
+}
+
+static void close_device(void)
+{
+    qmat_list_destroy(list);
+    qmat_buffer_destroy(buffer);
+    qmat_weights_destroy(experts);
+    qmat_weights_destroy(matrix);
+    qmat_device_close(device);
+}
+
+/* Ops. They name tensors by number, the destination first. */
+
+#define TENSOR(number, TYPE, ...)                                                                \
+    QMAT_PARAMS(qmat_tensor, .buffer = buffer, .offset = (number) *TENSOR_BYTES, .type = (TYPE), \
+                .dims = 3, .shape = {__VA_ARGS__})
+
+static void mul_mat(uint64_t y, uint64_t x, uint64_t n)
+{
+    MUST(qmat_list_mul_mat(list, QMAT_PARAMS(qmat_mul_mat, .weights = matrix,
+                                             .x = TENSOR(x, QMAT_TYPE_F32, K, n, 1),
+                                             .y = TENSOR(y, QMAT_TYPE_F32, K, n, 1))));
+}
+
+static void mat_vec(uint64_t y, uint64_t x)
+{
+    mul_mat(y, x, 1);
+}
+
+static void plain_mat_vec(uint64_t y, uint64_t w, uint64_t x)
+{
+    MUST(qmat_list_mul_mat(list, QMAT_PARAMS(qmat_mul_mat, .w = TENSOR(w, QMAT_TYPE_F32, K, 1, 1),
+                                             .x = TENSOR(x, QMAT_TYPE_F32, K, 1, 1),
+                                             .y = TENSOR(y, QMAT_TYPE_F32, 1, 1, 1))));
+}
+
+static void mul_mat_id(uint64_t y, uint64_t x, uint64_t ids, uint64_t n)
+{
+    MUST(qmat_list_mul_mat_id(list, QMAT_PARAMS(qmat_mul_mat_id, .weights = experts,
+                                                .x = TENSOR(x, QMAT_TYPE_F32, K, 1, n),
+                                                .ids = TENSOR(ids, QMAT_TYPE_I32, 1, n, 1),
+                                                .y = TENSOR(y, QMAT_TYPE_F32, K, 1, n))));
+}
+
+static void copy(uint64_t to, uint64_t from)
+{
+    MUST(
+        qmat_list_copy(list, buffer, to * TENSOR_BYTES, buffer, from * TENSOR_BYTES, TENSOR_BYTES));
+}
+
+static void upload(uint64_t to)
+{
+    MUST(qmat_list_write(list, buffer, to * TENSOR_BYTES, host_memory, TENSOR_BYTES));
+}
+
+static void download(uint64_t from)
+{
+    MUST(qmat_list_read(list, buffer, from * TENSOR_BYTES, host_memory + TENSOR_BYTES,
+                        TENSOR_BYTES));
+}
+
+/* A test point: submits the ops that were recorded since the last one. */
+static void expect(const char *name, const char *expected)
+{
+    trace_clear();
+    MUST(qmat_list_submit(list));
+    trace_expect(name, expected);
+    MUST(qmat_list_reset(list));
+}
+
+static void test_dependent_ops(void)
+{
+    mat_vec(1, 0), mat_vec(2, 1);
+    expect("read after write", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    mat_vec(1, 0), mat_vec(0, 2);
+    expect("write after read", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    mat_vec(1, 0), mat_vec(1, 2);
+    expect("write after write", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    mat_vec(1, 0), plain_mat_vec(2, 1, 0);
+    expect("a plain matrix is read after it is written", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    mat_vec(1, 0), mul_mat_id(2, 0, 1, 1);
+    expect("ids are read after they are written", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    mat_vec(1, 0), mat_vec(2, 0), mat_vec(3, 1), mat_vec(4, 2);
+    expect("one barrier serves all ops before it",
+           SUBMISSION(MAT_VEC MAT_VEC BARRIER MAT_VEC MAT_VEC));
+}
+
+static void test_independent_ops(void)
+{
+    mat_vec(1, 0), mat_vec(3, 2);
+    expect("ops on different tensors", SUBMISSION(MAT_VEC MAT_VEC));
+    mat_vec(1, 0), mat_vec(2, 0), mat_vec(3, 0);
+    expect("ops that share an input", SUBMISSION(MAT_VEC MAT_VEC MAT_VEC));
+    upload(2), mat_vec(1, 0), copy(3, 0), copy(4, 0);
+    expect("copies beside an op, to adjacent tensors", SUBMISSION(COPY MAT_VEC COPY COPY));
+}
+
+static void test_passes(void)
+{
+    MUST(qmat_device_set(device, "simt.splits=2"));
+    mul_mat(1, 0, BATCH);
+    expect("conversion, product and split-k reduction",
+           SUBMISSION(TWO_PASSES(A) BARRIER PASS(join_splits, A)));
+    mul_mat_id(1, 0, 2, BATCH);
+    expect("routing, conversion, product and split-k reduction",
+           SUBMISSION(PASS(route, A) BARRIER TWO_PASSES(A) BARRIER PASS(join_splits, A)));
+
+    MUST(qmat_device_set(device, "simt.splits=1"));
+    mul_mat(1, 0, BATCH);
+    expect("conversion and product", SUBMISSION(TWO_PASSES(A)));
+    mul_mat(1, 0, BATCH), mul_mat(2, 1, BATCH);
+    expect("a conversion waits for the product that it reads",
+           SUBMISSION(TWO_PASSES(A) BARRIER TWO_PASSES(B)));
+    /* The barrier inside the second op is what separates the two uses of A. */
+    mul_mat(1, 0, BATCH), mul_mat(2, 0, BATCH), mul_mat(3, 0, BATCH);
+    expect("independent ops alternate between two scratch buffers",
+           SUBMISSION(TWO_PASSES(A) TWO_PASSES(B) TWO_PASSES(A)));
+}
+
+static void test_copies_in_lists(void)
+{
+    upload(0), mat_vec(1, 0), download(1);
+    expect("upload, op and download", SUBMISSION(COPY AFTER_COPIES SHADERS_WAIT MAT_VEC AFTER_BOTH
+                                                     COPIES_WAIT COPY AFTER_BOTH HOST_WAITS));
+    mat_vec(1, 0), upload(0);
+    expect("an upload waits for a reader", SUBMISSION(MAT_VEC AFTER_SHADERS COPIES_WAIT COPY));
+    download(1), mat_vec(1, 0);
+    expect("an op waits for a download of what it overwrites",
+           SUBMISSION(COPY AFTER_COPIES SHADERS_WAIT MAT_VEC AFTER_BOTH HOST_WAITS));
+    copy(1, 0), copy(2, 1);
+    expect("a copy waits for its source", SUBMISSION(COPY AFTER_COPIES COPIES_WAIT COPY));
+    copy(1, 0), copy(0, 2);
+    expect("a copy waits for a reader", SUBMISSION(COPY AFTER_COPIES COPIES_WAIT COPY));
+    copy(1, 0), mat_vec(2, 0), mat_vec(3, 2);
+    expect("a barrier covers both stages if both were busy",
+           SUBMISSION(COPY MAT_VEC AFTER_BOTH SHADERS_WAIT MAT_VEC));
+    mat_vec(1, 0), mat_vec(2, 1), copy(3, 1);
+    expect("a barrier for shaders does not stand in for one for copies",
+           SUBMISSION(MAT_VEC BARRIER MAT_VEC AFTER_SHADERS COPIES_WAIT COPY));
+}
+
+static void test_submissions(void)
+{
+    expect("an empty list", SUBMISSION(""));
+    mat_vec(1, 0), mat_vec(2, 1);
+    trace_clear();
+    MUST(qmat_list_submit(list));
+    MUST(qmat_list_submit(list));
+    trace_expect("a list that is submitted twice",
+                 SUBMISSION(MAT_VEC BARRIER MAT_VEC) SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    MUST(qmat_list_reset(list));
+    mat_vec(3, 2);
+    expect("a reset forgets dependencies", SUBMISSION(MAT_VEC));
+}
+
+static void test_cut_lists(void)
+{
+    /* This is the work of two mat-vecs, each counted as 8 tokens, or of 16 tokens. */
+    open_device("RX 470", GENERIC,
+                NO_KNOWN_ANSWERS ",core.max_work=26,mat_vec.limit=1,simt.splits=1", NULL);
+    mat_vec(1, 0), mat_vec(2, 1), mat_vec(3, 2), mat_vec(4, 3), download(4);
+    expect("a cut list has its barriers in each submission, and the host's in the last",
+           SUBMISSION(MAT_VEC BARRIER MAT_VEC) SUBMISSION(
+               MAT_VEC BARRIER MAT_VEC AFTER_SHADERS COPIES_WAIT COPY AFTER_BOTH HOST_WAITS));
+    mul_mat(1, 0, 48);
+    expect("one op is cut by tokens",
+           SUBMISSION(TWO_PASSES(A)) SUBMISSION(TWO_PASSES(B)) SUBMISSION(TWO_PASSES(A)));
+    mat_vec(1, 0);
+    expect("submissions of an earlier recording are not repeated", SUBMISSION(MAT_VEC));
+    close_device();
+}
+
+static void test_immediate_transfers(void)
+{
+    const uint64_t two_chunks = (4 << 20) + 1;
+    MUST(qmat_buffer_write(buffer, 0, host_memory, 1));
+    trace_expect("an immediate write", SUBMISSION(COPY));
+    MUST(qmat_buffer_read(buffer, 0, host_memory, 1));
+    trace_expect("an immediate read", SUBMISSION(COPY AFTER_COPIES HOST_WAITS));
+    MUST(qmat_buffer_write(buffer, 0, host_memory, two_chunks));
+    trace_expect("a write larger than the staging buffer", SUBMISSION(COPY) SUBMISSION(COPY));
+    MUST(qmat_buffer_read(buffer, 0, host_memory, two_chunks));
+    trace_expect("a read larger than the staging buffer",
+                 SUBMISSION(COPY AFTER_COPIES HOST_WAITS) SUBMISSION(COPY AFTER_COPIES HOST_WAITS));
+}
+
+static void test_scratch_without_passes(void)
+{
+    open_device("RX 470", "one-pass", NO_KNOWN_ANSWERS, NULL);
+    mat_vec(1, 0), mat_vec(2, 0), mat_vec(3, 0);
+    expect("the runtime separates uses of scratch if the ops do not",
+           SUBMISSION(PASS(one_pass, A) BARRIER PASS(one_pass, B) BARRIER PASS(one_pass, A)));
+    mat_vec(1, 0), mat_vec(2, 1);
+    expect("a dependency and scratch share one barrier",
+           SUBMISSION(PASS(one_pass, A) BARRIER PASS(one_pass, B)));
+    close_device();
+}
+
+static void test_tensor_cores(void)
+{
+    trace_clear();
+    open_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS, NULL);
+    trace_expect("a probe kernel runs between its upload and its download",
+                 SUBMISSION(COPY AFTER_COPIES SHADERS_WAIT
+                            "lane_order\n" AFTER_BOTH COPIES_WAIT COPY AFTER_BOTH HOST_WAITS));
+    MUST(qmat_device_set(device, "mma.splits=2"));
+    mul_mat_id(1, 0, 2, BATCH);
+    expect("the passes around the tensor-core kernel",
+           SUBMISSION(PASS(route, A) BARRIER PASS(to_halves, A) BARRIER PASS(mma, A)
+                          BARRIER PASS(join_splits, A)));
+    close_device();
+}
+
+/* The host may have mapped its buffers, so a list ends with a barrier even without a download. */
+static void test_host_device(void)
+{
+#define TYPE(name) .sType = VK_STRUCTURE_TYPE_##name
+    VkPhysicalDeviceVulkan12Features features12 = {TYPE(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES)};
+    VkPhysicalDeviceVulkan11Features features11 = {TYPE(PHYSICAL_DEVICE_VULKAN_1_1_FEATURES),
+                                                   .pNext = &features12};
+    VkPhysicalDeviceFeatures2 features = {TYPE(PHYSICAL_DEVICE_FEATURES_2), .pNext = &features11};
+    const VkDeviceQueueCreateInfo queue = {TYPE(DEVICE_QUEUE_CREATE_INFO), .queueCount = 1,
+                                           .pQueuePriorities = &(float){1}};
+    const VkDeviceCreateInfo info = {TYPE(DEVICE_CREATE_INFO), .pNext = &features,
+                                     .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue};
+    const VkApplicationInfo application = {TYPE(APPLICATION_INFO),
+                                           .apiVersion = VK_API_VERSION_1_3};
+    const VkInstanceCreateInfo instance = {TYPE(INSTANCE_CREATE_INFO),
+                                           .pApplicationInfo = &application};
+    struct qmat_vk_host_device host = {.size = sizeof host, .create_info = &info};
+    if (vkCreateInstance(&instance, NULL, &host.instance) < VK_SUCCESS ||
+        vkEnumeratePhysicalDevices(host.instance, &(uint32_t){1}, &host.physical) < VK_SUCCESS)
+        tap_bail_out("the host finds no device");
+    vkGetPhysicalDeviceFeatures2(host.physical, &features);
+    if (vkCreateDevice(host.physical, &info, NULL, &host.logical) < VK_SUCCESS)
+        tap_bail_out("the host cannot create a device");
+
+    open_device("vulkan", GENERIC, NO_KNOWN_ANSWERS, &host);
+    mat_vec(1, 0);
+    expect("a list on the host's device", SUBMISSION(MAT_VEC AFTER_BOTH HOST_WAITS));
+    close_device();
+    vkDestroyDevice(host.logical, NULL);
+    vkDestroyInstance(host.instance, NULL);
+}
+
+int main(void)
+{
+    MUST(qmat_context_create(
+        QMAT_PARAMS(qmat_context_params, .cache_dir = "", .tuning_dir = "", .log = trace_log),
+        &context));
+    open_device("RX 470", GENERIC, NO_KNOWN_ANSWERS, NULL);
+    test_dependent_ops();
+    test_independent_ops();
+    test_passes();
+    test_copies_in_lists();
+    test_submissions();
+    test_immediate_transfers();
+    close_device();
+    test_cut_lists();
+    test_scratch_without_passes();
+    test_tensor_cores();
+    test_host_device();
+    qmat_context_destroy(context);
+    return tap_done();
+}
