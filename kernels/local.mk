@@ -1,9 +1,11 @@
-# Each file becomes a list of bytes, for plugins/opencl-adreno/mul_mat/sources.h to include. It starts with
-# a #line, so that a driver's messages name the file.
+# Each file becomes a list of bytes, for opencl-adreno's mul_mat/sources.h to include. It starts
+# with a #line, so that a driver's messages name the file.
 OPENCL_FILES = \
-	kernels/format/decode.cl kernels/common/interface.h kernels/mul_mat/mat_vec.cl kernels/mul_mat/mul_mat_image.cl \
-	kernels/mul_mat/mul_mat_tiled.cl kernels/mul_mat/patch.cl kernels/format/plain.cl kernels/format/planes.cl \
-	kernels/common/prelude.cl kernels/mul_mat/route.cl kernels/mul_mat/tile.cl kernels/mul_mat/to_image.cl
+	kernels/common/interface.h kernels/common/prelude.cl \
+	kernels/format/decode.cl kernels/format/plain.cl kernels/format/planes.cl \
+	kernels/mul_mat/mat_vec.cl kernels/mul_mat/mul_mat_image.cl kernels/mul_mat/mul_mat_tiled.cl \
+	kernels/mul_mat/route.cl kernels/mul_mat/thread_tile.cl kernels/mul_mat/tile.cl \
+	kernels/mul_mat/to_image.cl
 EXTRA_DIST += $(OPENCL_FILES)
 
 if PLUGIN_OPENCL_ADRENO

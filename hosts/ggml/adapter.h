@@ -70,10 +70,10 @@ bool ggml_matches(void);
 
 void find_served_ops(struct adapter *adapter);
 bool is_product(const struct ggml_tensor *node);
-/* Whether the node names memory and computes nothing. */
-bool is_inert(const struct ggml_tensor *node);
+/* Whether the node is a leaf or a view, which computes nothing. */
+bool is_view_op(const struct ggml_tensor *node);
 /* Why the adapter cannot compute `node`, or NULL if it can. */
-const char *refusal(const struct adapter *adapter, const struct ggml_tensor *node);
+const char *unsupported_reason(const struct adapter *adapter, const struct ggml_tensor *node);
 
 /* store.c */
 
@@ -83,7 +83,7 @@ bool is_store_type(ggml_backend_buffer_type_t type);
 
 struct packed {
     const qmat_weights *weights;
-    uint64_t serial; /* never used again, as an address may be */
+    uint64_t serial; /* unique for all time, unlike the pointer */
 };
 
 /* The weights of a product, which are packed now if they were not at load. */

@@ -14,7 +14,7 @@ static bool touches(const struct ggml_tensor *node, struct span span)
     return spans_overlap(span_of(node), span);
 }
 
-/* ggml gives a result the memory of tensors that are dead by then, so both directions count. */
+/* ggml reuses dead tensors' memory for results, so write-after-read hazards count too. */
 static bool conflicts(const struct product *earlier, const struct ggml_tensor *node)
 {
     const struct span y = span_of(node);
@@ -35,7 +35,7 @@ static struct operand describe(const struct ggml_tensor *tensor)
     struct operand operand = {.host = span_of(tensor), .type = tensor->type};
     for (int i = 0; i < QMAT_MAX_DIMS; i++) {
         operand.shape[i] = tensor->ne[i];
-        /* ggml may have any stride where there is nothing to step over. */
+        /* In ggml, a dimension of length 1 may have any stride. */
         operand.stride[i] = i > 0 && tensor->ne[i] > 1 ? tensor->nb[i] : 0;
     }
     return operand;
@@ -58,9 +58,10 @@ static struct operand place_input(struct batch *batch, const struct ggml_tensor 
     struct operand input = describe(tensor);
     for (uint64_t i = 0; i < batch->count; i++) {
         const struct product *earlier = &batch->products[i];
-        const struct operand *twin = same_bytes(&earlier->x, &input) ? &earlier->x : &earlier->ids;
-        if (same_bytes(twin, &input)) {
-            input.offset = twin->offset;
+        const struct operand *duplicate =
+            same_bytes(&earlier->x, &input) ? &earlier->x : &earlier->ids;
+        if (same_bytes(duplicate, &input)) {
+            input.offset = duplicate->offset;
             return input;
         }
     }
@@ -122,14 +123,14 @@ bool batch_record(const struct batch *batch, enum qmat_precision precision, qmat
                   qmat_list *const lists[STAGES])
 {
     const struct product *first = batch->products, *end = first + batch->count;
-    bool good = true;
-    for (const struct product *it = first; good && it < end; it++)
-        good = record_upload(lists[UPLOAD], buffer, &it->x) &&
-               record_upload(lists[UPLOAD], buffer, &it->ids);
-    for (const struct product *it = first; good && it < end; it++)
-        good = record_product(lists[MULTIPLY], buffer, it, precision);
-    for (const struct product *it = first; good && it < end; it++)
-        good = succeeded(qmat_list_read(lists[DOWNLOAD], buffer, it->y.offset, it->y.host.start,
-                                        it->y.host.bytes));
-    return good;
+    bool ok = true;
+    for (const struct product *it = first; ok && it < end; it++)
+        ok = record_upload(lists[UPLOAD], buffer, &it->x) &&
+             record_upload(lists[UPLOAD], buffer, &it->ids);
+    for (const struct product *it = first; ok && it < end; it++)
+        ok = record_product(lists[MULTIPLY], buffer, it, precision);
+    for (const struct product *it = first; ok && it < end; it++)
+        ok = succeeded(qmat_list_read(lists[DOWNLOAD], buffer, it->y.offset, it->y.host.start,
+                                      it->y.host.bytes));
+    return ok;
 }

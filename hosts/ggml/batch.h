@@ -13,7 +13,7 @@ enum {
 struct operand {
     struct span host;
     uint64_t offset;
-    uint64_t upload; /* 0 for a result, and for bytes that an earlier operand brings */
+    uint64_t upload; /* 0 for a result, and for bytes that an earlier operand uploads */
     uint64_t type;
     uint64_t shape[QMAT_MAX_DIMS];
     uint64_t stride[QMAT_MAX_DIMS];

@@ -56,7 +56,7 @@ static ggml_backend_buffer_type_t device_buffer_type(ggml_backend_dev_t self)
 static bool supports_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
 {
     (void) self;
-    const char *why = refusal(&adapter, node);
+    const char *why = unsupported_reason(&adapter, node);
     if (why && adapter.explain)
         report(GGML_LOG_LEVEL_WARN, "declined %s \"%s\": %s", ggml_op_desc(node), node->name, why);
     /* ggml is about to abort, and its own message names no remedy. */
@@ -138,7 +138,7 @@ static bool read_precision(enum qmat_precision *precision)
     return true;
 }
 
-static void pass_on(void *data, enum qmat_log_level level, const char *message)
+static void forward_log(void *data, enum qmat_log_level level, const char *message)
 {
     (void) data;
     if (level == QMAT_LOG_WARNING)
@@ -150,7 +150,7 @@ static void start(void)
     qmat_context *context = NULL;
     if (!ggml_matches() || !read_precision(&adapter.precision) ||
         !succeeded(
-            qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = pass_on), &context)) ||
+            qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = forward_log), &context)) ||
         !succeeded(qmat_device_open(context, NULL, &adapter.device))) {
         qmat_context_destroy(context);
         return;

@@ -5,7 +5,7 @@
 #include <time.h>
 
 /* A buffer does not know its stream, but ggml copies on the thread that computes. */
-static _Thread_local uint64_t handover_since_graph;
+static _Thread_local uint64_t copy_out_since_graph;
 
 uint64_t profile_clock(void)
 {
@@ -16,7 +16,7 @@ uint64_t profile_clock(void)
 
 bool profile_run(struct profile *profile, qmat_list *const lists[STAGES])
 {
-    /* The host's share of the copies is done in the first submission and in the last wait. */
+    /* The host's memcpy() calls happen in the first submission and in the last wait. */
     const uint64_t start = profile_clock();
     if (!succeeded(qmat_list_submit(lists[UPLOAD])))
         return false;
@@ -43,17 +43,17 @@ bool profile_run(struct profile *profile, qmat_list *const lists[STAGES])
 void profile_graph(struct profile *profile, uint64_t start)
 {
     if (profile->first)
-        profile->handover += handover_since_graph;
+        profile->copy_out += copy_out_since_graph;
     else
         profile->first = start;
-    handover_since_graph = 0;
+    copy_out_since_graph = 0;
     profile->last = profile_clock();
     profile->inside += profile->last - start;
 }
 
-void profile_handover(uint64_t start)
+void profile_copy_out(uint64_t start)
 {
-    handover_since_graph += profile_clock() - start;
+    copy_out_since_graph += profile_clock() - start;
 }
 
 static double ms(uint64_t ns)
@@ -71,7 +71,7 @@ void profile_report(const struct profile *profile)
     fprintf(stderr,
             "ggml-qmat: batches %" PRIu64 ", ms %.1f: kernels %.1f, copies %.1f, waits %.1f, "
             "recording %.1f, other back ends %.1f\n",
-            profile->batches, whole, ms(profile->kernels), ms(profile->copies + profile->handover),
+            profile->batches, whole, ms(profile->kernels), ms(profile->copies + profile->copy_out),
             ms(profile->inside) - counted, ms(profile->recording),
-            whole - ms(profile->inside + profile->handover));
+            whole - ms(profile->inside + profile->copy_out));
 }

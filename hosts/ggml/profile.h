@@ -9,7 +9,7 @@ struct profile {
     uint64_t first, last;
     uint64_t inside; /* the adapter's graphs; the next three are parts of it */
     uint64_t recording, kernels, copies;
-    uint64_t handover; /* ggml copying results out of the adapter's buffers */
+    uint64_t copy_out; /* ggml copying results out of the adapter's buffers */
     uint64_t batches;
 };
 
@@ -22,7 +22,7 @@ bool profile_run(struct profile *profile, qmat_list *const lists[STAGES]);
 void profile_graph(struct profile *profile, uint64_t start);
 
 /* Counts a copy of a result that began at `start` and ends now, for this thread's next graph. */
-void profile_handover(uint64_t start);
+void profile_copy_out(uint64_t start);
 
 void profile_report(const struct profile *profile);
 

@@ -80,7 +80,7 @@ static struct packing *pack(struct store *store, const struct ggml_tensor *w, ui
     return &store->packings[store->count++];
 }
 
-/* Makes the host memory of `span` good. */
+/* Makes the host memory of `span` valid, by reading back weights that are only on the device. */
 static bool restore(struct store *store, struct span span)
 {
     for (struct packing *it = store->packings; it < store->packings + store->count; it++) {
@@ -133,13 +133,13 @@ static bool prepare(struct store *store, struct span span, bool write)
     if (!store)
         return true;
     pthread_mutex_lock(&store->lock);
-    const bool good = restore(store, span);
+    const bool ok = restore(store, span);
     if (write)
         drop(store, span);
     pthread_mutex_unlock(&store->lock);
-    if (!good)
+    if (!ok)
         store->adapter->failed = true;
-    return good;
+    return ok;
 }
 
 bool store_will_read(const struct ggml_tensor *tensor)
@@ -207,7 +207,7 @@ static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *t
     const struct span span = {(char *) tensor->data + offset, bytes};
     prepare(buffer->context, span, false);
     memcpy(data, span.start, bytes);
-    profile_handover(start);
+    profile_copy_out(start);
 }
 
 static void fill(struct store *store, struct span span, uint8_t value)
@@ -253,7 +253,7 @@ static const struct ggml_backend_buffer_i buffer_interface = {
     .clear = clear,
 };
 
-/* ggml's buffer type. It must not claim is_host: ggml would then go round the functions above. */
+/* ggml's buffer type. It must not claim is_host: ggml would then bypass the functions above. */
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes)
 {

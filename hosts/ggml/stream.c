@@ -1,4 +1,4 @@
-/* Runs graphs. Each token repeats the batches of the last, so their lists are kept. */
+/* Runs graphs. Each token repeats the batches of the last, so their lists are cached. */
 #include "adapter.h"
 #include "batch.h"
 #include "profile.h"
@@ -9,9 +9,9 @@
 
 enum {
     /* A list holds staging memory for its copies. Past this size, recording it anew costs little
-     * beside them, and all such batches take turns with one list. */
-    MOST_KEPT_BYTES = 1 << 20,
-    MOST_KEPT_BATCHES = 1024,
+     * beside them, and all such batches reuse one list. */
+    MAX_CACHED_BYTES = 1 << 20,
+    MAX_CACHED_BATCHES = 1024,
 };
 
 struct recording {
@@ -25,8 +25,8 @@ struct stream {
     qmat_buffer *buffer; /* for the operands of the batch that is running */
     uint64_t buffer_bytes;
     struct recording large;
-    struct recording kept[MOST_KEPT_BATCHES];
-    size_t kept_count, next_kept;
+    struct recording cached[MAX_CACHED_BATCHES];
+    size_t cached_count, next_cached;
     struct profile profile;
 };
 
@@ -41,8 +41,8 @@ static void forget(struct recording *recording)
 static void forget_all(struct stream *stream)
 {
     forget(&stream->large);
-    while (stream->kept_count)
-        forget(&stream->kept[--stream->kept_count]);
+    while (stream->cached_count)
+        forget(&stream->cached[--stream->cached_count]);
 }
 
 static bool reserve(struct stream *stream, uint64_t bytes)
@@ -51,11 +51,10 @@ static bool reserve(struct stream *stream, uint64_t bytes)
         return true;
     forget_all(stream);
     qmat_buffer_destroy(stream->buffer);
-    bytes = MAX(bytes, MOST_KEPT_BYTES);
-    const bool good =
-        succeeded(qmat_buffer_create(stream->adapter->device, bytes, &stream->buffer));
-    stream->buffer_bytes = good ? bytes : 0;
-    return good;
+    bytes = MAX(bytes, MAX_CACHED_BYTES);
+    const bool ok = succeeded(qmat_buffer_create(stream->adapter->device, bytes, &stream->buffer));
+    stream->buffer_bytes = ok ? bytes : 0;
+    return ok;
 }
 
 static bool empty_lists(const struct adapter *adapter, qmat_list *lists[STAGES])
@@ -70,34 +69,34 @@ static bool empty_lists(const struct adapter *adapter, qmat_list *lists[STAGES])
     return true;
 }
 
-/* The place for a batch: where it is kept already, if it is. */
-static struct recording *place_of(struct stream *stream, const struct batch *batch)
+/* The batch's cached recording or, on a miss, a slot to record it into. */
+static struct recording *find_recording(struct stream *stream, const struct batch *batch)
 {
-    if (batch->device_bytes > MOST_KEPT_BYTES)
+    if (batch->device_bytes > MAX_CACHED_BYTES)
         return &stream->large;
-    /* Batches come in the order in which they were kept, so the first try is usually right. */
-    for (size_t tries = 0; tries < stream->kept_count; tries++) {
-        struct recording *recording = &stream->kept[stream->next_kept++ % stream->kept_count];
+    /* Batches come in the order in which they were cached, so the first try is usually right. */
+    for (size_t tries = 0; tries < stream->cached_count; tries++) {
+        struct recording *recording = &stream->cached[stream->next_cached++ % stream->cached_count];
         if (memcmp(&recording->batch, batch, sizeof *batch) == 0)
             return recording;
     }
-    if (stream->kept_count == MOST_KEPT_BATCHES)
+    if (stream->cached_count == MAX_CACHED_BATCHES)
         forget_all(stream);
-    return &stream->kept[stream->kept_count++];
+    return &stream->cached[stream->cached_count++];
 }
 
 static const struct recording *record(struct stream *stream, const struct batch *batch)
 {
     if (!reserve(stream, batch->device_bytes))
         return NULL;
-    struct recording *recording = place_of(stream, batch);
+    struct recording *recording = find_recording(stream, batch);
     if (memcmp(&recording->batch, batch, sizeof *batch) == 0)
         return recording;
     recording->batch = *batch;
-    const bool good =
+    const bool ok =
         empty_lists(stream->adapter, recording->lists) &&
         batch_record(batch, stream->adapter->precision, stream->buffer, recording->lists);
-    return good ? recording : NULL;
+    return ok ? recording : NULL;
 }
 
 /* Leaves the results in host memory, and the batch empty. */
@@ -119,9 +118,9 @@ static bool run(struct stream *stream, struct batch *batch)
 
 static bool add(struct stream *stream, struct batch *batch, const struct ggml_tensor *node)
 {
-    if (is_inert(node) || ggml_is_empty(node))
+    if (is_view_op(node) || ggml_is_empty(node))
         return true;
-    const char *why = refusal(stream->adapter, node);
+    const char *why = unsupported_reason(stream->adapter, node);
     if (why) {
         report(GGML_LOG_LEVEL_ERROR, "cannot compute %s: %s", node->name, why);
         return false;
@@ -138,18 +137,18 @@ static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph
     }
     const uint64_t start = profile_clock();
     struct batch batch = {0};
-    bool good = true;
-    for (int i = 0; good && i < ggml_graph_n_nodes(graph); i++) {
+    bool ok = true;
+    for (int i = 0; ok && i < ggml_graph_n_nodes(graph); i++) {
         const struct ggml_tensor *node = ggml_graph_node(graph, i);
         /* A graph may hold branches that this run does not take. */
         if (node->flags & GGML_TENSOR_FLAG_COMPUTE)
-            good = add(stream, &batch, node);
+            ok = add(stream, &batch, node);
     }
-    good = good && run(stream, &batch);
-    if (!good)
+    ok = ok && run(stream, &batch);
+    if (!ok)
         forget_all(stream);
     profile_graph(&stream->profile, start);
-    return good ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
+    return ok ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
 }
 
 static const char *get_name(ggml_backend_t backend)

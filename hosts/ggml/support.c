@@ -19,7 +19,7 @@ void find_served_ops(struct adapter *adapter)
 {
     const struct qmat_type_info *info;
     for (size_t i = 0; (info = qmat_type_at(i)); i++) {
-        /* Both take their numbers from GGUF, but a fork of ggml may have given one away. */
+        /* Both take their numbers from GGUF, but a fork of ggml may use one for another type. */
         const enum ggml_type type = (enum ggml_type) info->type;
         if (type < GGML_TYPE_COUNT && ggml_blck_size(type) == info->block_weights &&
             ggml_type_size(type) == info->block_bytes)
@@ -33,13 +33,13 @@ bool is_product(const struct ggml_tensor *node)
     return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
 }
 
-bool is_inert(const struct ggml_tensor *node)
+bool is_view_op(const struct ggml_tensor *node)
 {
     return node->op == GGML_OP_NONE || node->op == GGML_OP_RESHAPE || node->op == GGML_OP_VIEW ||
            node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
 }
 
-/* Rows must be dense. To qmat a stride of 0 means "contiguous", and to ggml "the same again". */
+/* Rows must be dense. To qmat a stride of 0 means "contiguous", and to ggml "broadcast". */
 static bool has_plain_strides(const struct ggml_tensor *tensor)
 {
     for (int i = 1; i < GGML_MAX_DIMS; i++)
@@ -50,7 +50,8 @@ static bool has_plain_strides(const struct ggml_tensor *tensor)
 
 /* Packing pays only for a tensor that stays as it is. Attention, above all, is left with the back
  * end that holds the KV cache. */
-static const char *weights_refusal(const struct adapter *adapter, const struct ggml_tensor *w)
+static const char *weights_unsupported_reason(const struct adapter *adapter,
+                                              const struct ggml_tensor *w)
 {
     const struct ggml_tensor *whole = w->view_src ? w->view_src : w;
     if (whole->op != GGML_OP_NONE || whole->flags & GGML_TENSOR_FLAG_INPUT)
@@ -64,9 +65,9 @@ static const char *weights_refusal(const struct adapter *adapter, const struct g
     return NULL;
 }
 
-const char *refusal(const struct adapter *adapter, const struct ggml_tensor *node)
+const char *unsupported_reason(const struct adapter *adapter, const struct ggml_tensor *node)
 {
-    if (is_inert(node))
+    if (is_view_op(node))
         return NULL;
     if (!is_product(node))
         return "the op is no matrix product";
@@ -81,5 +82,5 @@ const char *refusal(const struct adapter *adapter, const struct ggml_tensor *nod
         return "the result is not contiguous f32";
     if (ids && w->ne[2] > QMAT_MAX_EXPERTS)
         return "there are more experts than qmat takes";
-    return weights_refusal(adapter, w);
+    return weights_unsupported_reason(adapter, w);
 }

@@ -1,12 +1,12 @@
 /* ggml changes the structs of its back ends without raising GGML_BACKEND_API_VERSION, and a
  * mismatch would call the wrong functions. So the versions must be equal. The llama.cpp builds
- * between two releases of ggml all carry one version, so the layouts are sounded as well. */
+ * between two releases of ggml all carry one version, so the layouts are probed as well. */
 #include "adapter.h"
 
 #include <string.h>
 
-/* ggml is asked for the field that follows a table of functions. If its table is longer than ours,
- * it reads the zeros behind. */
+/* Each probe calls ggml's getter for the field after a table of functions. If ggml's table is
+ * longer than ours, the getter reads this zero padding. */
 #define PADDED(name)        \
     struct {                \
         struct name object; \

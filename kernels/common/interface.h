@@ -2,18 +2,18 @@
 #ifndef QMAT_KERNELS_INTERFACE_H
 #define QMAT_KERNELS_INTERFACE_H
 
-#define UNIT_WEIGHTS 32 /* consecutive weights of a row, which are decoded together */
-#define UNIT_QUADS 8    /* a quad is four of them */
-#define BAND_ROWS 32
-#define CODEBOOK_ZERO 128 /* is added to the values in a codebook */
-#define TERNARY_WORDS 13  /* of codes in a block */
+#define UNIT_WEIGHTS 32   /* a unit: consecutive weights of a row that are decoded together */
+#define UNIT_QUADS 8      /* a quad is four consecutive weights or activations */
+#define BAND_ROWS 32      /* rows that are interleaved in memory: see format/planes.cl */
+#define CODEBOOK_ZERO 128 /* bias that makes a codebook's values unsigned */
+#define TERNARY_WORDS 13  /* 32-bit words of codes in a ternary block */
 
-/* How a tile finds its vectors and its matrix. */
+/* How a tile finds its tokens and its matrix. */
 #define ROUTE_BY_BATCH 0
-#define ROUTE_BY_ID 1    /* each vector is a tile, and looks up its own expert */
-#define ROUTE_BY_TABLE 2 /* route.cl has sorted the vectors by expert */
+#define ROUTE_BY_ID 1    /* each token is a tile, and looks up its own expert */
+#define ROUTE_BY_TABLE 2 /* route.cl has sorted the tokens by expert */
 
-#define ROUTE_WORDS 3 /* of a tile in that table: its expert, first place and length */
+#define ROUTE_WORDS 3 /* per tile in that table: expert, first position, token count */
 
 /* Adreno compilers have got 64-bit offsets wrong, so kernels read `high` only if they must. */
 struct wide {
@@ -25,22 +25,23 @@ struct view {
     struct wide offset, stride[3];
 };
 
-/* The first argument of every kernel. Vectors are numbered through dimensions 1 to 3 of y. */
+/* The first argument of every kernel. A token is a column of y, numbered through dimensions 1 to
+ * 3. For mul_mat_id, each expert that an input token uses thus counts as a token of its own. */
 struct params {
     struct view w, x, y, ids;
-    unsigned k, m, vectors;
+    unsigned k, m, tokens;
     unsigned y_length1, y_length2, x_length1;
-    unsigned tails_at, halves_at; /* the words of a row at which these planes start */
+    unsigned tails_at, halves_at; /* where these planes start in a row, in words */
 
     unsigned routing, tiles, experts;
-    /* Consecutive vectors that share a matrix, and the tiles that they fill. With experts, the
-     * most vectors in a tile. */
-    unsigned run, run_tiles;
+    /* How many consecutive tokens use the same matrix, and how many tiles they fill. With
+     * ROUTE_BY_TABLE, run_length is the maximum number of tokens in a tile. */
+    unsigned run_length, tiles_per_matrix;
     unsigned w_length2, w_repeats3;
 
     unsigned tile_m;
-    unsigned gains_at;    /* the word of the scratch buffer at which to_image.cl writes */
-    unsigned first_group; /* of this launch */
+    unsigned x_scales_at; /* where to_image.cl puts per-token scales in scratch, in words */
+    unsigned first_group; /* workgroup offset, for a grid that takes several launches */
 };
 
 #endif

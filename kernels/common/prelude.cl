@@ -1,5 +1,5 @@
-/* What every kernel starts with. The host joins these files into one program for each kernel, and
- * defines the names in capitals that are not defined here: see plugins/opencl-adreno/mul_mat/programs.c. */
+/* What every kernel starts with. The host concatenates these files into one program per kernel.
+ * Macros that are not defined here are build options: see opencl-adreno's mul_mat/programs.c. */
 
 #if FP16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -53,7 +53,7 @@ INLINE uint divide_up(uint count, uint step)
     return (count + step - 1) / step;
 }
 
-/* From the low 16 bits of each word. */
+/* Converts the f16 in the low 16 bits of each word. */
 INLINE float4 from_halves(uint4 words)
 {
     const ushort4 bits = convert_ushort4(words);
@@ -64,7 +64,7 @@ INLINE float4 from_halves(uint4 words)
 #endif
 }
 
-/* Numbers in a plain tensor, as enum qmat_type has them. */
+/* Element types of plain tensors, numbered as in enum qmat_type. */
 #define F32 0
 #define F16 1
 #define BF16 30
@@ -87,8 +87,8 @@ INLINE float4 load_aligned(global const void *tensor, uint type, index_t quad)
     return ((global const float4 *) tensor)[quad];
 }
 
-/* Quad `quad` of the row of length k that starts at `row`, with zeros past its end. If 4 divides k
- * and the start of every row, this is one load and no branch. */
+/* Loads four elements of the row of length k that starts at `row`, with zeros past its end. If 4
+ * divides k and the start of every row, this is one load and no branch. */
 INLINE float4 load_four(global const void *tensor, uint type, index_t row, uint quad, uint k)
 {
 #if ALIGNED && WHOLE_UNITS
@@ -105,6 +105,7 @@ INLINE float4 load_four(global const void *tensor, uint type, index_t row, uint 
 #endif
 }
 
-/* Four weights of each of four rows, times four activations. A device may emulate fma(), slowly. */
+/* Adds a 4x4 block of weights times four activations to four rows' sums. It uses mad() because a
+ * device may emulate fma() slowly. */
 #define ADD_PRODUCTS(sum, w, x) \
     mad((w)[3], (x).s3, mad((w)[2], (x).s2, mad((w)[1], (x).s1, mad((w)[0], (x).s0, sum))))

@@ -1,5 +1,6 @@
-/* From the planes to weights, for every family of formats. Kernels see three steps: load_unit(),
- * fetch_quad() and quad_weights(). plain.cl has the same three for tensors in buffers. */
+/* Dequantization for every family of formats. A kernel calls load_unit() for 32 weights of four
+ * rows, fetch_quad() to load the codes and scales of four of those weights, and quad_weights() to
+ * turn them into floats. plain.cl has the same three functions for unpacked float tensors. */
 
 #if FAMILY == FLOAT
 
@@ -38,15 +39,17 @@ INLINE void quad_weights(const struct quad *quad, float4 *weights)
 #define VALUE_BITS (FAMILY == LINEAR ? CODE_BITS : 8)
 #define VALUE_ZERO (FAMILY == LINEAR || FAMILY == TERNARY ? ZERO : CODEBOOK_ZERO)
 
-/* weight = scale * (value + nudge) + offset, with the value's sign turned where its bit is set */
+/* weight = scale * (value + nudge) + offset. The value is negated where its sign bit is set. The
+ * nudge is the delta of ggml's IQ1 formats, in units of the value. */
 struct quad {
     uint4 values; /* four, of VALUE_BITS each */
     uint4 signs;
     float4 nudge, scale, offset;
 };
 
-/* Number `i` of those that lie side by side in `bits`, less `zero`. It is put where a float's
- * mantissa counts in ones, which is exact and much faster than a conversion. */
+/* Field `i` of `bits`, minus `zero`, as a float. This is the magic-number conversion: OR the field
+ * into the mantissa of a power of two, then subtract that. It is exact, and much faster than
+ * convert_float4(). */
 INLINE float4 to_float(uint4 bits, uint i, uint width, float zero)
 {
     const uint shift = (i + 1) * width > 23 ? 16 : 0;
@@ -61,8 +64,8 @@ INLINE uint4 gather(global const uint *table, uint4 index)
     return (uint4) (table[index.s0], table[index.s1], table[index.s2], table[index.s3]);
 }
 
-/* A byte is a fraction of 256 whose digits to base 3 are values. Runs of 8, 4 and 1 words give
- * their first digits, then their second, and so on. */
+/* TQ1_0: each byte holds up to five base-3 digits, as a fixed-point fraction. A block has sections
+ * of 8, 4 and 1 words. Within a section, all first digits come first, then all second digits. */
 INLINE uint4 ternary_values(WEIGHTS w, const struct unit *unit, uint number)
 {
     const uint quad = unit->number % BLOCK_UNITS * UNIT_QUADS + number;
@@ -99,7 +102,7 @@ INLINE float4 scale_factor(uint4 field)
     /* In two factors, as neither 2^-127 nor 2^128 is a normal float. */
     if (SCALE_KIND == E8M0)
         return as_float4((field / 2 + 64) << 23) * step * as_float4(((field + 1) / 2 + 63) << 23);
-    /* Seven bits lower, it is an f16 whose bias is 8 too large. 0x7f stands for 0. */
+    /* Shifted left by 7, it reads as an f16 that is 2^8 too small. 0x7f stands for 0. */
     if (SCALE_KIND == UE4M3)
         return select(from_halves((field & 0x7f) << 7) * (256 * step), (float4) 0, field == 0x7f);
     return mad(to_float(field, 0, 8, 0), step, as_float(SCALE_BASE));
@@ -150,7 +153,7 @@ INLINE void quad_weights(const struct quad *quad, float4 *weights)
     }
 }
 
-/* No weight of the unit is larger. Both the bound and its inverse are normal floats. */
+/* An upper bound on the unit's |weights|, clamped so that it and its inverse are normal floats. */
 INLINE float4 unit_bound(WEIGHTS w, const struct unit *unit)
 {
     float4 bound = 0x1p-120f;

@@ -1,5 +1,5 @@
-/* Weights that are a strided float tensor in a buffer, behind the functions of planes.cl and
- * decode.cl. A thread owns four rows here too, and transposes what it loads from them. */
+/* Reads weights from a strided float tensor, with the interface of planes.cl and decode.cl. As
+ * there, a thread handles four rows, so it transposes each 4x4 block that it loads. */
 
 #define WEIGHTS global const void *
 #define KERNEL_WEIGHTS WEIGHTS restrict
@@ -17,7 +17,7 @@ struct quad {
     float4 of_row[4];
 };
 
-/* Rows past the matrix repeat its last. */
+/* Rows out of bounds are clamped to the last row. */
 INLINE void find_rows(const struct params *p, const struct tile *tile, uint row, rows_t *rows)
 {
     UNROLL for (uint i = 0; i < 4; i++)

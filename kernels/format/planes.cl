@@ -6,15 +6,15 @@
  * halves are d and dmin of each block. Floats and ternary codes lie in the first plane as they are.
  *
  * A band is 32 rows, transposed: word 0 of each, then word 1 of each, and so on. A texel of 16
- * bytes is thus the same word of four rows. A thread owns those four, every uint4 and float4 here
- * runs across them, and neighbouring threads read neighbouring texels. */
+ * bytes is thus the same word of four rows. A thread handles such a row group, so the components of
+ * every uint4 and float4 here are rows. Neighbouring threads read neighbouring texels. */
 
 #if WEIGHT_IMAGE
 #define WEIGHTS read_only image1d_buffer_t
 #define KERNEL_WEIGHTS WEIGHTS
 #else
 #define WEIGHTS global const uint4 *
-#define KERNEL_WEIGHTS WEIGHTS restrict /* which Oclgrind takes in kernels alone */
+#define KERNEL_WEIGHTS WEIGHTS restrict /* Oclgrind accepts restrict only on kernel arguments */
 #endif
 
 /* As in enum qmat_family. */
@@ -24,21 +24,22 @@
 #define GRID 3
 #define TERNARY 4
 
-/* A thread that decodes whole units holds the record. One that takes a quad reads what it needs. */
-#define HOLDS_RECORD (!BY_QUADS && FAMILY != FLOAT && FAMILY != TERNARY)
+/* A thread that decodes whole units keeps the record in registers. One that decodes a single quad
+ * loads only the words that it needs. */
+#define RECORD_IN_REGISTERS (!BY_QUADS && FAMILY != FLOAT && FAMILY != TERNARY)
 
 typedef index_t rows_t; /* the texel of word 0 */
 
 struct unit {
     rows_t rows;
     uint number;
-#if HOLDS_RECORD
+#if RECORD_IN_REGISTERS
     uint4 codes[RECORD_WORDS];
 #endif
-    uint4 tail[2], halves; /* the words that they lie in */
+    uint4 tail[2], halves; /* the raw words that contain them */
 };
 
-/* Rows past the matrix repeat its last four. */
+/* Rows out of bounds are clamped to the last group of four. */
 INLINE void find_rows(const struct params *p, const struct tile *tile, uint row, rows_t *rows)
 {
     row = min(row, p->m - 1);
@@ -55,13 +56,13 @@ INLINE uint4 load_word(WEIGHTS w, rows_t rows, uint word)
 #endif
 }
 
-/* Only loads, so that a kernel can start on a unit long before it needs it. */
+/* Issues loads and decodes nothing, so that a kernel can use it to prefetch. */
 INLINE void load_unit(const struct params *p, WEIGHTS w, rows_t rows, uint number,
                       struct unit *unit)
 {
     unit->rows = rows;
     unit->number = number;
-#if HOLDS_RECORD
+#if RECORD_IN_REGISTERS
     UNROLL for (uint i = 0; i < RECORD_WORDS; i++)
         unit->codes[i] = load_word(w, rows, number * RECORD_WORDS + i);
 #endif
@@ -78,19 +79,19 @@ INLINE void load_unit(const struct params *p, WEIGHTS w, rows_t rows, uint numbe
 INLINE uint4 record_word(WEIGHTS w, const struct unit *unit, uint word)
 {
 #if TAIL_BITS
-    /* Where both words of a tail are the same one, the second only adds bits above the tail. */
+    /* If the tail fits in one word, tail[1] only contributes bits above it, which are ignored. */
     const uint shift = unit->number * TAIL_BITS % 32;
     if (word >= RECORD_WORDS)
         return unit->tail[0] >> shift | unit->tail[1] << (32 - shift);
 #endif
-#if HOLDS_RECORD
+#if RECORD_IN_REGISTERS
     return unit->codes[word];
 #else
     return load_word(w, unit->rows, unit->number * RECORD_WORDS + word);
 #endif
 }
 
-/* The record from bit `at` on. At least `width` bits are right. */
+/* The record from bit `at` on. Only the low `width` bits are sure to be valid. */
 INLINE uint4 record_bits(WEIGHTS w, const struct unit *unit, uint at, uint width)
 {
     uint4 bits = record_word(w, unit, at / 32) >> at % 32;

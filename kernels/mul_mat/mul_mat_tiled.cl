@@ -1,70 +1,73 @@
-/* Many vectors, in f32, through local memory. For each unit of k, the threads share out the
- * decoding of the tile's weights and the loading of its activations, a quad at a time. The loads
- * for the next unit are under way while they multiply. */
+/* mul_mat for large batches, in f32, through local memory. For each unit of k, the workgroup
+ * decodes the tile's weights and copies its activations into a stage in local memory, one quad per
+ * access. The next unit is prefetched into registers while the current one is multiplied. */
 
-#define TILE_SETS (TILE_M / 4)
-#define W_PIECES (TILE_SETS * UNIT_QUADS)
-#define X_PIECES (TILE_N * UNIT_QUADS)
-#define W_TURNS ((W_PIECES + THREADS - 1) / THREADS)
-#define X_TURNS ((X_PIECES + THREADS - 1) / THREADS)
+#define TILE_ROW_GROUPS (TILE_M / 4)
+#define W_ACCESSES (TILE_ROW_GROUPS * UNIT_QUADS)
+#define X_ACCESSES (TILE_N * UNIT_QUADS)
+#define W_ITERATIONS ((W_ACCESSES + THREADS - 1) / THREADS)
+#define X_ITERATIONS ((X_ACCESSES + THREADS - 1) / THREADS)
 
 struct stage {
-    float4 w[UNIT_WEIGHTS][TILE_SETS];
-    float4 x[UNIT_QUADS][TILE_N + 1]; /* the odd length spreads a vector's quads over the banks */
+    float4 w[UNIT_WEIGHTS][TILE_ROW_GROUPS];
+    float4 x[UNIT_QUADS][TILE_N + 1]; /* padded to avoid bank conflicts */
 };
 
-/* What a thread brings to the stage. */
-struct share {
-    rows_t rows[W_TURNS];
-    index_t x_at[X_TURNS];
-    struct quad w[W_TURNS];
-    float4 x[X_TURNS];
+/* A thread's part of the next stage, in registers, and the addresses that it loads from. */
+struct fragment {
+    rows_t rows[W_ITERATIONS];
+    index_t x_at[X_ITERATIONS];
+    struct quad w[W_ITERATIONS];
+    float4 x[X_ITERATIONS];
 };
 
-INLINE uint piece_at(uint turn)
+INLINE uint access_index(uint iter)
 {
-    return get_local_id(0) + turn * THREADS;
+    return get_local_id(0) + iter * THREADS;
 }
 
-INLINE void fetch_share(const struct params *p, WEIGHTS w, global const uint *codebook,
-                        global const void *x, uint number, struct share *share)
+INLINE void load_fragment(const struct params *p, WEIGHTS w, global const uint *codebook,
+                          global const void *x, uint unit_index, struct fragment *fragment)
 {
-    UNROLL for (uint turn = 0; turn < W_TURNS; turn++) {
+    UNROLL for (uint iter = 0; iter < W_ITERATIONS; iter++) {
         struct unit unit;
-        load_unit(p, w, share->rows[turn], number, &unit);
-        fetch_quad(p, w, codebook, &unit, piece_at(turn) / TILE_SETS % UNIT_QUADS, &share->w[turn]);
+        load_unit(p, w, fragment->rows[iter], unit_index, &unit);
+        fetch_quad(p, w, codebook, &unit, access_index(iter) / TILE_ROW_GROUPS % UNIT_QUADS,
+                   &fragment->w[iter]);
     }
-    UNROLL for (uint turn = 0; turn < X_TURNS; turn++)
-        share->x[turn] = load_four(x, X_TYPE, share->x_at[turn],
-                                   number * UNIT_QUADS + piece_at(turn) % UNIT_QUADS, p->k);
+    UNROLL for (uint iter = 0; iter < X_ITERATIONS; iter++)
+        fragment->x[iter] =
+            load_four(x, X_TYPE, fragment->x_at[iter],
+                      unit_index * UNIT_QUADS + access_index(iter) % UNIT_QUADS, p->k);
 }
 
-INLINE void put_share(const struct share *share, local struct stage *stage)
+INLINE void store_fragment(const struct fragment *fragment, local struct stage *stage)
 {
-    UNROLL for (uint turn = 0; turn < W_TURNS; turn++) {
-        const uint piece = piece_at(turn);
+    UNROLL for (uint iter = 0; iter < W_ITERATIONS; iter++) {
+        const uint access = access_index(iter);
         float4 weights[4];
-        quad_weights(&share->w[turn], weights);
+        quad_weights(&fragment->w[iter], weights);
         UNROLL for (uint i = 0; i < 4; i++)
-            if (THREADS <= W_PIECES || piece < W_PIECES)
-                stage->w[piece / TILE_SETS * 4 + i][piece % TILE_SETS] = weights[i];
+            if (THREADS <= W_ACCESSES || access < W_ACCESSES)
+                stage->w[access / TILE_ROW_GROUPS * 4 + i][access % TILE_ROW_GROUPS] = weights[i];
     }
-    UNROLL for (uint turn = 0; turn < X_TURNS; turn++) {
-        const uint piece = piece_at(turn);
-        if (THREADS <= X_PIECES || piece < X_PIECES)
-            stage->x[piece % UNIT_QUADS][piece / UNIT_QUADS] = share->x[turn];
+    UNROLL for (uint iter = 0; iter < X_ITERATIONS; iter++) {
+        const uint access = access_index(iter);
+        if (THREADS <= X_ACCESSES || access < X_ACCESSES)
+            stage->x[access % UNIT_QUADS][access / UNIT_QUADS] = fragment->x[iter];
     }
 }
 
-INLINE void multiply_stage(local const struct stage *stage, float4 sums[OWN_N][OWN_SETS])
+INLINE void multiply_stage(local const struct stage *stage,
+                           float4 sums[THREAD_TILE_N][THREAD_ROW_GROUPS])
 {
     UNROLL for (uint q = 0; q < UNIT_QUADS; q++) {
-        float4 weights[OWN_SETS][4];
-        UNROLL for (uint i = 0; i < 4 * OWN_SETS; i++)
-            weights[i / 4][i % 4] = stage->w[4 * q + i % 4][own_set(i / 4)];
-        UNROLL for (uint j = 0; j < OWN_N; j++) {
-            const float4 four = stage->x[q][own_column(j)];
-            UNROLL for (uint i = 0; i < OWN_SETS; i++)
+        float4 weights[THREAD_ROW_GROUPS][4];
+        UNROLL for (uint i = 0; i < 4 * THREAD_ROW_GROUPS; i++)
+            weights[i / 4][i % 4] = stage->w[4 * q + i % 4][thread_row_group(i / 4)];
+        UNROLL for (uint j = 0; j < THREAD_TILE_N; j++) {
+            const float4 four = stage->x[q][thread_column(j)];
+            UNROLL for (uint i = 0; i < THREAD_ROW_GROUPS; i++)
                 sums[j][i] = ADD_PRODUCTS(sums[j][i], weights[i], four);
         }
     }
@@ -79,22 +82,24 @@ KERNEL mul_mat_tiled(struct params params, KERNEL_WEIGHTS w, global const uint *
     struct tile tile;
     find_tile(p, routes, &tile);
 
-    struct share share;
-    UNROLL for (uint turn = 0; turn < W_TURNS; turn++)
-        find_rows(p, &tile, tile.first_row + piece_at(turn) % TILE_SETS * 4, &share.rows[turn]);
-    UNROLL for (uint turn = 0; turn < X_TURNS; turn++)
-        share.x_at[turn] = x_of(p, vector_at(p, routes, &tile, piece_at(turn) / UNIT_QUADS));
+    struct fragment fragment;
+    UNROLL for (uint iter = 0; iter < W_ITERATIONS; iter++)
+        find_rows(p, &tile, tile.first_row + access_index(iter) % TILE_ROW_GROUPS * 4,
+                  &fragment.rows[iter]);
+    UNROLL for (uint iter = 0; iter < X_ITERATIONS; iter++)
+        fragment.x_at[iter] =
+            x_offset(p, token_at(p, routes, &tile, access_index(iter) / UNIT_QUADS));
 
-    float4 sums[OWN_N][OWN_SETS] = {{0}};
-    fetch_share(p, w, codebook, x, 0, &share);
-    for (uint number = 0; number < tile.units; number++) {
-        put_share(&share, &stage);
+    float4 sums[THREAD_TILE_N][THREAD_ROW_GROUPS] = {{0}};
+    load_fragment(p, w, codebook, x, 0, &fragment);
+    for (uint unit_index = 0; unit_index < tile.units; unit_index++) {
+        store_fragment(&fragment, &stage);
         barrier(CLK_LOCAL_MEM_FENCE);
-        fetch_share(p, w, codebook, x, min(number + 1, tile.units - 1), &share);
+        load_fragment(p, w, codebook, x, min(unit_index + 1, tile.units - 1), &fragment);
         multiply_stage(&stage, sums);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
-    UNROLL for (uint j = 0; j < OWN_N; j++)
+    UNROLL for (uint j = 0; j < THREAD_TILE_N; j++)
         store_column(p, routes, &tile, y, j, sums[j], 1);
 }

@@ -1,8 +1,8 @@
-/* k is cut into slices. A slice of every row is decoded once, then multiplied by all vectors in
+/* k is cut into slices. A slice of every row is decoded once, then multiplied by all tokens in
  * tiles whose sums stay in registers. Each lane sums its terms of one slice in f32, and the slices
  * are added in f64, so the error does not grow with k.
  *
- * There is one shape of tile, and ragged edges repeat their last row or vector to fill it. Every
+ * There is one shape of tile, and ragged edges repeat their last row or token to fill it. Every
  * result thus goes through the same instructions in the same order, which is why its bits depend
  * neither on the batch nor on the number of threads.
  */
@@ -12,19 +12,19 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* The "fma" target brings 256-bit registers too. Clones are chosen by glibc's loader, before
- * ThreadSanitizer is ready for the code that chooses. */
+/* The "fma" target brings 256-bit registers too. glibc runs the ifunc resolver before
+ * ThreadSanitizer has started, so that build has no clones. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define FOR_EACH_PROCESSOR __attribute__((target_clones("fma", "default")))
+#define MULTIVERSIONED __attribute__((target_clones("fma", "default")))
 #else
-#define FOR_EACH_PROCESSOR
+#define MULTIVERSIONED
 #endif
 
 enum {
     SLICE = 4 * QMAT_SPAN,
-    /* 12 sums, 3 vectors and a row fill the 16 registers of x86-64. */
+    /* 12 accumulators, 3 tokens and a row fill the 16 vector registers of x86-64. */
     TILE_ROWS = 4,
-    TILE_VECTORS = 3,
+    TILE_TOKENS = 3,
 };
 
 typedef float lanes __attribute__((vector_size(CPU_LANES * sizeof(float)), may_alias));
@@ -36,7 +36,7 @@ struct panel {
 
 struct tile {
     const lanes *w[TILE_ROWS];
-    const lanes *x[TILE_VECTORS];
+    const lanes *x[TILE_TOKENS];
 };
 
 typedef double row_sums[CPU_MAX_ROWS];
@@ -47,23 +47,23 @@ static inline float add_lanes(const lanes *sum)
     return ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
 }
 
-FOR_EACH_PROCESSOR
+MULTIVERSIONED
 static void add_tile(const struct tile *tile, size_t steps, row_sums *sums, size_t first_row)
 {
-    lanes sum[TILE_VECTORS][TILE_ROWS] = {0};
+    lanes sum[TILE_TOKENS][TILE_ROWS] = {0};
     for (size_t step = 0; step < steps; step++) {
 #pragma GCC unroll 4
         for (int r = 0; r < TILE_ROWS; r++) {
 #pragma GCC unroll 4
-            for (int v = 0; v < TILE_VECTORS; v++)
-                sum[v][r] += tile->w[r][step] * tile->x[v][step];
+            for (int t = 0; t < TILE_TOKENS; t++)
+                sum[t][r] += tile->w[r][step] * tile->x[t][step];
         }
     }
 #pragma GCC unroll 4
-    for (int v = 0; v < TILE_VECTORS; v++) {
+    for (int t = 0; t < TILE_TOKENS; t++) {
 #pragma GCC unroll 4
         for (int r = 0; r < TILE_ROWS; r++)
-            sums[v][first_row + r] += add_lanes(&sum[v][r]);
+            sums[t][first_row + r] += add_lanes(&sum[t][r]);
     }
 }
 
@@ -78,34 +78,34 @@ static void decode_slice(const struct cpu_rows *rows, size_t start, size_t lengt
     }
 }
 
-static void add_slice(const struct cpu_rows *rows, const struct cpu_product *products, size_t count,
+static void add_slice(const struct cpu_rows *rows, const struct cpu_token *tokens, size_t count,
                       size_t start, row_sums *sums)
 {
     struct panel panel;
     size_t length = MIN(SLICE, rows->k - start);
     decode_slice(rows, start, length, &panel);
 
-    for (size_t v = 0; v < count; v += TILE_VECTORS) {
+    for (size_t t = 0; t < count; t += TILE_TOKENS) {
         struct tile tile;
-        for (size_t i = 0; i < TILE_VECTORS; i++)
-            tile.x[i] = (const lanes *) (products[MIN(v + i, count - 1)].x + start);
+        for (size_t i = 0; i < TILE_TOKENS; i++)
+            tile.x[i] = (const lanes *) (tokens[MIN(t + i, count - 1)].x + start);
         for (size_t r = 0; r < rows->count; r += TILE_ROWS) {
             for (size_t i = 0; i < TILE_ROWS; i++)
                 tile.w[i] = (const lanes *) panel.row[MIN(r + i, rows->count - 1)];
-            add_tile(&tile, howmany(length, CPU_LANES), sums + v, r);
+            add_tile(&tile, howmany(length, CPU_LANES), sums + t, r);
         }
     }
 }
 
-void cpu_multiply(const struct cpu_rows *rows, const struct cpu_product *products, size_t count)
+void cpu_multiply(const struct cpu_rows *rows, const struct cpu_token *tokens, size_t count)
 {
-    row_sums sums[CPU_MAX_VECTORS + TILE_VECTORS];
-    memset(sums, 0, (count + TILE_VECTORS) * sizeof(row_sums));
+    row_sums sums[CPU_MAX_TOKENS + TILE_TOKENS];
+    memset(sums, 0, (count + TILE_TOKENS) * sizeof(row_sums));
 
     for (size_t start = 0; start < rows->k; start += SLICE)
-        add_slice(rows, products, count, start, sums);
+        add_slice(rows, tokens, count, start, sums);
 
-    for (size_t v = 0; v < count; v++)
+    for (size_t t = 0; t < count; t++)
         for (size_t r = 0; r < rows->count; r++)
-            products[v].y[rows->first + r] = (float) (sums[v][r] * products[v].scale);
+            tokens[t].y[rows->first + r] = (float) (sums[t][r] * tokens[t].scale);
 }

@@ -1,4 +1,4 @@
-/* The arithmetic: a few rows of weights times a batch of vectors, on one thread. */
+/* The arithmetic: a few rows of weights times a batch of tokens, on one thread. */
 #ifndef CPU_KERNEL_H
 #define CPU_KERNEL_H
 
@@ -6,12 +6,12 @@
 
 enum {
     CPU_LANES = 8,
-    CPU_MAX_ROWS = 32,     /* a slice of them, decoded, stays in the second-level cache */
-    CPU_MAX_VECTORS = 256, /* enough that decoding is a small part of the work */
+    CPU_MAX_ROWS = 32,    /* a slice of them, decoded, stays in the second-level cache */
+    CPU_MAX_TOKENS = 256, /* enough that decoding is a small part of the work */
 };
 
-/* One result vector, and the activations that it comes from. */
-struct cpu_product {
+/* A column of x, and the column of y that it gives. */
+struct cpu_token {
     const float *x; /* aligned to CPU_LANES floats, and padded to them with zeros */
     double scale;   /* restores the magnitude of x */
     float *y;
@@ -25,7 +25,7 @@ struct cpu_rows {
     size_t first, count;
 };
 
-/* Writes y[first] to y[first + count - 1] of each product. */
-void cpu_multiply(const struct cpu_rows *rows, const struct cpu_product *products, size_t count);
+/* Writes y[first] to y[first + count - 1] of each token. */
+void cpu_multiply(const struct cpu_rows *rows, const struct cpu_token *tokens, size_t count);
 
 #endif

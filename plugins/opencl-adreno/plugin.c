@@ -1,8 +1,8 @@
 /* opencl-adreno: every type on Qualcomm's GPUs, and on any OpenCL 1.2 device if asked by name. */
 #include "plugins/opencl-adreno/mul_mat/job.h"
 
-#define LEAST_LOCAL_BYTES 16384
-#define LEAST_THREADS 16
+#define MIN_LOCAL_BYTES 16384
+#define MIN_THREADS 16
 
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
@@ -23,9 +23,9 @@ static enum qmat_status check_device(const struct ocl_info *info, bool forced)
         return FAIL(QMAT_UNSUPPORTED, "the driver has no compiler");
     if (!info->little_endian)
         return FAIL(QMAT_UNSUPPORTED, "the device is big-endian");
-    if (info->local_bytes < LEAST_LOCAL_BYTES || info->max_threads < LEAST_THREADS)
+    if (info->local_bytes < MIN_LOCAL_BYTES || info->max_threads < MIN_THREADS)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks %d KiB of local memory or workgroups of %d",
-                    LEAST_LOCAL_BYTES / 1024, LEAST_THREADS);
+                    MIN_LOCAL_BYTES / 1024, MIN_THREADS);
     return QMAT_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The settings that take the place of the table's choices, for tests and for `qmat tune`. */
+/* The settings that override table.c's preferred plans, for tests and for `qmat tune`. */
 #include "plugins/opencl-adreno/mul_mat/job.h"
 
 #include <stdio.h>
@@ -8,36 +8,38 @@
                 __VA_ARGS__)
 #define SWITCH(NAME, HELP) SETTING(NAME, 0, 1, HELP, QMAT_CANDIDATES(0, 1))
 
-#define OF_EVERY_KERNEL(KERNEL)                                                   \
+#define COMMON_SETTINGS(KERNEL)                                                   \
     SWITCH(KERNEL ".weight_image", "1 reads packed weights through an image"),    \
         SETTING(KERNEL ".wave", 0, 2, "0 is the driver's choice, 1 half, 2 full", \
                 QMAT_CANDIDATES(0, 1, 2))
-#define OF_MUL_MAT(KERNEL)                                                          \
-    SETTING(KERNEL ".tile_m", 16, 1024, "rows of a workgroup",                      \
-            QMAT_CANDIDATES(32, 64, 128, 256, 512)),                                \
-        SETTING(KERNEL ".tile_n", 4, 256, "vectors of a workgroup, at most",        \
-                QMAT_CANDIDATES(8, 16, 32, 64, 128)),                               \
-        SETTING(KERNEL ".own_m", 4, 16, "rows of a thread", QMAT_CANDIDATES(4, 8)), \
-        SETTING(KERNEL ".own_n", 1, 16, "vectors of a thread", QMAT_CANDIDATES(4, 8, 16))
+#define TILE_SETTINGS(KERNEL)                                                           \
+    SETTING(KERNEL ".tile_m", 16, 1024, "rows per workgroup tile",                      \
+            QMAT_CANDIDATES(32, 64, 128, 256, 512)),                                    \
+        SETTING(KERNEL ".tile_n", 4, 256, "maximum tokens per workgroup tile",          \
+                QMAT_CANDIDATES(8, 16, 32, 64, 128)),                                   \
+        SETTING(KERNEL ".own_m", 4, 16, "rows per thread tile", QMAT_CANDIDATES(4, 8)), \
+        SETTING(KERNEL ".own_n", 1, 16, "tokens per thread tile", QMAT_CANDIDATES(4, 8, 16))
 
 const struct qmat_setting *const adreno_settings[] = {
-    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "the most vectors that go to the mat-vec kernel",
+    SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "largest batch size for the mat-vec kernel",
             QMAT_CANDIDATES(1, 4, 8, 32)),
-    SWITCH("use_image", "for more vectors, 1 is the image kernel and 0 the tiled one"),
+    SWITCH("use_image", "for larger batches, 1 is the image kernel and 0 the tiled one"),
     SETTING("wide", 0, 1, "1 uses 64-bit indices even where 32 bits would do", .at_open = false),
 
-    SETTING("mat_vec.threads", 4, 1024, "of a workgroup", QMAT_CANDIDATES(64, 128, 256, 512, 1024)),
-    SETTING("mat_vec.tile_m", 16, 1024, "rows of a workgroup, at least",
+    SETTING("mat_vec.threads", 4, 1024, "threads per workgroup",
+            QMAT_CANDIDATES(64, 128, 256, 512, 1024)),
+    SETTING("mat_vec.tile_m", 16, 1024, "minimum rows per workgroup tile",
             QMAT_CANDIDATES(16, 32, 64, 128, 256)),
-    SETTING("mat_vec.tile_n", 1, 8, "vectors of a workgroup, at most", QMAT_CANDIDATES(1, 2, 4, 8)),
-    SWITCH("mat_vec.ahead", "1 loads each unit of weights while the last is multiplied"),
-    OF_EVERY_KERNEL("mat_vec"),
+    SETTING("mat_vec.tile_n", 1, 8, "maximum tokens per workgroup tile",
+            QMAT_CANDIDATES(1, 2, 4, 8)),
+    SWITCH("mat_vec.ahead", "prefetch depth: 1 loads the next 32 weights of a row early"),
+    COMMON_SETTINGS("mat_vec"),
 
-    OF_MUL_MAT("tiled"),
-    OF_EVERY_KERNEL("tiled"),
+    TILE_SETTINGS("tiled"),
+    COMMON_SETTINGS("tiled"),
 
-    OF_MUL_MAT("image"),
-    OF_EVERY_KERNEL("image"),
+    TILE_SETTINGS("image"),
+    COMMON_SETTINGS("image"),
     SWITCH("image.half_products", "1 multiplies quantized weights in halves, at precision fast"),
     NULL,
 };
@@ -61,7 +63,7 @@ void plan_override(const struct job *job, struct plan *plan)
 {
     static const char *const kernels[] = {"mat_vec", "tiled", "image"};
     const bool mat_vec = plan->kernel == MAT_VEC;
-    const bool one_by_one = job->op->ids || job->op->precision == QMAT_PRECISION_EXACT;
+    const bool single_token_tiles = job->op->ids || job->op->precision == QMAT_PRECISION_EXACT;
     const struct {
         const char *name;
         uint32_t *value;
@@ -69,13 +71,14 @@ void plan_override(const struct job *job, struct plan *plan)
     } members[] = {
         {"threads", &plan->threads, mat_vec},
         {"tile_m", &plan->tile_m, true},
-        {"tile_n", &plan->tile_n, !mat_vec || (!one_by_one && job->params.run > 1)},
-        {"own_m", &plan->own_m, !mat_vec},
-        {"own_n", &plan->own_n, !mat_vec},
+        {"tile_n", &plan->tile_n, !mat_vec || (!single_token_tiles && job->params.run_length > 1)},
+        {"own_m", &plan->thread_tile_m, !mat_vec},
+        {"own_n", &plan->thread_tile_n, !mat_vec},
         {"wave", &plan->wave, job->info->wave_sizes},
         {"weight_image", &plan->weight_image,
          !job->plain && ocl_fits_image(job->gpu, job->op->w->memory)},
-        {"ahead", &plan->ahead, mat_vec && job->layout.format->family != QMAT_FAMILY_FLOAT},
+        {"ahead", &plan->prefetch_depth,
+         mat_vec && job->layout.format->family != QMAT_FAMILY_FLOAT},
         {"half_products", &plan->half_products, plan->kernel == IMAGE && allows_halves(job)},
     };
     for (size_t i = 0; i < COUNT(members); i++) {

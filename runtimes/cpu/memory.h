@@ -9,7 +9,7 @@ uint64_t cpu_memory_bytes(void);
 /* Memory that starts on a cache line, for the caller to free(). */
 enum qmat_status cpu_allocate(uint64_t bytes, void **memory);
 
-/* The start of a row: of a vector, or of the weights that give one element of a result. */
+/* The start of a row in ggml's sense: one token of x or y, or one row of weights. */
 static inline void *cpu_row(const struct qmat_operand *tensor, uint64_t i1, uint64_t i2,
                             uint64_t i3)
 {

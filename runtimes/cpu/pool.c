@@ -10,7 +10,7 @@ enum {
 };
 
 struct loop {
-    cpu_item_fn *run;
+    cpu_task_fn *run;
     const void *data;
     size_t count;
     atomic_size_t next;
@@ -19,7 +19,7 @@ struct loop {
 struct cpu_pool {
     pthread_mutex_t lock;
     pthread_cond_t wake, idle;
-    struct loop *loop; /* NULL once all its items are taken, so that late threads sleep on */
+    struct loop *loop; /* NULL once all its tasks are taken, so that late threads stay asleep */
     size_t busy;
     bool stopping;
     size_t started;
@@ -43,10 +43,10 @@ enum qmat_status cpu_thread_start(pthread_t *thread, void *(*run)(void *), void 
                  : QMAT_OK;
 }
 
-static void take_items(struct loop *loop)
+static void run_tasks(struct loop *loop)
 {
-    for (size_t item; (item = atomic_fetch_add(&loop->next, 1)) < loop->count;)
-        loop->run(loop->data, item);
+    for (size_t task; (task = atomic_fetch_add(&loop->next, 1)) < loop->count;)
+        loop->run(loop->data, task);
 }
 
 /* Called, and returns, with the lock held. */
@@ -55,7 +55,7 @@ static void join_loop(struct cpu_pool *pool)
     struct loop *loop = pool->loop;
     pool->busy++;
     pthread_mutex_unlock(&pool->lock);
-    take_items(loop);
+    run_tasks(loop);
     pthread_mutex_lock(&pool->lock);
     pool->loop = NULL;
     if (--pool->busy == 0)
@@ -76,11 +76,11 @@ static void *work(void *data)
     return NULL;
 }
 
-void cpu_pool_for(struct cpu_pool *pool, size_t count, cpu_item_fn *run, const void *data)
+void cpu_pool_for(struct cpu_pool *pool, size_t count, cpu_task_fn *run, const void *data)
 {
     struct loop loop = {.run = run, .data = data, .count = count};
     if (count <= 1) {
-        take_items(&loop);
+        run_tasks(&loop);
         return;
     }
     pthread_mutex_lock(&pool->lock);

@@ -1,4 +1,4 @@
-/* Threads that share the items of one loop at a time. */
+/* A thread pool that runs one parallel for-loop at a time. Each iteration is a task. */
 #ifndef CPU_POOL_H
 #define CPU_POOL_H
 
@@ -7,7 +7,7 @@
 
 struct cpu_pool;
 
-typedef void cpu_item_fn(const void *data, size_t item);
+typedef void cpu_task_fn(const void *data, size_t task);
 
 /* Starts a thread that has a stack large enough for the kernels, and takes no signals. */
 enum qmat_status cpu_thread_start(pthread_t *thread, void *(*run)(void *), void *data);
@@ -16,7 +16,7 @@ enum qmat_status cpu_thread_start(pthread_t *thread, void *(*run)(void *), void 
 enum qmat_status cpu_pool_create(size_t threads, struct cpu_pool **pool);
 void cpu_pool_destroy(struct cpu_pool *pool);
 
-/* Returns once `run` has been called for every item below `count`. One caller at a time. */
-void cpu_pool_for(struct cpu_pool *pool, size_t count, cpu_item_fn *run, const void *data);
+/* Returns once `run` has been called for every task below `count`. One caller at a time. */
+void cpu_pool_for(struct cpu_pool *pool, size_t count, cpu_task_fn *run, const void *data);
 
 #endif

@@ -28,7 +28,8 @@ enum qmat_status ocl_load(struct ocl_api *api)
     return QMAT_OK;
 }
 
-/* OpenCL has no code for a lost device. Drivers give one of three that nothing else leads to. */
+/* OpenCL has no code for a lost device. Drivers return one of three that qmat cannot cause
+ * in any other way. */
 enum qmat_status ocl_status(const char *function, cl_int code)
 {
     switch (code) {

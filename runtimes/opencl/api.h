@@ -45,7 +45,7 @@ struct ocl_api {
 
 enum qmat_status ocl_load(struct ocl_api *api);
 
-/* Puts what a function has returned into words. */
+/* Translates a function's error code into a status and a message. */
 enum qmat_status ocl_status(const char *function, cl_int code);
 
 #define OCL_CALL(api, function, ...) ocl_status(#function, (api)->function(__VA_ARGS__))

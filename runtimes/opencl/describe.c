@@ -1,33 +1,34 @@
-/* What a device is and what it has, from the driver's answers. */
+/* Queries a device's identity, features and limits. */
 #include "runtime.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum text {
+enum info_string {
     NAME,
-    STANDARD,
+    VERSION_STRING,
     DRIVER,
     EXTENSIONS,
-    TEXTS,
+    STRINGS,
 };
 
-static enum qmat_status ask_texts(const struct ocl_api *api, cl_device_id id, char *texts[TEXTS])
+static enum qmat_status query_strings(const struct ocl_api *api, cl_device_id id,
+                                      char *strings[STRINGS])
 {
-    static const cl_device_info names[TEXTS] = {CL_DEVICE_NAME, CL_DEVICE_VERSION,
-                                                CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS};
-    for (size_t i = 0; i < TEXTS; i++) {
+    static const cl_device_info names[STRINGS] = {CL_DEVICE_NAME, CL_DEVICE_VERSION,
+                                                  CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS};
+    for (size_t i = 0; i < STRINGS; i++) {
         size_t bytes;
         TRY(OCL_CALL(api, clGetDeviceInfo, id, names[i], 0, NULL, &bytes));
-        if (!(texts[i] = calloc(bytes + 1, 1)))
+        if (!(strings[i] = calloc(bytes + 1, 1)))
             return NO_MEMORY();
-        TRY(OCL_CALL(api, clGetDeviceInfo, id, names[i], bytes, texts[i], NULL));
+        TRY(OCL_CALL(api, clGetDeviceInfo, id, names[i], bytes, strings[i], NULL));
     }
     return QMAT_OK;
 }
 
-static bool lists(const char *extensions, const char *name)
+static bool has_extension(const char *extensions, const char *name)
 {
     const size_t length = strlen(name);
     for (const char *at = extensions; (at = strstr(at, name)); at += length)
@@ -37,46 +38,50 @@ static bool lists(const char *extensions, const char *name)
 }
 
 /* The first number after `word`, or 0. */
-static unsigned number_after(const char *text, const char *word)
+static unsigned number_after(const char *string, const char *word)
 {
-    const char *at = strstr(text, word);
+    const char *at = strstr(string, word);
     return at ? (unsigned) strtoul(at + strcspn(at, "0123456789"), NULL, 10) : 0;
 }
 
 /* Qualcomm's driver may give the model in the version alone. Mesa's calls an Adreno 630 "FD630". */
-static void recognise(char *const texts[TEXTS], struct ocl_info *info)
+static void detect_adreno(char *const strings[STRINGS], struct ocl_info *info)
 {
-    const char *name = texts[NAME];
+    const char *name = strings[NAME];
     const unsigned mesa_model = strncmp(name, "FD", 2) == 0 ? number_after(name, "FD") : 0;
-    info->adreno = mesa_model || strstr(name, "Adreno") || strstr(texts[STANDARD], "Adreno");
-    info->model = MAX(number_after(name, "Adreno"), number_after(texts[STANDARD], "Adreno"));
+    info->adreno =
+        mesa_model || strstr(name, "Adreno") || strstr(strings[VERSION_STRING], "Adreno");
+    info->model =
+        MAX(number_after(name, "Adreno"), number_after(strings[VERSION_STRING], "Adreno"));
     info->model = MAX(info->model, mesa_model);
 }
 
-static void read_texts(char *const texts[TEXTS], struct ocl_info *info)
+static void parse_strings(char *const strings[STRINGS], struct ocl_info *info)
 {
-    (void) snprintf(info->name, sizeof info->name, "%s", texts[NAME]);
-    /* Qualcomm's holds the compiler's version, so a new compiler gets a new cache. */
-    (void) snprintf(info->driver, sizeof info->driver, "%s (%s)", texts[DRIVER], texts[STANDARD]);
-    info->version =
-        10 * number_after(texts[STANDARD], "OpenCL") + number_after(texts[STANDARD], ".");
-    info->fp16 = lists(texts[EXTENSIONS], "cl_khr_fp16");
-    info->subgroups = lists(texts[EXTENSIONS], "cl_khr_subgroups") && info->version >= 20;
-    info->wave_sizes = lists(texts[EXTENSIONS], "cl_qcom_reqd_sub_group_size");
-    recognise(texts, info);
+    (void) snprintf(info->name, sizeof info->name, "%s", strings[NAME]);
+    /* Qualcomm's string includes the compiler's version, so a new compiler gets a new cache. */
+    (void) snprintf(info->driver, sizeof info->driver, "%s (%s)", strings[DRIVER],
+                    strings[VERSION_STRING]);
+    info->version = 10 * number_after(strings[VERSION_STRING], "OpenCL") +
+                    number_after(strings[VERSION_STRING], ".");
+    info->fp16 = has_extension(strings[EXTENSIONS], "cl_khr_fp16");
+    info->subgroups = has_extension(strings[EXTENSIONS], "cl_khr_subgroups") && info->version >= 20;
+    info->wave_sizes = has_extension(strings[EXTENSIONS], "cl_qcom_reqd_sub_group_size");
+    detect_adreno(strings, info);
 }
 
-#define ASK(name, place) \
-    TRY(OCL_CALL(api, clGetDeviceInfo, id, name, sizeof(place), &(place), NULL))
+#define QUERY(name, value) \
+    TRY(OCL_CALL(api, clGetDeviceInfo, id, name, sizeof(value), &(value), NULL))
 
-static enum qmat_status ask_kind(const struct ocl_api *api, cl_device_id id, struct ocl_info *info)
+static enum qmat_status query_kind(const struct ocl_api *api, cl_device_id id,
+                                   struct ocl_info *info)
 {
     cl_device_type type;
     cl_bool unified, compiler, little_endian;
-    ASK(CL_DEVICE_TYPE, type);
-    ASK(CL_DEVICE_HOST_UNIFIED_MEMORY, unified);
-    ASK(CL_DEVICE_COMPILER_AVAILABLE, compiler);
-    ASK(CL_DEVICE_ENDIAN_LITTLE, little_endian);
+    QUERY(CL_DEVICE_TYPE, type);
+    QUERY(CL_DEVICE_HOST_UNIFIED_MEMORY, unified);
+    QUERY(CL_DEVICE_COMPILER_AVAILABLE, compiler);
+    QUERY(CL_DEVICE_ENDIAN_LITTLE, little_endian);
     info->compiler = compiler;
     info->little_endian = little_endian;
     if (type & CL_DEVICE_TYPE_CPU)
@@ -86,21 +91,21 @@ static enum qmat_status ask_kind(const struct ocl_api *api, cl_device_id id, str
     return QMAT_OK;
 }
 
-static enum qmat_status ask_limits(const struct ocl_api *api, cl_device_id id,
-                                   struct ocl_info *info)
+static enum qmat_status query_limits(const struct ocl_api *api, cl_device_id id,
+                                     struct ocl_info *info)
 {
     cl_bool images;
-    ASK(CL_DEVICE_GLOBAL_MEM_SIZE, info->memory_bytes);
-    ASK(CL_DEVICE_MAX_MEM_ALLOC_SIZE, info->max_allocation);
-    ASK(CL_DEVICE_LOCAL_MEM_SIZE, info->local_bytes);
-    ASK(CL_DEVICE_MAX_WORK_GROUP_SIZE, info->max_threads);
-    ASK(CL_DEVICE_IMAGE_SUPPORT, images);
+    QUERY(CL_DEVICE_GLOBAL_MEM_SIZE, info->memory_bytes);
+    QUERY(CL_DEVICE_MAX_MEM_ALLOC_SIZE, info->max_allocation);
+    QUERY(CL_DEVICE_LOCAL_MEM_SIZE, info->local_bytes);
+    QUERY(CL_DEVICE_MAX_WORK_GROUP_SIZE, info->max_threads);
+    QUERY(CL_DEVICE_IMAGE_SUPPORT, images);
     info->max_allocation = MIN(info->max_allocation, SIZE_MAX);
     if (!images || info->version < 12)
         return QMAT_OK;
-    ASK(CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, info->max_texels);
-    ASK(CL_DEVICE_IMAGE2D_MAX_WIDTH, info->max_width);
-    ASK(CL_DEVICE_IMAGE2D_MAX_HEIGHT, info->max_height);
+    QUERY(CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, info->max_texels);
+    QUERY(CL_DEVICE_IMAGE2D_MAX_WIDTH, info->max_width);
+    QUERY(CL_DEVICE_IMAGE2D_MAX_HEIGHT, info->max_height);
     info->max_image_bytes = info->max_allocation;
     return QMAT_OK;
 }
@@ -108,13 +113,13 @@ static enum qmat_status ask_limits(const struct ocl_api *api, cl_device_id id,
 enum qmat_status ocl_describe(const struct ocl_api *api, cl_device_id id, struct ocl_info *info)
 {
     *info = (struct ocl_info){0};
-    char *texts[TEXTS] = {0};
-    const enum qmat_status status = ask_texts(api, id, texts);
+    char *strings[STRINGS] = {0};
+    const enum qmat_status status = query_strings(api, id, strings);
     if (status == QMAT_OK)
-        read_texts(texts, info);
-    for (size_t i = 0; i < TEXTS; i++)
-        free(texts[i]);
+        parse_strings(strings, info);
+    for (size_t i = 0; i < STRINGS; i++)
+        free(strings[i]);
     TRY(status);
-    TRY(ask_kind(api, id, info));
-    return ask_limits(api, id, info);
+    TRY(query_kind(api, id, info));
+    return query_limits(api, id, info);
 }

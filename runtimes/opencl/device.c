@@ -1,9 +1,9 @@
-/* Opens a device, behind the mask that settings lay over its features and limits. */
+/* Opens a device. The opencl.* settings can hide its features and lower its limits. */
 #include "runtime.h"
 
 #include <stdlib.h>
 
-/* OpenCL does not tell. Any driver takes so many, and their threads can be counted in 32 bits. */
+/* OpenCL has no query for this. Every driver accepts it, and the global size fits in 32 bits. */
 #define MAX_GROUPS 65535
 
 #define MASK(NAME, MIN, MAX, HELP)                                                                \
@@ -21,21 +21,21 @@ const struct qmat_setting *const ocl_settings[] = {
     NULL,
 };
 
-static uint64_t lowered(const qmat_device *device, const char *setting, uint64_t limit)
+static uint64_t masked(const qmat_device *device, const char *setting, uint64_t limit)
 {
     return MIN(limit, (uint64_t) qmat_setting_get(device, setting, INT64_MAX));
 }
 
 static void mask(const qmat_device *device, struct ocl_info *info)
 {
-    info->fp16 = lowered(device, "opencl.fp16", info->fp16);
-    info->subgroups = lowered(device, "opencl.subgroups", info->subgroups);
-    info->wave_sizes = lowered(device, "opencl.subgroups", info->wave_sizes);
-    info->local_bytes = lowered(device, "opencl.shared_bytes", info->local_bytes);
-    info->max_threads = lowered(device, "opencl.max_threads", info->max_threads);
-    info->max_groups = lowered(device, "opencl.max_groups", MAX_GROUPS);
-    info->max_allocation = lowered(device, "opencl.max_allocation", info->max_allocation);
-    info->max_image_bytes = lowered(device, "opencl.max_image_bytes", info->max_image_bytes);
+    info->fp16 = masked(device, "opencl.fp16", info->fp16);
+    info->subgroups = masked(device, "opencl.subgroups", info->subgroups);
+    info->wave_sizes = masked(device, "opencl.subgroups", info->wave_sizes);
+    info->local_bytes = masked(device, "opencl.shared_bytes", info->local_bytes);
+    info->max_threads = masked(device, "opencl.max_threads", info->max_threads);
+    info->max_groups = masked(device, "opencl.max_groups", MAX_GROUPS);
+    info->max_allocation = masked(device, "opencl.max_allocation", info->max_allocation);
+    info->max_image_bytes = masked(device, "opencl.max_image_bytes", info->max_image_bytes);
     info->max_image_bytes = MIN(info->max_image_bytes, info->max_allocation);
 }
 
@@ -52,14 +52,14 @@ static enum qmat_status start(struct ocl *gpu, cl_platform_id platform)
 enum qmat_status ocl_open(void *instance, size_t number, qmat_device *device, void **handle)
 {
     const struct instance *owner = instance;
-    const struct found *found = &owner->devices[number];
+    const struct found_device *found = &owner->devices[number];
     struct ocl *gpu = malloc(sizeof *gpu);
     if (!gpu)
         return NO_MEMORY();
     *gpu = (struct ocl){.api = &owner->api, .device = device, .id = found->id, .info = found->info};
-    pthread_mutex_init(&gpu->submitting, NULL);
-    pthread_mutex_init(&gpu->compiling, NULL);
-    pthread_mutex_init(&gpu->sharing, NULL);
+    pthread_mutex_init(&gpu->submit_lock, NULL);
+    pthread_mutex_init(&gpu->program_lock, NULL);
+    pthread_mutex_init(&gpu->memory_lock, NULL);
     mask(device, &gpu->info);
 
     const enum qmat_status status = start(gpu, found->platform);
@@ -79,9 +79,9 @@ void ocl_close(void *handle)
         gpu->api->clReleaseCommandQueue(gpu->queue);
     if (gpu->context)
         gpu->api->clReleaseContext(gpu->context);
-    pthread_mutex_destroy(&gpu->submitting);
-    pthread_mutex_destroy(&gpu->compiling);
-    pthread_mutex_destroy(&gpu->sharing);
+    pthread_mutex_destroy(&gpu->submit_lock);
+    pthread_mutex_destroy(&gpu->program_lock);
+    pthread_mutex_destroy(&gpu->memory_lock);
     free(gpu);
 }
 

@@ -16,9 +16,9 @@ static int32_t rank_of(const struct ocl_info *info)
 static enum qmat_status add_device(qmat_finder *finder, struct instance *instance,
                                    cl_platform_id platform, cl_device_id id)
 {
-    struct found found = {.platform = platform, .id = id};
+    struct found_device found = {.platform = platform, .id = id};
     TRY(ocl_describe(&instance->api, id, &found.info));
-    struct found *devices =
+    struct found_device *devices =
         reallocarray(instance->devices, instance->device_count + 1, sizeof *devices);
     if (!devices)
         return NO_MEMORY();
@@ -67,14 +67,14 @@ static enum qmat_status set_up(qmat_finder *finder, struct instance *instance)
 enum qmat_status ocl_find(qmat_finder *finder, void **instance)
 {
     /* Some drivers start up in these first calls, and take no second thread while they do. */
-    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 
     struct instance *created = calloc(1, sizeof *created);
     if (!created)
         return NO_MEMORY();
-    pthread_mutex_lock(&starting);
+    pthread_mutex_lock(&init_lock);
     const enum qmat_status status = set_up(finder, created);
-    pthread_mutex_unlock(&starting);
+    pthread_mutex_unlock(&init_lock);
     if (status == QMAT_OK)
         *instance = created;
     else

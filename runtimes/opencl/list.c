@@ -16,7 +16,7 @@ enum qmat_status ocl_list_create(void *handle, void **list)
 enum qmat_status ocl_list_reset(void *list)
 {
     struct ocl_list *self = list;
-    ocl_forget_run(self);
+    ocl_release_events(self);
     ocl_trim_scratch(self);
     self->count = 0;
     return QMAT_OK;
@@ -36,7 +36,7 @@ struct ocl *ocl_list_device(const struct ocl_list *list)
     return list->gpu;
 }
 
-/* The queue is in order, so there is one after every command. */
+/* Nothing to do: an in-order queue has an implicit barrier after every command. */
 void ocl_list_barrier(void *list)
 {
     (void) list;

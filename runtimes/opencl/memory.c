@@ -84,10 +84,10 @@ static enum qmat_status create_image(const struct ocl *gpu, struct ocl_memory *m
 
 enum qmat_status ocl_image(struct ocl *gpu, struct ocl_memory *memory, cl_mem *image)
 {
-    pthread_mutex_lock(&gpu->sharing);
+    pthread_mutex_lock(&gpu->memory_lock);
     const enum qmat_status status = memory->image ? QMAT_OK : create_image(gpu, memory);
     *image = memory->image;
-    pthread_mutex_unlock(&gpu->sharing);
+    pthread_mutex_unlock(&gpu->memory_lock);
     return status;
 }
 
@@ -118,9 +118,9 @@ static enum qmat_status find_table(struct ocl *gpu, const void *key, size_t byte
 enum qmat_status ocl_table(struct ocl *gpu, const void *key, size_t bytes,
                            void (*fill)(const void *key, void *table), cl_mem *buffer)
 {
-    pthread_mutex_lock(&gpu->sharing);
+    pthread_mutex_lock(&gpu->memory_lock);
     const enum qmat_status status = find_table(gpu, key, bytes, fill, buffer);
-    pthread_mutex_unlock(&gpu->sharing);
+    pthread_mutex_unlock(&gpu->memory_lock);
     return status;
 }
 

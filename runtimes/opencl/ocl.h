@@ -12,7 +12,7 @@ struct ocl_list;
 
 #define OCL_TEXEL_BYTES 16
 
-/* A device. Once it is open, this is what the opencl.* settings leave of it. */
+/* A device's features and limits. Once it is open, they are masked by the opencl.* settings. */
 struct ocl_info {
     char name[256];
     char driver[512];
@@ -25,7 +25,7 @@ struct ocl_info {
     bool fp16, subgroups, wave_sizes;
     uint64_t memory_bytes, max_allocation, local_bytes;
     size_t max_threads, max_groups;
-    /* Of a 1-D image over a buffer, and of a 2-D image. All are 0 without images. */
+    /* Size limits of 1-D buffer images and of 2-D images. All are 0 without images. */
     size_t max_texels, max_width, max_height;
     uint64_t max_image_bytes;
 };

@@ -9,12 +9,12 @@
 
 struct program {
     struct program *next;
-    uint64_t name;
+    uint64_t id; /* hash of the kernel's name and the build options */
     cl_program handle;
     cl_kernel kernel;
 };
 
-static uint64_t name_of(const struct ocl_source *source)
+static uint64_t program_id(const struct ocl_source *source)
 {
     const uint64_t digest = qmat_digest(0, source->kernel, strlen(source->kernel) + 1);
     return qmat_digest(digest, source->options, strlen(source->options));
@@ -30,7 +30,7 @@ static cl_uint count_parts(const struct ocl_source *source)
 
 static uint64_t cache_key(const struct ocl_source *source)
 {
-    uint64_t key = name_of(source);
+    uint64_t key = program_id(source);
     for (cl_uint i = 0; i < count_parts(source); i++)
         key = qmat_digest(key, source->parts[i]->text, source->parts[i]->length);
     return key;
@@ -96,13 +96,13 @@ static enum qmat_status from_source(const struct ocl *gpu, const struct ocl_sour
         lengths[i] = source->parts[i]->length;
     }
     qmat_log(gpu->device, QMAT_LOG_DEBUG, "compiling %s as %016" PRIx64, source->label,
-             program->name);
+             program->id);
     OCL_TRY_CREATE(program->handle, gpu->api, clCreateProgramWithSource, gpu->context, count, texts,
                    lengths);
     return build(gpu, source, program);
 }
 
-/* A failure here costs only the next process some time. */
+/* Errors are ignored: the next process will just compile again. */
 static void store(const struct ocl *gpu, uint64_t key, cl_program handle)
 {
     size_t bytes = 0;
@@ -137,16 +137,16 @@ static enum qmat_status load_or_compile(const struct ocl *gpu, const struct ocl_
 static enum qmat_status find_kernel(struct ocl *gpu, const struct ocl_source *source,
                                     cl_kernel *kernel)
 {
-    const uint64_t name = name_of(source);
+    const uint64_t id = program_id(source);
     for (const struct program *known = gpu->programs; known; known = known->next) {
         *kernel = known->kernel;
-        if (known->name == name)
+        if (known->id == id)
             return QMAT_OK;
     }
     struct program *program = malloc(sizeof *program);
     if (!program)
         return NO_MEMORY();
-    *program = (struct program){.next = gpu->programs, .name = name};
+    *program = (struct program){.next = gpu->programs, .id = id};
     const enum qmat_status status = load_or_compile(gpu, source, program);
     *kernel = program->kernel;
     if (status == QMAT_OK) {
@@ -160,9 +160,9 @@ static enum qmat_status find_kernel(struct ocl *gpu, const struct ocl_source *so
 
 enum qmat_status ocl_kernel(struct ocl *gpu, const struct ocl_source *source, cl_kernel *kernel)
 {
-    pthread_mutex_lock(&gpu->compiling);
+    pthread_mutex_lock(&gpu->program_lock);
     const enum qmat_status status = find_kernel(gpu, source, kernel);
-    pthread_mutex_unlock(&gpu->compiling);
+    pthread_mutex_unlock(&gpu->program_lock);
     return status;
 }
 

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-struct found {
+struct found_device {
     cl_platform_id platform;
     cl_device_id id;
     struct ocl_info info;
@@ -14,7 +14,7 @@ struct found {
 
 struct instance {
     struct ocl_api api;
-    struct found *devices;
+    struct found_device *devices;
     size_t device_count;
 };
 
@@ -28,9 +28,9 @@ struct ocl {
     cl_context context;
     cl_command_queue queue;
 
-    pthread_mutex_t submitting; /* keeps a list together, and guards the kernels' arguments */
-    pthread_mutex_t compiling;  /* guards `programs` */
-    pthread_mutex_t sharing;    /* guards `tables`, and the image of each memory */
+    pthread_mutex_t submit_lock;  /* keeps lists from interleaving, and guards kernel arguments */
+    pthread_mutex_t program_lock; /* guards `programs` */
+    pthread_mutex_t memory_lock;  /* guards `tables`, and the image of each memory */
     struct program *programs;
     struct table *tables;
 };
@@ -48,7 +48,7 @@ struct command {
         UPLOAD,
         DOWNLOAD,
     } kind;
-    bool flush; /* after it */
+    bool flush; /* call clFlush() after this command */
     union {
         struct ocl_launch launch;
         struct {
@@ -112,6 +112,6 @@ enum qmat_status ocl_list_download(void *list, void *from, uint64_t offset, void
 enum qmat_status ocl_list_submit(void *list);
 enum qmat_status ocl_list_wait(void *list, uint64_t timeout_ns);
 enum qmat_status ocl_list_elapsed(void *list, uint64_t *ns);
-void ocl_forget_run(struct ocl_list *list);
+void ocl_release_events(struct ocl_list *list);
 
 #endif

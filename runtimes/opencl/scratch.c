@@ -1,4 +1,4 @@
-/* The buffers and images in which a list's kernels leave things for each other. */
+/* Scratch buffers and images, which pass intermediate results between a list's kernels. */
 #include "runtime.h"
 
 #include <stdlib.h>
@@ -7,7 +7,7 @@ struct scratch {
     struct scratch *next;
     cl_mem memory;
     bool is_image, used;
-    size_t width, height; /* a buffer is one line of bytes */
+    size_t width, height; /* a buffer is one row of bytes */
 };
 
 static enum qmat_status create(const struct ocl *gpu, struct scratch *scratch)

@@ -5,8 +5,8 @@
 
 #include <time.h>
 
-#define SHORTEST_NAP_NS 10000
-#define LONGEST_NAP_NS 1000000
+#define MIN_SLEEP_NS 10000
+#define MAX_SLEEP_NS 1000000
 
 static enum qmat_status enqueue_launch(const struct ocl *gpu, const struct ocl_launch *launch,
                                        cl_event *event)
@@ -53,7 +53,7 @@ static enum qmat_status enqueue_all(struct ocl_list *list)
     return QMAT_OK;
 }
 
-void ocl_forget_run(struct ocl_list *list)
+void ocl_release_events(struct ocl_list *list)
 {
     if (list->first)
         list->gpu->api->clReleaseEvent(list->first);
@@ -73,15 +73,15 @@ static enum qmat_status drain_if_failed(const struct ocl *gpu, enum qmat_status 
 enum qmat_status ocl_list_submit(void *list)
 {
     struct ocl_list *self = list;
-    ocl_forget_run(self);
-    pthread_mutex_lock(&self->gpu->submitting);
+    ocl_release_events(self);
+    pthread_mutex_lock(&self->gpu->submit_lock);
     const enum qmat_status status = enqueue_all(self);
-    pthread_mutex_unlock(&self->gpu->submitting);
+    pthread_mutex_unlock(&self->gpu->submit_lock);
     return drain_if_failed(self->gpu, status);
 }
 
-/* OpenCL has no wait with a timeout. Naps grow with the wait, and so add an eighth to it at most.
- */
+/* OpenCL has no wait with a timeout, so poll. Each sleep is an eighth of the time waited so far,
+ * which bounds the added latency. */
 static enum qmat_status poll_until_done(const struct ocl *gpu, cl_event event, uint64_t timeout_ns)
 {
     for (const uint64_t start = now_ns();;) {
@@ -93,8 +93,8 @@ static enum qmat_status poll_until_done(const struct ocl *gpu, cl_event event, u
         const uint64_t waited = now_ns() - start;
         if (waited >= timeout_ns)
             return FAIL(QMAT_TIMEOUT, "the device is still working");
-        const uint64_t nap = MIN(MAX(waited / 8, SHORTEST_NAP_NS), LONGEST_NAP_NS);
-        nanosleep(&(struct timespec){.tv_nsec = (long) MIN(nap, timeout_ns - waited)}, NULL);
+        const uint64_t sleep_ns = MIN(MAX(waited / 8, MIN_SLEEP_NS), MAX_SLEEP_NS);
+        nanosleep(&(struct timespec){.tv_nsec = (long) MIN(sleep_ns, timeout_ns - waited)}, NULL);
     }
 }
 

@@ -15,7 +15,7 @@ static atomic_long live_objects;
 static atomic_bool device_lost;
 static cl_command_queue latest_queue;
 static cl_context latest_context;
-static const char *spoilt_options;
+static const char *forced_options;
 static bool refuses_binaries;
 static atomic_uint compilations;
 
@@ -154,7 +154,7 @@ INTERPOSED cl_int clBuildProgram(cl_program program, cl_uint count, const cl_dev
                                  void *data)
 {
     const cl_int fault = fault_in(__func__);
-    options = spoilt_options ? spoilt_options : options;
+    options = forced_options ? forced_options : options;
     return fault ? fault : REAL(clBuildProgram)(program, count, ids, options, notify, data);
 }
 
@@ -231,10 +231,10 @@ static void test_programs(void)
 
     struct fixture *fixture = open_fixture(NULL);
     const struct matrix matrix = matrix_create(fixture->device, QMAT_TYPE_F32, 1, 1);
-    spoilt_options = "";
+    forced_options = "";
     tap_fails(qmat_multiply(matrix.weights, &(float){1}, 1, 0, &(float){0}), QMAT_FAILED,
               "undeclared identifier", "a compiler's complaint reaches the host");
-    spoilt_options = NULL;
+    forced_options = NULL;
     matrix_free(&matrix);
     fixture_free(fixture);
 }

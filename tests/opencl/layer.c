@@ -1,4 +1,4 @@
-/* A layer for the OpenCL loader, which makes the real device look like another. Variables steer it:
+/* A layer for the OpenCL loader, which makes the real device look like another. Its variables:
  *
  *     QMAT_TEST_DEVICE    the key of a device below
  *     QMAT_TEST_PRELUDE   a file that goes before the source of every program

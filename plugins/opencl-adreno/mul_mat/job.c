@@ -1,4 +1,4 @@
-/* From an op to the numbers that kernels take. */
+/* Translates an op into the kernels' params. */
 #include "job.h"
 
 static uint64_t element_bytes(const struct qmat_operand *operand)
@@ -11,7 +11,7 @@ static struct wide wide_of(uint64_t number)
     return (struct wide){(uint32_t) number, (uint32_t) (number >> 32)};
 }
 
-/* Kernels step through dimensions 1 to 3 of y. `first` is the operand's that goes with 1. */
+/* Kernels index by dimensions 1 to 3 of y. The operand's dimension `first` matches y's 1. */
 static struct view view_of(const struct qmat_operand *operand, size_t first)
 {
     struct view view = {.offset = wide_of(operand->offset / element_bytes(operand))};
@@ -44,7 +44,7 @@ static struct params params_of(const struct qmat_op *op, const struct layout *la
         .y = view_of(op->y, 1),
         .k = w[0],
         .m = w[1],
-        .vectors = y[1] * y[2] * y[3],
+        .tokens = y[1] * y[2] * y[3],
         .y_length1 = y[1],
         .y_length2 = y[2],
         .x_length1 = op->x->shape[1],
@@ -55,7 +55,7 @@ static struct params params_of(const struct qmat_op *op, const struct layout *la
         params.ids = view_of(op->ids, 0);
         params.experts = w[2];
     } else {
-        params.run = y[1] * (y[2] / w[2]);
+        params.run_length = y[1] * (y[2] / w[2]);
         params.w_length2 = w[2];
         params.w_repeats3 = y[3] / w[3];
     }
@@ -71,7 +71,7 @@ struct job job_of(void *list, const struct qmat_op *op)
         .layout = layout_of(op->w->type),
         .plain = op->kind == QMAT_OP_MUL_MAT_PLAIN,
         .units = howmany(op->w->shape[0], UNIT_WEIGHTS),
-        .x_vectors = op->x->shape[1] * op->x->shape[2] * op->x->shape[3],
+        .x_tokens = op->x->shape[1] * op->x->shape[2] * op->x->shape[3],
     };
     job.info = ocl_get_info(job.gpu);
     job.aligned = is_aligned(op->x) && (!job.plain || is_aligned(op->w));
@@ -81,41 +81,40 @@ struct job job_of(void *list, const struct qmat_op *op)
     return job;
 }
 
-/* Every expert in use, and the one that stands for ids out of range, may end in a part of a tile.
- */
-static uint64_t most_routed_tiles(const struct params *params, const struct plan *plan)
+/* Each expert in use may end in a partial tile, and so may the ids that are out of range. */
+static uint64_t max_routed_tiles(const struct params *params, const struct plan *plan)
 {
-    return params->vectors / plan->tile_n + MIN(params->experts + 1, params->vectors);
+    return params->tokens / plan->tile_n + MIN(params->experts + 1, params->tokens);
 }
 
 static uint64_t table_words(const struct job *job, const struct plan *plan)
 {
     if (!job->op->ids || plan->kernel == MAT_VEC)
         return 0;
-    return ROUTE_WORDS * most_routed_tiles(&job->params, plan) + job->params.vectors;
+    return ROUTE_WORDS * max_routed_tiles(&job->params, plan) + job->params.tokens;
 }
 
 uint64_t job_scratch_bytes(const struct job *job, const struct plan *plan)
 {
-    const uint64_t gains = plan->kernel == IMAGE ? job->x_vectors : 0;
-    return sizeof(uint32_t) * (table_words(job, plan) + gains);
+    const uint64_t x_scales = plan->kernel == IMAGE ? job->x_tokens : 0;
+    return sizeof(uint32_t) * (table_words(job, plan) + x_scales);
 }
 
 void job_tile(struct job *job, const struct plan *plan)
 {
     struct params *params = &job->params;
     params->tile_m = plan->tile_m;
-    params->gains_at = table_words(job, plan);
+    params->x_scales_at = table_words(job, plan);
     if (!job->op->ids) {
         params->routing = ROUTE_BY_BATCH;
-        params->run_tiles = howmany(params->run, plan->tile_n);
-        params->tiles = params->vectors / params->run * params->run_tiles;
+        params->tiles_per_matrix = howmany(params->run_length, plan->tile_n);
+        params->tiles = params->tokens / params->run_length * params->tiles_per_matrix;
     } else if (plan->kernel == MAT_VEC) {
         params->routing = ROUTE_BY_ID;
-        params->tiles = params->vectors;
+        params->tiles = params->tokens;
     } else {
         params->routing = ROUTE_BY_TABLE;
-        params->run = plan->tile_n;
-        params->tiles = most_routed_tiles(params, plan);
+        params->run_length = plan->tile_n;
+        params->tiles = max_routed_tiles(params, plan);
     }
 }

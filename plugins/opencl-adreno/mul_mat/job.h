@@ -1,4 +1,4 @@
-/* One op on its way into a list: what it is, which kernel it gets, and how that is launched. */
+/* A job is one op being recorded; its plan is the kernel and tile sizes chosen for it. */
 #ifndef QMAT_OPENCL_JOB_H
 #define QMAT_OPENCL_JOB_H
 
@@ -12,10 +12,10 @@ struct job {
     const struct qmat_op *op;
     struct layout layout;
     bool plain;
-    bool aligned; /* every quad of a plain operand can be loaded at once */
-    bool wide;    /* an index needs 64 bits */
-    uint32_t units;
-    uint32_t x_vectors; /* fewer than those of y, where experts share activations */
+    bool aligned;      /* every quad of a plain operand can be loaded at once */
+    bool wide;         /* an index needs 64 bits */
+    uint32_t units;    /* in a row */
+    uint32_t x_tokens; /* columns of x: fewer than y has, if experts share an input */
     struct params params;
 };
 
@@ -37,17 +37,17 @@ enum wave {
 /* Sizes are powers of two. settings.c says what each member means. */
 struct plan {
     enum kernel kernel;
-    uint32_t threads, tile_m, tile_n, own_m, own_n;
-    uint32_t wave, weight_image, ahead, half_products;
+    uint32_t threads, tile_m, tile_n, thread_tile_m, thread_tile_n;
+    uint32_t wave, weight_image, prefetch_depth, half_products;
 };
 
 /* Completes the job's params for a plan's tiles. */
 void job_tile(struct job *job, const struct plan *plan);
 
-/* Of the buffer that holds the routes, and the gains of an image. May be 0. */
+/* Scratch for the routing table and for to_image.cl's per-token scales. May be 0. */
 uint64_t job_scratch_bytes(const struct job *job, const struct plan *plan);
 
-/* table.c: what suits a kind of device. */
+/* table.c: the preferred kernels and plans for a kind of device. */
 struct preference {
     uint32_t mat_vec_limit;
     enum kernel mul_mat;
@@ -61,7 +61,7 @@ extern const struct qmat_setting *const adreno_settings[];
 uint32_t job_setting(const struct job *job, const char *name, uint32_t fallback);
 void plan_override(const struct job *job, struct plan *plan);
 
-/* plan.c: the preference, with the settings laid over it, cut to fit the op and the device. */
+/* plan.c: the preferred plan, overridden by settings, and shrunk to fit the op and the device. */
 struct plan plan_for(const struct job *job);
 
 /* programs.c */

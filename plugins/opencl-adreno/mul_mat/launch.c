@@ -38,15 +38,15 @@ static enum qmat_status record_route(const struct job *job, cl_mem table)
 
 static enum qmat_status record_to_image(const struct job *job, cl_mem scratch, cl_mem *image)
 {
-    TRY(ocl_scratch_image(job->list, (size_t) job->units * UNIT_QUADS, job->x_vectors, image));
+    TRY(ocl_scratch_image(job->list, (size_t) job->units * UNIT_QUADS, job->x_tokens, image));
     struct ocl_launch launch = {.threads = pass_threads(job),
                                 .memory_count = 3,
                                 .memories = {ocl_buffer(job->op->x->memory), scratch, *image}};
     TRY(compile_to_image(job, launch.threads, &launch.kernel));
-    return launch_groups(job, &launch, job->x_vectors);
+    return launch_groups(job, &launch, job->x_tokens);
 }
 
-/* The memories that all three products take. Those that an op has no use for are NULL. */
+/* The buffer and image arguments of all three product kernels. Unused ones are NULL. */
 enum argument {
     W,
     CODEBOOK,
@@ -69,8 +69,8 @@ static enum qmat_status find_weights(const struct job *job, const struct plan *p
     return QMAT_OK;
 }
 
-static enum qmat_status prepare_vectors(const struct job *job, const struct plan *plan,
-                                        cl_mem memories[ARGUMENTS])
+static enum qmat_status prepare_activations(const struct job *job, const struct plan *plan,
+                                            cl_mem memories[ARGUMENTS])
 {
     memories[X] = ocl_buffer(job->op->x->memory);
     memories[Y] = ocl_buffer(job->op->y->memory);
@@ -91,7 +91,7 @@ enum qmat_status job_record(struct job *job, const struct plan *plan)
     struct ocl_launch launch = {.threads = plan->threads, .memory_count = ARGUMENTS};
     TRY(compile_product(job, plan, &launch.kernel));
     TRY(find_weights(job, plan, launch.memories));
-    TRY(prepare_vectors(job, plan, launch.memories));
+    TRY(prepare_activations(job, plan, launch.memories));
     const uint64_t row_tiles = howmany(job->params.m, plan->tile_m);
     return launch_groups(job, &launch, row_tiles * job->params.tiles);
 }

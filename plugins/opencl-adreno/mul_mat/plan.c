@@ -1,52 +1,52 @@
-/* Chooses an op's kernel, and cuts its tiles to fit the op and the device. */
+/* Chooses an op's kernel, and shrinks its tiles to fit the op and the device. */
 #include "job.h"
 
 #define QUAD_BYTES (4 * sizeof(float))
 #define HALF_QUAD_BYTES 8
 
-/* The mul_mat kernels add a row up in one chain, whose rounding errors grow with its length. */
-#define LONGEST_CHAIN 65536
+/* The mul_mat kernels sum a row in one accumulator, whose rounding error grows with k. */
+#define MAX_SEQUENTIAL_K 65536
 
 /* Narrower tiles would each be one more program to compile, for little gain. */
-#define NARROWEST_TILE 16
+#define MIN_TILE_N 16
 
-/* The largest power of two that is no larger; for 0, 1. */
-static uint32_t floor_power(uint64_t number)
+/* Gives 1 for 0. */
+static uint32_t round_down_pow2(uint64_t number)
 {
     return 1U << (31 - __builtin_clz((uint32_t) MIN(number, UINT32_MAX) | 1));
 }
 
-static uint32_t ceiling_power(uint32_t number)
+static uint32_t round_up_pow2(uint32_t number)
 {
-    return floor_power(2 * (uint64_t) number - 1);
+    return round_down_pow2(2 * (uint64_t) number - 1);
 }
 
-/* For experts, on average. */
-static uint32_t vectors_of_matrix(const struct job *job)
+/* For mul_mat_id, the average per expert. */
+static uint32_t tokens_per_matrix(const struct job *job)
 {
     const struct params *params = &job->params;
-    return job->op->ids ? howmany(params->vectors, params->experts) : params->run;
+    return job->op->ids ? howmany(params->tokens, params->experts) : params->run_length;
 }
 
 /* These sizes fix the order of the sums. At precision exact tile_n is 1, so they follow from k. */
 static void fit_mat_vec(const struct job *job, struct plan *plan)
 {
-    const uint64_t room = job->info->local_bytes / QUAD_BYTES;
-    plan->tile_n = floor_power(MIN(plan->tile_n, ceiling_power(vectors_of_matrix(job))));
+    const uint64_t local_quads = job->info->local_bytes / QUAD_BYTES;
+    plan->tile_n = round_down_pow2(MIN(plan->tile_n, round_up_pow2(tokens_per_matrix(job))));
     plan->threads = MIN(plan->threads, job->info->max_threads);
-    plan->threads = floor_power(MIN(plan->threads, room / plan->tile_n));
-    /* Short rows have too few units for all the teams, so the teams grow instead. */
-    const uint32_t all_rows = 4 * plan->threads;
-    plan->tile_m = floor_power(MAX(plan->tile_m, all_rows / ceiling_power(job->units)));
-    plan->tile_m = MIN(plan->tile_m, all_rows);
+    plan->threads = round_down_pow2(MIN(plan->threads, local_quads / plan->tile_n));
+    /* A short k has too few units for all the k slices, so take more rows and fewer slices. */
+    const uint32_t max_tile_m = 4 * plan->threads;
+    plan->tile_m = round_down_pow2(MAX(plan->tile_m, max_tile_m / round_up_pow2(job->units)));
+    plan->tile_m = MIN(plan->tile_m, max_tile_m);
 }
 
 static uint32_t threads_of(const struct plan *plan)
 {
-    return plan->tile_m / plan->own_m * (plan->tile_n / plan->own_n);
+    return plan->tile_m / plan->thread_tile_m * (plan->tile_n / plan->thread_tile_n);
 }
 
-/* Of struct stage in mul_mat_tiled.cl. */
+/* The size of struct stage in mul_mat_tiled.cl. */
 static uint64_t local_bytes_of(const struct plan *plan)
 {
     return plan->kernel == TILED ? QUAD_BYTES * UNIT_QUADS * (plan->tile_m + plan->tile_n + 1) : 0;
@@ -54,14 +54,14 @@ static uint64_t local_bytes_of(const struct plan *plan)
 
 static void fit_mul_mat(const struct job *job, struct plan *plan)
 {
-    const uint32_t enough = MAX(ceiling_power(vectors_of_matrix(job)), NARROWEST_TILE);
-    plan->tile_m = floor_power(plan->tile_m);
-    plan->tile_n = floor_power(MIN(plan->tile_n, enough));
-    plan->own_m = floor_power(plan->own_m);
-    plan->own_n = floor_power(MIN(plan->own_n, plan->tile_n));
+    const uint32_t max_tile_n = MAX(round_up_pow2(tokens_per_matrix(job)), MIN_TILE_N);
+    plan->tile_m = round_down_pow2(plan->tile_m);
+    plan->tile_n = round_down_pow2(MIN(plan->tile_n, max_tile_n));
+    plan->thread_tile_m = round_down_pow2(plan->thread_tile_m);
+    plan->thread_tile_n = round_down_pow2(MIN(plan->thread_tile_n, plan->tile_n));
     while (threads_of(plan) > job->info->max_threads ||
            local_bytes_of(plan) > job->info->local_bytes) {
-        if (plan->tile_m > plan->tile_n || plan->tile_n == plan->own_n)
+        if (plan->tile_m > plan->tile_n || plan->tile_n == plan->thread_tile_n)
             plan->tile_m /= 2;
         else
             plan->tile_n /= 2;
@@ -72,20 +72,20 @@ static void fit_mul_mat(const struct job *job, struct plan *plan)
 static bool x_fits_image(const struct job *job)
 {
     const uint64_t width = (uint64_t) job->units * UNIT_QUADS;
-    return width <= job->info->max_width && job->x_vectors <= job->info->max_height &&
-           width * job->x_vectors * HALF_QUAD_BYTES <= job->info->max_image_bytes;
+    return width <= job->info->max_width && job->x_tokens <= job->info->max_height &&
+           width * job->x_tokens * HALF_QUAD_BYTES <= job->info->max_image_bytes;
 }
 
-static enum kernel choose_kernel(const struct job *job, const struct preference *wish)
+static enum kernel choose_kernel(const struct job *job, const struct preference *preferred)
 {
-    if (job->op->precision == QMAT_PRECISION_EXACT || job->params.k > LONGEST_CHAIN ||
-        vectors_of_matrix(job) <= job_setting(job, "mat_vec.limit", wish->mat_vec_limit))
+    if (job->op->precision == QMAT_PRECISION_EXACT || job->params.k > MAX_SEQUENTIAL_K ||
+        tokens_per_matrix(job) <= job_setting(job, "mat_vec.limit", preferred->mat_vec_limit))
         return MAT_VEC;
-    return x_fits_image(job) && job_setting(job, "use_image", wish->mul_mat == IMAGE) ? IMAGE
-                                                                                      : TILED;
+    return x_fits_image(job) && job_setting(job, "use_image", preferred->mul_mat == IMAGE) ? IMAGE
+                                                                                           : TILED;
 }
 
-static struct plan fitted(const struct job *job, struct plan plan)
+static struct plan fit_plan(const struct job *job, struct plan plan)
 {
     plan_override(job, &plan);
     if (plan.kernel == MAT_VEC)
@@ -97,10 +97,10 @@ static struct plan fitted(const struct job *job, struct plan plan)
 
 struct plan plan_for(const struct job *job)
 {
-    const struct preference wish = preference_for(job->info);
-    const struct plan plan = fitted(job, wish.plans[choose_kernel(job, &wish)]);
+    const struct preference preferred = preference_for(job->info);
+    const struct plan plan = fit_plan(job, preferred.plans[choose_kernel(job, &preferred)]);
     /* Mat-vec needs no scratch. */
     if (job_scratch_bytes(job, &plan) > MIN(job->info->max_allocation, UINT32_MAX))
-        return fitted(job, wish.plans[MAT_VEC]);
+        return fit_plan(job, preferred.plans[MAT_VEC]);
     return plan;
 }

@@ -1,11 +1,11 @@
-/* Which files of kernels/ make each program, and the names that the compiler defines for it. */
+/* Which files of kernels/ make each program, and the macros in its build options. */
 #include "job.h"
 #include "sources.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* Holds every name below with a number of ten digits. */
+/* Large enough for every macro below with a value of ten digits. */
 struct options {
     char text[1024];
 };
@@ -43,7 +43,7 @@ static void begin(struct options *options, const struct job *job, uint32_t threa
     define(options, "UNROLLED", job->info->kind != QMAT_DEVICE_SOFTWARE);
 }
 
-/* Rows of floats always get the code for a part of a unit, which costs them next to nothing. */
+/* Float rows may end in a partial unit. They always get the bounds check, which costs little. */
 static void define_loads(struct options *options, const struct job *job)
 {
     define(options, "X_TYPE", job->op->x->type);
@@ -89,12 +89,12 @@ static void define_plan(struct options *options, const struct plan *plan)
     define(options, "WEIGHT_IMAGE", plan->weight_image);
     define(options, "BY_QUADS", plan->kernel == TILED);
     if (plan->kernel == MAT_VEC) {
-        define(options, "AHEAD", plan->ahead);
+        define(options, "PREFETCH_DEPTH", plan->prefetch_depth);
         return;
     }
     define(options, "TILE_M", plan->tile_m);
-    define(options, "OWN_M", plan->own_m);
-    define(options, "OWN_N", plan->own_n);
+    define(options, "THREAD_TILE_M", plan->thread_tile_m);
+    define(options, "THREAD_TILE_N", plan->thread_tile_n);
     define(options, "HALF_PRODUCTS", plan->half_products);
 }
 
@@ -130,7 +130,7 @@ enum qmat_status compile_product(const struct job *job, const struct plan *plan,
     if (!job->plain)
         *part++ = &decode_cl;
     if (plan->kernel != MAT_VEC)
-        *part++ = &patch_cl;
+        *part++ = &thread_tile_cl;
     *part = bodies[plan->kernel];
     return ocl_kernel(job->gpu, &source, kernel);
 }

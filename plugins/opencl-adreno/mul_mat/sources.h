@@ -17,8 +17,8 @@
 #include "kernels/mul_mat/mat_vec.cl.inc"
 #include "kernels/mul_mat/mul_mat_image.cl.inc"
 #include "kernels/mul_mat/mul_mat_tiled.cl.inc"
-#include "kernels/mul_mat/patch.cl.inc"
 #include "kernels/mul_mat/route.cl.inc"
+#include "kernels/mul_mat/thread_tile.cl.inc"
 #include "kernels/mul_mat/tile.cl.inc"
 #include "kernels/mul_mat/to_image.cl.inc"
 

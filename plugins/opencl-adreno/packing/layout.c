@@ -1,4 +1,4 @@
-/* The measures of the packing, and its codebooks. */
+/* Sizes and offsets of the packed layout, and its codebooks. */
 #include "planes.h"
 
 static uint32_t code_bits_in_unit(const struct qmat_format *format)
@@ -26,7 +26,7 @@ struct layout layout_of(enum qmat_type type)
     layout.scales_at = layout.nudges_at + nudges;
     layout.mins_at = layout.scales_at + groups * format->scale_bits;
 
-    /* In whole bytes, few tails straddle two words. */
+    /* Rounding to whole bytes makes fewer tails straddle two words. */
     const uint32_t bits = roundup(layout.mins_at + groups * format->min_bits, 8);
     layout.record_words = bits / 32;
     layout.tail_bits = bits % 32;

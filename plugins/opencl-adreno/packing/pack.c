@@ -1,5 +1,5 @@
-/* Packs rows of GGUF blocks into a band, and back. One description serves both directions, and only
- * ever adds bits to a side that starts as zeros. */
+/* Packs rows of GGUF blocks into a band, and back. The same move_*() functions do both, as
+ * `packing` says. They OR bits into the destination, which must start as zeros. */
 #include "planes.h"
 
 #include <string.h>
@@ -14,7 +14,7 @@ struct row {
     uint32_t *words; /* BAND_ROWS apart */
 };
 
-/* Between `*field` and `width` bits, at most 32, of a string whose words are `step` apart. */
+/* Copies `*field` to or from up to 32 bits of a bit string whose words are `step` apart. */
 static inline void move_bits(bool packing, uint32_t *words, size_t step, size_t at, uint32_t width,
                              uint32_t *field)
 {
@@ -32,7 +32,7 @@ static inline void move_bits(bool packing, uint32_t *words, size_t step, size_t 
     }
 }
 
-/* `count` fields of `width` bits in a record, the first at bit `at` and each `pitch` further on. */
+/* Copies `count` fields of `width` bits to or from a record, `pitch` bits apart from bit `at`. */
 static inline void move_fields(bool packing, uint32_t *record, size_t at, size_t pitch,
                                uint32_t width, uint8_t *fields, size_t count)
 {
@@ -64,7 +64,7 @@ static void move_record(bool packing, const struct layout *layout, struct qmat_f
                 fields->min + unit * groups, groups);
 }
 
-/* Between up to four bytes, at any alignment, and the row from bit `at` on. */
+/* Copies up to four bytes, at any alignment, to or from bit `at` of the row. */
 static inline void move_piece(const struct row *row, size_t at, void *piece, size_t bytes)
 {
     uint32_t field = 0;
@@ -84,7 +84,7 @@ static void move_bytes(const struct row *row, size_t at, void *bytes, size_t cou
         move_piece(row, at + 8 * done, (uint8_t *) bytes + done, count - done);
 }
 
-/* Unit `unit` of the fields, which is unit `number` of the row. */
+/* Copies unit `unit` of the fields to or from unit `number` of the row. */
 static void move_unit(const struct row *row, struct qmat_fields *fields, size_t unit, size_t number)
 {
     const struct layout *layout = &row->layout;
