@@ -4,12 +4,20 @@ pkgconfig_DATA += core/qmat.pc
 EXTRA_DIST += core/formats/make_codebooks.py
 
 core_libqmat_la_SOURCES = \
-	core/ops/arguments.c core/formats/block.h core/device/buffer.c core/device/cache.c core/common/clock.h core/common/error_bound.h core/formats/codebooks.c \
-	core/formats/codebooks.h core/loader/context.c core/core.h core/formats/decode.c core/device/device.c core/common/parallel.h \
-	core/common/folders.h core/formats/formats.c core/common/import.h core/selection/known_answer.c core/list/list.c core/loader/plugins.c \
-	core/ops/mul_mat.c core/ops/multiply.c core/weights/packing.c core/common/log.c core/selection/select.c core/tuning/settings.c \
-	core/list/slices.c core/common/status.h core/tuning/tuning.c core/tuning/tuning.h core/tuning/file.c core/tuning/file.h \
-	core/tuning/text.c core/tuning/text.h core/weights/storage.c
+	core/common/clock.h core/common/digest.c core/common/error_bound.h core/common/folders.h \
+	core/common/import.h core/common/parallel.h core/common/status.h \
+	core/device/buffer.c core/device/cache.c core/device/device.c core/device/device.h \
+	core/device/tensor.c \
+	core/formats/block.h core/formats/codebooks.c core/formats/codebooks.h core/formats/decode.c \
+	core/formats/formats.c core/formats/formats.h \
+	core/list/list.c core/list/list.h core/list/slices.c \
+	core/loader/context.c core/loader/context.h core/loader/log.c core/loader/plugins.c \
+	core/ops/mul_mat.c core/ops/multiply.c \
+	core/selection/create_weights.c core/selection/known_answer.c core/selection/select.c \
+	core/selection/select.h \
+	core/tuning/file.c core/tuning/file.h core/tuning/settings.c core/tuning/text.c \
+	core/tuning/text.h core/tuning/tuning.c core/tuning/tuning.h \
+	core/weights/packing.c core/weights/storage.c core/weights/weights.h
 core_libqmat_la_CPPFLAGS = $(AM_CPPFLAGS) -DQMAT_PLUGIN_DIR='"$(plugindir)"'
 core_libqmat_la_LDFLAGS = -no-undefined -version-info 0:0:0 \
 	-Wl,--version-script=$(top_srcdir)/core/exports.map

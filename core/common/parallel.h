@@ -1,46 +1,83 @@
-/* Runs a few calls side by side, and passes up their first failure with its message, which
- * otherwise stays on its thread. For the core and the plugins in this tree. Not installed. */
-#ifndef QMAT_ERRANDS_H
-#define QMAT_ERRANDS_H
+/* A fork-join loop, for the core and the plugins in this tree. Not installed. */
+#ifndef QMAT_PARALLEL_H
+#define QMAT_PARALLEL_H
 
 #include "status.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
-/* The caller sets `run` and `data`, and zeroes the rest. */
-struct errand {
-    enum qmat_status (*run)(void *data);
+#define PARALLEL_MAX_THREADS 16
+
+typedef enum qmat_status parallel_task(void *data, size_t index);
+
+struct parallel_loop {
+    parallel_task *task;
     void *data;
-    pthread_t thread;
-    bool started;
+    size_t count;
+    atomic_size_t next;
+
+    /* The failure of the lowest index. qmat_last_error() is per thread, so it is copied here. */
+    pthread_mutex_t lock;
+    size_t failed_index;
     enum qmat_status status;
     char message[MESSAGE_BYTES];
 };
 
-static inline void *run_errand(void *argument)
+struct parallel_worker {
+    struct parallel_loop *loop;
+    size_t first_index;
+    pthread_t thread;
+    bool started;
+};
+
+static inline void *parallel_work(void *argument)
 {
-    struct errand *errand = argument;
-    errand->status = errand->run(errand->data);
-    (void) snprintf(errand->message, sizeof errand->message, "%s", qmat_last_error());
+    const struct parallel_worker *worker = argument;
+    struct parallel_loop *loop = worker->loop;
+    for (size_t index = worker->first_index; index < loop->count; index = loop->next++) {
+        const enum qmat_status status = loop->task(loop->data, index);
+        if (status == QMAT_OK)
+            continue;
+        pthread_mutex_lock(&loop->lock);
+        if (index < loop->failed_index) {
+            loop->failed_index = index;
+            loop->status = status;
+            (void) snprintf(loop->message, sizeof loop->message, "%s", qmat_last_error());
+        }
+        pthread_mutex_unlock(&loop->lock);
+    }
     return NULL;
 }
 
-/* The calling thread takes the first, and any that got no thread. */
-static inline enum qmat_status run_errands(struct errand *errands, size_t count)
+/* Runs task(data, i) for every i below `count`, on up to `threads` threads, and returns the failure
+ * of the lowest i. The calling thread is one of them, and does the work of any that cannot start.
+ */
+static inline enum qmat_status parallel_for(size_t count, size_t threads, parallel_task *task,
+                                            void *data)
 {
-    for (size_t i = 1; i < count; i++)
-        errands[i].started = pthread_create(&errands[i].thread, NULL, run_errand, &errands[i]) == 0;
-    for (size_t i = 0; i < count; i++) {
-        if (errands[i].started)
-            pthread_join(errands[i].thread, NULL);
-        else
-            run_errand(&errands[i]);
+    threads = MAX(MIN(MIN(threads, count), PARALLEL_MAX_THREADS), 1);
+    struct parallel_loop loop = {.task = task,
+                                 .data = data,
+                                 .count = count,
+                                 .next = threads,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .failed_index = count};
+    struct parallel_worker workers[PARALLEL_MAX_THREADS];
+    for (size_t i = 0; i < threads; i++) {
+        struct parallel_worker *worker = &workers[i];
+        *worker = (struct parallel_worker){.loop = &loop, .first_index = i};
+        worker->started = i > 0 && !pthread_create(&worker->thread, NULL, parallel_work, worker);
     }
-    for (size_t i = 0; i < count; i++)
-        if (errands[i].status != QMAT_OK)
-            return FAIL(errands[i].status, "%s", errands[i].message);
-    return QMAT_OK;
+    for (size_t i = 0; i < threads; i++) {
+        if (workers[i].started)
+            pthread_join(workers[i].thread, NULL);
+        else
+            parallel_work(&workers[i]);
+    }
+    pthread_mutex_destroy(&loop.lock);
+    return loop.status == QMAT_OK ? QMAT_OK : FAIL(loop.status, "%s", loop.message);
 }
 
 #endif

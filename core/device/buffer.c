@@ -1,5 +1,5 @@
 /* Buffers: a size, and the runtime's memory. */
-#include "core/core.h"
+#include "device.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ uint64_t qmat_max_allocation(const qmat_device *device)
     return runtime->max_allocation ? runtime->max_allocation(device->handle) : MAX_BUFFER_BYTES;
 }
 
-static enum qmat_status take_memory(qmat_buffer *buffer, const void *native)
+static enum qmat_status allocate_or_wrap(qmat_buffer *buffer, const void *native)
 {
     const qmat_device *device = buffer->device;
     const uint64_t limit = native ? MAX_BUFFER_BYTES : qmat_max_allocation(device);
@@ -34,7 +34,7 @@ static enum qmat_status create(qmat_device *device, const void *native, uint64_t
     if (!created)
         return NO_MEMORY();
     *created = (qmat_buffer){.device = device, .bytes = bytes};
-    const enum qmat_status status = take_memory(created, native);
+    const enum qmat_status status = allocate_or_wrap(created, native);
     if (status == QMAT_OK)
         *buffer = created;
     else
@@ -65,6 +65,15 @@ void qmat_buffer_destroy(qmat_buffer *buffer)
     if (buffer && buffer->bytes)
         buffer->device->runtime->free(buffer->device->handle, buffer->memory);
     free(buffer);
+}
+
+enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes)
+{
+    REQUIRE(buffer, "the buffer is NULL");
+    REQUIRE(offset <= buffer->bytes && bytes <= buffer->bytes - offset,
+            "%" PRIu64 " bytes at offset %" PRIu64 " reach outside a buffer of %" PRIu64, bytes,
+            offset, buffer->bytes);
+    return QMAT_OK;
 }
 
 enum qmat_status qmat_buffer_write(qmat_buffer *buffer, uint64_t offset, const void *data,

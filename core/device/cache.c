@@ -1,7 +1,7 @@
 /* The cache on disk: a file for each entry, which holds its data and then a digest of them. An
  * entry is renamed into place, so readers and other writers never see half of one. */
 #include "core/common/folders.h"
-#include "core/core.h"
+#include "device.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,16 +12,6 @@
 #include <unistd.h>
 
 #define MAX_ENTRY_BYTES (1 << 28)
-
-/* FNV-1a, shifted so that the empty digest is 0. */
-uint64_t qmat_digest(uint64_t digest, const void *data, size_t bytes)
-{
-    const uint64_t basis = 0xcbf29ce484222325;
-    digest ^= basis;
-    for (size_t i = 0; i < bytes; i++)
-        digest = (digest ^ ((const uint8_t *) data)[i]) * 0x100000001b3;
-    return digest ^ basis;
-}
 
 static char *entry_path(const qmat_device *device, uint64_t key)
 {

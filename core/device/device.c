@@ -1,13 +1,19 @@
 /* Opening a device: choosing it, and letting each plugin of its runtime probe it. */
-#include "core/core.h"
+#include "device.h"
+#include "core/tuning/tuning.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* log2 of the multiply-adds in one submission. Watchdogs allow about 2 s; these take half a second
+ * at 1 TFLOP/s and at 70 GFLOP/s. */
+#define DISCRETE_WORK_BITS 38
+#define OTHER_WORK_BITS 34
+
 enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *impl)
 {
-    struct offer offer = {.plugin = ((const struct visit *) probe)->plugin};
+    struct offer offer = {.plugin = ((const struct plugin_probe *) probe)->plugin};
     TRY(IMPORT(qmat_impl, unpack, &offer.impl, impl));
     REQUIRE(impl->record && impl->kernels && impl->ops,
             "it offered an implementation without record, kernels or ops");
@@ -37,17 +43,18 @@ static void withdraw_offers(qmat_device *device, const struct plugin *plugin)
     device->offer_count = kept;
 }
 
-static enum qmat_status ask(struct visit *visit, enum qmat_status (*step)(struct qmat_probe *))
+static enum qmat_status run_probe_step(struct plugin_probe *probe,
+                                       enum qmat_status (*step)(struct qmat_probe *))
 {
-    if (!step || visit->refusal[0])
+    if (!step || probe->refusal[0])
         return QMAT_OK;
     qmat_fail(QMAT_OK, "it gave no reason");
-    const enum qmat_status status = step(&visit->probe);
+    const enum qmat_status status = step(&probe->api);
     if (status == QMAT_OK || status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
         return status;
-    (void) snprintf(visit->refusal, sizeof visit->refusal, "declines: %.1000s", qmat_last_error());
-    qmat_log(visit->probe.device, QMAT_LOG_INFO, "%s %s", visit->plugin->info.name, visit->refusal);
-    withdraw_offers(visit->probe.device, visit->plugin);
+    (void) snprintf(probe->refusal, sizeof probe->refusal, "declines: %.1000s", qmat_last_error());
+    qmat_log(probe->api.device, QMAT_LOG_INFO, "%s %s", probe->plugin->info.name, probe->refusal);
+    withdraw_offers(probe->api.device, probe->plugin);
     return QMAT_OK;
 }
 
@@ -55,41 +62,49 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
 {
     const qmat_context *context = device->context;
     const struct qmat_runtime *runtime = device->runtime;
-    device->visits = calloc(context->plugin_count + 1, sizeof *device->visits);
-    if (!device->visits)
+    device->probes = calloc(context->plugin_count + 1, sizeof *device->probes);
+    if (!device->probes)
         return NO_MEMORY();
-    struct visit *vacant = device->visits;
+    struct plugin_probe *next = device->probes;
     for (size_t i = 0; i < context->plugin_count; i++) {
         const struct plugin *plugin = &context->plugins[i];
         if (!plugin->runtime || &plugin->runtime->api != runtime)
             continue;
         if (forced && strcmp(forced, plugin->info.name) != 0)
             continue;
-        struct visit *visit = vacant++;
-        visit->plugin = plugin;
-        visit->probe =
-            (struct qmat_probe){sizeof visit->probe, device, device->handle, forced != NULL, NULL};
-        TRY(ask(visit, plugin->api.request));
+        struct plugin_probe *probe = next++;
+        probe->plugin = plugin;
+        probe->api =
+            (struct qmat_probe){sizeof probe->api, device, device->handle, forced != NULL, NULL};
+        TRY(run_probe_step(probe, plugin->api.request));
     }
     if (runtime->start)
         TRY(runtime->start(device->handle));
-    for (struct visit *visit = device->visits; visit->plugin; visit++)
-        TRY(ask(visit, visit->plugin->api.probe));
+    for (struct plugin_probe *probe = device->probes; probe->plugin; probe++)
+        TRY(run_probe_step(probe, probe->plugin->api.probe));
     if (device->offer_count > 0)
         return QMAT_OK;
 
     qmat_fail(QMAT_UNSUPPORTED, "no plugin serves it");
-    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
-        qmat_fail(QMAT_UNSUPPORTED, "%s; %s %s", qmat_last_error(), visit->plugin->info.name,
-                  visit->refusal[0] ? visit->refusal : "offers nothing");
+    for (const struct plugin_probe *probe = device->probes; probe->plugin; probe++) {
+        qmat_fail(QMAT_UNSUPPORTED, "%s; %s %s", qmat_last_error(), probe->plugin->info.name,
+                  probe->refusal[0] ? probe->refusal : "offers nothing");
     }
     return QMAT_UNSUPPORTED;
+}
+
+static double max_work(const qmat_device *device)
+{
+    const bool discrete = device->found->info.kind == QMAT_DEVICE_DISCRETE;
+    const int64_t bits =
+        qmat_setting_get(device, "core.max_work", discrete ? DISCRETE_WORK_BITS : OTHER_WORK_BITS);
+    return (double) (UINT64_C(1) << bits);
 }
 
 static enum qmat_status open_handle(qmat_device *device, const void *native)
 {
     void *instance = device->found->runtime->instance;
-    device->max_work = qmat_max_work(device);
+    device->max_work = max_work(device);
     device->adopted = native != NULL;
     return native ? device->runtime->adopt(instance, native, device, &device->handle)
                   : device->runtime->open(instance, device->found->number, device, &device->handle);
@@ -233,35 +248,35 @@ enum qmat_status qmat_device_open(qmat_context *context, const struct qmat_devic
     REQUIRE(device, "the place for the device is NULL");
     *device = NULL;
     REQUIRE(context, "the context is NULL");
-    struct qmat_device_params wish = {0};
+    struct qmat_device_params args = {0};
     if (params)
-        TRY(IMPORT(qmat_device_params, native, &wish, params));
-    REQUIRE(!wish.native || (wish.device && wish.device[0]),
+        TRY(IMPORT(qmat_device_params, native, &args, params));
+    REQUIRE(!args.native || (args.device && args.device[0]),
             "a host's own device needs the name of its runtime in `device`");
-    wish.device = given_or_variable(wish.device, "QMAT_DEVICE");
-    wish.plugin = given_or_variable(wish.plugin, "QMAT_PLUGIN");
-    wish.settings = given_or_variable(wish.settings, "QMAT_SETTINGS");
+    args.device = given_or_variable(args.device, "QMAT_DEVICE");
+    args.plugin = given_or_variable(args.plugin, "QMAT_PLUGIN");
+    args.settings = given_or_variable(args.settings, "QMAT_SETTINGS");
 
     if (context->plugin_count == 0)
         return FAIL(QMAT_UNSUPPORTED, "there are no plugins in %s", context->plugin_path);
-    TRY(qmat_check_settings(context, wish.settings, false));
-    return wish.native ? open_native(context, &wish, device) : open_best(context, &wish, device);
+    TRY(qmat_check_settings(context, args.settings, false));
+    return args.native ? open_native(context, &args, device) : open_best(context, &args, device);
 }
 
 void qmat_device_close(qmat_device *device)
 {
     if (!device)
         return;
-    for (const struct visit *visit = device->visits; visit && visit->plugin; visit++) {
-        if (visit->probe.state && visit->plugin->api.finish)
-            visit->plugin->api.finish(visit->probe.state);
+    for (const struct plugin_probe *probe = device->probes; probe && probe->plugin; probe++) {
+        if (probe->api.state && probe->plugin->api.finish)
+            probe->plugin->api.finish(probe->api.state);
     }
     if (device->opened)
         device->runtime->close(device->handle);
     pthread_mutex_destroy(&device->verdicts);
     qmat_tuning_close(device->tuning);
     free(device->offers);
-    free(device->visits);
+    free(device->probes);
     free(device->overrides);
     free(device->settings);
     free(device);

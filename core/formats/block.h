@@ -1,4 +1,4 @@
-/* The vocabulary in which formats.c says where a block keeps its fields. Each word moves bits in
+/* The helpers with which formats.c says where a block keeps its fields. Each moves bits in
  * either direction, so one description both splits a block and joins it again.
  *
  * Splitting, a move with `shift` 0 sets a field and any other adds higher bits to it, so the low

@@ -1,5 +1,5 @@
 /* From fields to numbers: the reference that every kernel is held to. */
-#include "core/core.h"
+#include "formats.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Every weight format: one function that says where a block keeps its fields, and one table row
  * that says what they mean. The layouts are those of ggml and its gguf Python package. */
+#include "formats.h"
 #include "block.h"
 #include "codebooks.h"
-#include "core/core.h"
 
 static void q4_0(const struct block *b)
 {
@@ -277,6 +277,17 @@ const struct qmat_type_info *qmat_type_get(enum qmat_type type)
 {
     const struct qmat_format *format = qmat_format_get(type);
     return format ? format->info : NULL;
+}
+
+enum qmat_status qmat_check_row(enum qmat_type type, uint64_t k)
+{
+    const struct qmat_type_info *info = qmat_type_get(type);
+    if (!info)
+        return FAIL(QMAT_UNSUPPORTED, "type %d is not a weight type that qmat knows", (int) type);
+    REQUIRE(k % info->block_weights == 0,
+            "%" PRIu64 " weights are not a whole number of %s blocks of %" PRIu32, k, info->name,
+            info->block_weights);
+    return QMAT_OK;
 }
 
 /* Writes only to the blocks when joining, and only to the fields when splitting. */

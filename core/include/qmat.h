@@ -1,5 +1,8 @@
 /* qmat: GGUF weights times activations, on any GPU. This header is all that a host needs.
  *
+ * Terms. A product multiplies weights by a batch of n tokens. A token's activations are one vector
+ * of k values, and its result one vector of m.
+ *
  * Objects. A context holds the plugins. A device is opened from a context. Buffers, weights and
  * lists belong to a device. Destroy them in the reverse order, and keep buffers and weights alive
  * for as long as a list that names them may run. Every destructor accepts NULL.
@@ -207,7 +210,7 @@ QMAT_API void qmat_device_close(qmat_device *device);
 /* The context owns the result. Any thread. */
 QMAT_API const struct qmat_device_info *qmat_device_get_info(const qmat_device *device);
 
-/* A number that steers a runtime or a plugin: a tile size, a kernel variant, a hidden feature. */
+/* A parameter of a runtime or a plugin: a tile size, a kernel variant, a hidden feature. */
 struct qmat_setting {
     size_t size;
     const char *name;
@@ -227,7 +230,7 @@ struct qmat_setting {
 /* The setting at `index`, or NULL past the last. The context owns it. Any thread. */
 QMAT_API const struct qmat_setting *qmat_setting_at(const qmat_context *context, size_t index);
 
-/* Lays `settings` over those that the device was opened with, in place of any earlier call's. They
+/* Overrides the settings that the device was opened with, and replaces any earlier call's. They
  * apply to ops recorded from now on. One thread, for the device and all that belongs to it. */
 QMAT_API enum qmat_status qmat_device_set(qmat_device *device, const char *settings);
 
@@ -421,7 +424,7 @@ struct qmat_tuned {
     enum qmat_op_kind op;
     enum qmat_type type;
     enum qmat_precision precision;
-    uint32_t least_n, most_n; /* vectors in a batch; for mul_mat_id, tokens */
+    uint32_t least_n, most_n; /* the range of batch sizes, in tokens */
     const char *settings;     /* "name=number name=number" */
     const char *note;         /* for people who read the file; or NULL */
 };

@@ -34,7 +34,7 @@ QMAT_API int64_t qmat_setting_get(const qmat_device *device, const char *name, i
 
 struct qmat_op;
 
-/* The same during record(), for a setting that steers the kernels of `op`. Where the user gave
+/* The same during record(), for a setting that affects the kernels of `op`. Where the user gave
  * none, the value that `qmat tune` found for such ops comes before `fallback`.
  *
  * `qmat tune` tries the candidates of the settings that an op reads through here, so read only
@@ -212,7 +212,7 @@ struct qmat_op {
     enum qmat_precision precision;
     const struct qmat_operand *w, *x, *y;
     const struct qmat_operand *ids; /* NULL, except for mul_mat_id */
-    struct qmat_steering *steering; /* the core's, for qmat_op_setting(); copy it with the op */
+    struct qmat_steering *steering; /* the op's tuning, opaque; copy it with the op */
 };
 
 #define QMAT_RANK_GENERIC 100 /* runs on any device of its runtime */

@@ -1,5 +1,5 @@
 /* Lists: their states, and the barriers between ops that depend on each other. */
-#include "core/core.h"
+#include "list.h"
 
 #include <stdlib.h>
 
@@ -74,11 +74,11 @@ static enum qmat_status after_recording(qmat_list *list, enum qmat_status status
     return status;
 }
 
-enum qmat_status qmat_list_record(qmat_list *list, const struct work *work,
+enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *selected,
                                   const struct access *accesses, size_t count)
 {
     order_after_pending(list, accesses, count);
-    return after_recording(list, qmat_record_slices(list, work));
+    return after_recording(list, qmat_record_slices(list, selected));
 }
 
 static enum qmat_status check_copy(const qmat_list *list, const qmat_buffer *buffer,

@@ -1,26 +1,15 @@
 /* Hands an op to its plugin in the parts that the device can take: one for each piece of the
- * weights, and few enough vectors at a time that no submission runs into a watchdog. Work is
+ * weights, and few enough tokens at a time that no submission runs into a watchdog. Work is
  * counted in multiply-adds. */
-#include "core/core.h"
-
-/* Watchdogs allow about 2 s. These take half a second at 1 TFLOP/s and at 70 GFLOP/s. */
-#define DISCRETE_WORK_BITS 38
-#define OTHER_WORK_BITS 34
+#include "core/tuning/tuning.h"
+#include "list.h"
 
 /* Reading a weight takes as long as this many multiply-adds on it. */
-#define LEAST_VECTORS 8
+#define MIN_TOKENS 8
 /* Precision exact runs without matrix units. */
 #define EXACT_COST 8
 /* Kernels' tiles divide this. */
-#define ROUND_VECTORS 128
-
-double qmat_max_work(const qmat_device *device)
-{
-    const bool discrete = device->found->info.kind == QMAT_DEVICE_DISCRETE;
-    const int64_t bits =
-        qmat_setting_get(device, "core.max_work", discrete ? DISCRETE_WORK_BITS : OTHER_WORK_BITS);
-    return (double) (UINT64_C(1) << bits);
-}
+#define TOKEN_ALIGNMENT 128
 
 struct part {
     struct qmat_op op;
@@ -33,8 +22,7 @@ static void narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint
     tensor->shape[dim] = MIN(count, tensor->shape[dim] - first);
 }
 
-static void take_vectors(struct part *part, const struct qmat_op *op, uint64_t first,
-                         uint64_t count)
+static void take_tokens(struct part *part, const struct qmat_op *op, uint64_t first, uint64_t count)
 {
     *part = (struct part){.op = *op, .w = *op->w, .x = *op->x, .y = *op->y};
     part->op.w = &part->w;
@@ -60,8 +48,8 @@ static void take_piece(struct part *part, const qmat_weights *weights, size_t pi
     part->w.stride[3] = part->w.stride[2] * part->w.shape[2];
 }
 
-/* For each step along n_dim(). */
-static double work_of_vector(const struct qmat_op *op)
+/* In multiply-adds. */
+static double work_per_token(const struct qmat_op *op)
 {
     const uint64_t *y = op->y->shape;
     const uint64_t batches = op->ids ? y[1] : y[2] * y[3];
@@ -69,22 +57,22 @@ static double work_of_vector(const struct qmat_op *op)
            (op->precision == QMAT_PRECISION_EXACT ? EXACT_COST : 1);
 }
 
-static uint64_t vectors_in_slice(const qmat_device *device, const struct qmat_op *op)
+static uint64_t tokens_in_slice(const qmat_device *device, const struct qmat_op *op)
 {
-    const uint64_t vectors = op->y->shape[n_dim(op)];
-    const uint64_t most = (uint64_t) MAX(device->max_work / work_of_vector(op), 1);
-    if (!device->runtime->cut || vectors <= most)
-        return vectors;
-    const uint64_t unit = most >= ROUND_VECTORS ? ROUND_VECTORS : 1;
-    const uint64_t slices = howmany(vectors, most / unit * unit);
-    return roundup(howmany(vectors, slices), unit);
+    const uint64_t tokens = op->y->shape[n_dim(op)];
+    const uint64_t most = (uint64_t) MAX(device->max_work / work_per_token(op), 1);
+    if (!device->runtime->cut || tokens <= most)
+        return tokens;
+    const uint64_t unit = most >= TOKEN_ALIGNMENT ? TOKEN_ALIGNMENT : 1;
+    const uint64_t slices = howmany(tokens, most / unit * unit);
+    return roundup(howmany(tokens, slices), unit);
 }
 
 static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
                                     const struct qmat_op *op)
 {
     const qmat_device *device = list->device;
-    const double work = work_of_vector(op) * (double) MAX(op->y->shape[n_dim(op)], LEAST_VECTORS);
+    const double work = work_per_token(op) * (double) MAX(op->y->shape[n_dim(op)], MIN_TOKENS);
     if (device->runtime->cut && list->work > 0 && list->work + work > device->max_work) {
         qmat_log(device, QMAT_LOG_DEBUG, "the list goes on in another submission");
         TRY(device->runtime->cut(list->handle));
@@ -94,18 +82,18 @@ static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
     return qmat_tuning_record(device, offer, list->handle, op);
 }
 
-enum qmat_status qmat_record_slices(qmat_list *list, const struct work *work)
+enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected)
 {
-    const struct qmat_op *op = work->op;
-    const uint64_t slice = vectors_in_slice(list->device, op);
-    const size_t pieces = work->weights ? work->weights->piece_count : 1;
+    const struct qmat_op *op = selected->op;
+    const uint64_t slice = tokens_in_slice(list->device, op);
+    const size_t pieces = selected->weights ? selected->weights->piece_count : 1;
     for (uint64_t first = 0; first < op->y->shape[n_dim(op)]; first += slice) {
         for (size_t piece = 0; piece < pieces; piece++) {
             struct part part;
-            take_vectors(&part, op, first, slice);
-            if (work->weights)
-                take_piece(&part, work->weights, piece);
-            const enum qmat_status status = record_part(list, work->offer, &part.op);
+            take_tokens(&part, op, first, slice);
+            if (selected->weights)
+                take_piece(&part, selected->weights, piece);
+            const enum qmat_status status = record_part(list, selected->offer, &part.op);
             /* A refusal promises an unchanged list, which only the first part can give. */
             if ((status == QMAT_UNSUPPORTED || status == QMAT_INVALID) && (first || piece))
                 return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());

@@ -1,5 +1,5 @@
 /* A context: its plugins, and the devices that their runtimes find. */
-#include "core/core.h"
+#include "context.h"
 
 #include <stdlib.h>
 #include <string.h>

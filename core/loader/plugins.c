@@ -1,5 +1,5 @@
 /* Finds plugin files, opens them and agrees on a version. No driver is touched here. */
-#include "core/core.h"
+#include "context.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

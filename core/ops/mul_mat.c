@@ -1,5 +1,6 @@
 /* mul_mat and mul_mat_id: from the host's arguments to an op that a plugin can trust. */
-#include "core/core.h"
+#include "core/list/list.h"
+#include "core/selection/select.h"
 
 #include <string.h>
 
@@ -40,7 +41,7 @@ static bool is_disjoint(const struct qmat_operand *y)
     return true;
 }
 
-static enum qmat_status import_vectors(const qmat_list *list, const struct qmat_tensor *x,
+static enum qmat_status import_x_and_y(const qmat_list *list, const struct qmat_tensor *x,
                                        const struct qmat_tensor *y, struct call *call)
 {
     TRY(qmat_check_precision(call->op.precision));
@@ -65,19 +66,19 @@ static enum qmat_status import_weights(const qmat_list *list, const qmat_weights
     *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
     memcpy(w->shape, weights->info.shape, sizeof w->shape);
 
-    const struct demand demand = {w->type, call->op.kind, call->op.precision, 0};
-    const char *lack = qmat_impl_lack(&weights->offer->impl, &demand);
-    if (lack)
+    const struct requirements required = {w->type, call->op.kind, call->op.precision, 0};
+    const char *reason = qmat_impl_mismatch(&weights->offer->impl, &required);
+    if (reason)
         return FAIL(QMAT_UNSUPPORTED,
                     "these weights are packed for %s, which %s; name the ops and the strictest "
                     "precision when creating them",
-                    weights->info.plugin, lack);
+                    weights->info.plugin, reason);
     return QMAT_OK;
 }
 
-/* Checks what both ops have in common, and records. Without an offer, one is selected. */
-static enum qmat_status finish(qmat_list *list, const struct call *call, const uint64_t *y_shape,
-                               const struct offer *offer)
+/* Checks what both ops have in common, and records. Packed weights have their implementation; for a
+ * plain w, one is selected. */
+static enum qmat_status record(qmat_list *list, const struct call *call, const uint64_t *y_shape)
 {
     const struct qmat_op *op = &call->op;
     const uint64_t k = op->w->shape[0];
@@ -100,26 +101,26 @@ static enum qmat_status finish(qmat_list *list, const struct call *call, const u
         if (call->access[role].end > 0)
             accesses[count++] = call->access[role];
     }
+    const struct offer *offer = call->weights ? call->weights->offer : NULL;
     if (!offer)
-        TRY(qmat_select(list->device, &(struct demand){op->w->type, op->kind, op->precision, 0},
-                        &offer));
-    return qmat_list_record(list, &(struct work){op, call->weights, offer}, accesses, count);
+        TRY(qmat_select(list->device,
+                        &(struct requirements){op->w->type, op->kind, op->precision, 0}, &offer));
+    return qmat_list_record(list, &(struct selected_op){op, call->weights, offer}, accesses, count);
 }
 
-enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat *op,
-                                     const struct offer *plain)
+enum qmat_status qmat_list_mul_mat(qmat_list *list, const struct qmat_mul_mat *op)
 {
-    struct qmat_mul_mat wish;
+    struct qmat_mul_mat args;
     TRY(qmat_list_check_open(list));
-    TRY(IMPORT(qmat_mul_mat, precision, &wish, op));
-    REQUIRE(!wish.weights != !wish.w, "mul_mat takes exactly one of weights and w");
-    struct call call = {.op.kind = wish.weights ? QMAT_OP_MUL_MAT : QMAT_OP_MUL_MAT_PLAIN,
-                        .op.precision = wish.precision};
-    TRY(import_vectors(list, wish.x, wish.y, &call));
-    if (wish.weights)
-        TRY(import_weights(list, wish.weights, &call));
+    TRY(IMPORT(qmat_mul_mat, precision, &args, op));
+    REQUIRE(!args.weights != !args.w, "mul_mat takes exactly one of weights and w");
+    struct call call = {.op.kind = args.weights ? QMAT_OP_MUL_MAT : QMAT_OP_MUL_MAT_PLAIN,
+                        .op.precision = args.precision};
+    TRY(import_x_and_y(list, args.x, args.y, &call));
+    if (args.weights)
+        TRY(import_weights(list, args.weights, &call));
     else
-        TRY(qmat_import_tensor("w", list->device, wish.w, &call.operand[W], &call.access[W]));
+        TRY(qmat_import_tensor("w", list->device, args.w, &call.operand[W], &call.access[W]));
     REQUIRE(call.operand[W].type != QMAT_TYPE_I32, "w must be of type f32, f16 or bf16");
 
     const uint64_t *w = call.operand[W].shape;
@@ -127,26 +128,20 @@ enum qmat_status qmat_record_mul_mat(qmat_list *list, const struct qmat_mul_mat 
     REQUIRE(divides(w[2], x[2]) && divides(w[3], x[3]),
             "weights of the shape " SHAPE " cannot be broadcast over the batch of x, " SHAPE,
             LENGTHS(w), LENGTHS(x));
-    return finish(list, &call, (uint64_t[]){w[1], x[1], x[2], x[3]},
-                  wish.weights ? wish.weights->offer : plain);
-}
-
-enum qmat_status qmat_list_mul_mat(qmat_list *list, const struct qmat_mul_mat *op)
-{
-    return qmat_record_mul_mat(list, op, NULL);
+    return record(list, &call, (uint64_t[]){w[1], x[1], x[2], x[3]});
 }
 
 enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qmat_mul_mat_id *op)
 {
-    struct qmat_mul_mat_id wish;
+    struct qmat_mul_mat_id args;
     TRY(qmat_list_check_open(list));
-    TRY(IMPORT(qmat_mul_mat_id, precision, &wish, op));
-    REQUIRE(wish.weights, "the weights are NULL");
-    struct call call = {.op.kind = QMAT_OP_MUL_MAT_ID, .op.precision = wish.precision};
-    TRY(import_vectors(list, wish.x, wish.y, &call));
-    TRY(import_weights(list, wish.weights, &call));
-    TRY(qmat_import_tensor("ids", list->device, wish.ids, &call.operand[IDS], &call.access[IDS]));
-    REQUIRE(wish.ids->type == QMAT_TYPE_I32, "ids must be of type i32");
+    TRY(IMPORT(qmat_mul_mat_id, precision, &args, op));
+    REQUIRE(args.weights, "the weights are NULL");
+    struct call call = {.op.kind = QMAT_OP_MUL_MAT_ID, .op.precision = args.precision};
+    TRY(import_x_and_y(list, args.x, args.y, &call));
+    TRY(import_weights(list, args.weights, &call));
+    TRY(qmat_import_tensor("ids", list->device, args.ids, &call.operand[IDS], &call.access[IDS]));
+    REQUIRE(args.ids->type == QMAT_TYPE_I32, "ids must be of type i32");
     call.op.ids = &call.operand[IDS];
 
     const uint64_t *w = call.operand[W].shape;
@@ -158,5 +153,5 @@ enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qmat_mul_mat
     REQUIRE(ids[2] == 1 && ids[3] == 1 && x[3] == 1 && x[2] == ids[1] && divides(x[1], ids[0]),
             "x of the shape " SHAPE " does not go with ids of the shape " SHAPE, LENGTHS(x),
             LENGTHS(ids));
-    return finish(list, &call, (uint64_t[]){w[1], ids[0], ids[1], 1}, wish.weights->offer);
+    return record(list, &call, (uint64_t[]){w[1], ids[0], ids[1], 1});
 }

@@ -1,5 +1,5 @@
 /* The one-call form, built from the rest of the host API. */
-#include "core/core.h"
+#include "core/weights/weights.h"
 
 struct job {
     qmat_buffer *x, *y;

@@ -2,7 +2,9 @@
  * miscompile, and a wrong matmul is only noticed far from its cause. */
 #include "core/common/error_bound.h"
 #include "core/common/parallel.h"
-#include "core/core.h"
+#include "core/list/list.h"
+#include "core/tuning/tuning.h"
+#include "select.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +17,7 @@ enum {
     K = 512,
 };
 
-/* One vector reaches the mat-vec kernels, and N the others. */
+/* One token reaches the mat-vec kernels, and N the others. */
 static const struct run {
     uint64_t n;
     enum qmat_precision precision;
@@ -39,7 +41,7 @@ struct problem {
 };
 
 /* One run of the problem. */
-struct trial {
+struct test_case {
     const struct problem *problem;
     uint64_t n;
     enum qmat_precision precision;
@@ -98,82 +100,84 @@ static enum qmat_status set_up(struct problem *problem)
     return qmat_weights_write(problem->weights, 0, M, host->blocks);
 }
 
-#define TENSOR(member, TYPE, ...)                                                                  \
-    QMAT_PARAMS(qmat_tensor, .buffer = trial->buffer, .offset = offsetof(struct operands, member), \
+#define TENSOR(member, TYPE, ...)                                                                 \
+    QMAT_PARAMS(qmat_tensor, .buffer = test->buffer, .offset = offsetof(struct operands, member), \
                 .type = (TYPE), .dims = 3, .shape = {__VA_ARGS__})
 
-static enum qmat_status record(const struct trial *trial)
+/* Not through the host API, which would select an implementation and so come back here. */
+static enum qmat_status record(const struct test_case *test)
 {
-    const struct problem *problem = trial->problem;
-    const uint64_t n = trial->n;
-    if (problem->kind == QMAT_OP_MUL_MAT_ID)
-        return qmat_list_mul_mat_id(trial->list,
-                                    QMAT_PARAMS(qmat_mul_mat_id, .weights = problem->weights,
-                                                .x = TENSOR(x, QMAT_TYPE_F32, K, 1, n),
-                                                .ids = TENSOR(ids, QMAT_TYPE_I32, 1, n, 1),
-                                                .y = TENSOR(y, QMAT_TYPE_F32, M, 1, n),
-                                                .precision = trial->precision));
-    const struct qmat_tensor *plain = TENSOR(blocks, problem->offer->impl.type, K, M, 1);
-    return qmat_record_mul_mat(
-        trial->list,
-        QMAT_PARAMS(qmat_mul_mat, .weights = problem->weights, .w = problem->weights ? NULL : plain,
-                    .x = TENSOR(x, QMAT_TYPE_F32, K, n, 1), .y = TENSOR(y, QMAT_TYPE_F32, M, n, 1),
-                    .precision = trial->precision),
-        problem->offer);
+    const struct problem *problem = test->problem;
+    const qmat_device *device = problem->device;
+    const enum qmat_type type = problem->offer->impl.type;
+    const bool experts = problem->kind == QMAT_OP_MUL_MAT_ID;
+    const uint64_t n1 = experts ? 1 : test->n;
+    const uint64_t n2 = experts ? test->n : 1;
+
+    struct qmat_operand w = {.size = sizeof w, .type = type, .shape = {K, M, 1, 1}};
+    struct qmat_operand x, y, ids;
+    struct access unused; /* the list has no other op to be ordered against */
+    if (!problem->weights)
+        TRY(qmat_import_tensor("w", device, TENSOR(blocks, type, K, M, 1), &w, &unused));
+    TRY(qmat_import_tensor("x", device, TENSOR(x, QMAT_TYPE_F32, K, n1, n2), &x, &unused));
+    TRY(qmat_import_tensor("y", device, TENSOR(y, QMAT_TYPE_F32, M, n1, n2), &y, &unused));
+    TRY(qmat_import_tensor("ids", device, TENSOR(ids, QMAT_TYPE_I32, 1, n2, 1), &ids, &unused));
+    const struct qmat_op *op =
+        QMAT_PARAMS(qmat_op, .kind = problem->kind, .precision = test->precision, .w = &w, .x = &x,
+                    .y = &y, .ids = experts ? &ids : NULL);
+    return qmat_list_record(test->list, &(struct selected_op){op, problem->weights, problem->offer},
+                            NULL, 0);
 }
 
-static enum qmat_status run_trial(void *data)
+static enum qmat_status run_test_case(void *data, size_t index)
 {
-    struct trial *trial = data;
-    const struct problem *problem = trial->problem;
-    TRY(qmat_buffer_create(problem->device, sizeof problem->host, &trial->buffer));
-    TRY(qmat_buffer_write(trial->buffer, 0, &problem->host, sizeof problem->host));
-    TRY(qmat_list_create(problem->device, &trial->list));
-    TRY(record(trial));
-    TRY(qmat_list_submit(trial->list));
-    TRY(qmat_list_wait(trial->list, QMAT_FOREVER));
-    return qmat_buffer_read(trial->buffer, offsetof(struct operands, y), trial->y, sizeof trial->y);
+    struct test_case *test = (struct test_case *) data + index;
+    const struct problem *problem = test->problem;
+    TRY(qmat_buffer_create(problem->device, sizeof problem->host, &test->buffer));
+    TRY(qmat_buffer_write(test->buffer, 0, &problem->host, sizeof problem->host));
+    TRY(qmat_list_create(problem->device, &test->list));
+    TRY(record(test));
+    TRY(qmat_list_submit(test->list));
+    TRY(qmat_list_wait(test->list, QMAT_FOREVER));
+    return qmat_buffer_read(test->buffer, offsetof(struct operands, y), test->y, sizeof test->y);
 }
 
-static bool is_right(const struct trial *trial, size_t j)
+static bool is_right(const struct test_case *test, size_t j)
 {
-    const struct problem *problem = trial->problem;
-    const double bound = mul_mat_error_bound(problem->offer->impl.type, trial->precision);
+    const struct problem *problem = test->problem;
+    const double bound = mul_mat_error_bound(problem->offer->impl.type, test->precision);
     double error = 0;
     double norm = 0;
     for (size_t i = 0; i < M; i++) {
         double sum = 0;
         for (size_t l = 0; l < K; l++)
             sum += (double) problem->w[i * K + l] * problem->host.x[j][l];
-        error += (trial->y[j][i] - sum) * (trial->y[j][i] - sum);
+        error += (test->y[j][i] - sum) * (test->y[j][i] - sum);
         norm += sum * sum;
     }
     return error <= bound * bound * norm;
 }
 
-/* Side by side, since nearly all of the time goes into compiling a kernel for each. */
-static enum qmat_status run_trials(const struct problem *problem, bool *right)
+/* In parallel, since nearly all of the time goes into compiling a kernel for each. */
+static enum qmat_status run_test_cases(const struct problem *problem, bool *right)
 {
-    struct trial trials[COUNT(runs)];
-    struct errand errands[COUNT(runs)];
+    struct test_case tests[COUNT(runs)];
+    for (size_t i = 0; i < COUNT(runs); i++)
+        tests[i] =
+            (struct test_case){.problem = problem,
+                               .n = runs[i].n,
+                               .precision = MIN(runs[i].precision, problem->offer->impl.strictest)};
+    const enum qmat_status status = parallel_for(COUNT(runs), COUNT(runs), run_test_case, tests);
     for (size_t i = 0; i < COUNT(runs); i++) {
-        trials[i] =
-            (struct trial){.problem = problem,
-                           .n = runs[i].n,
-                           .precision = MIN(runs[i].precision, problem->offer->impl.strictest)};
-        errands[i] = (struct errand){.run = run_trial, .data = &trials[i]};
-    }
-    const enum qmat_status status = run_errands(errands, COUNT(runs));
-    for (size_t i = 0; i < COUNT(runs); i++) {
-        qmat_list_destroy(trials[i].list);
-        qmat_buffer_destroy(trials[i].buffer);
+        qmat_list_destroy(tests[i].list);
+        qmat_buffer_destroy(tests[i].buffer);
     }
     TRY(status);
 
     *right = true;
     for (size_t i = 0; i < COUNT(runs); i++)
-        for (size_t j = 0; j < trials[i].n; j++)
-            *right &= is_right(&trials[i], j);
+        for (size_t j = 0; j < tests[i].n; j++)
+            *right &= is_right(&tests[i], j);
     return QMAT_OK;
 }
 
@@ -188,7 +192,7 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct offer 
     problem->kind = kind;
     enum qmat_status status = set_up(problem);
     if (status == QMAT_OK)
-        status = run_trials(problem, right);
+        status = run_test_cases(problem, right);
     qmat_weights_destroy(problem->weights);
     free(problem);
     return status;
@@ -222,12 +226,14 @@ static enum qmat_status get_verdict(qmat_device *device, const struct offer *off
     return QMAT_OK;
 }
 
-/* Sets `offer->fault` if it fails. Only trouble that is not the implementation's is an error. */
-enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const struct demand *demand)
+/* Sets `offer->failure` if it fails. Only trouble that is not the implementation's is an error. */
+enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
+                             const struct requirements *required)
 {
     if (!qmat_setting_get(device, "core.known_answers", 1))
         return QMAT_OK;
-    for (uint64_t due = demand->ops & ~offer->verified; due && !offer->fault[0]; due &= due - 1) {
+    for (uint64_t due = required->ops & ~offer->verified; due && !offer->failure[0];
+         due &= due - 1) {
         const uint64_t kind = due & -due;
         bool right = false;
         const enum qmat_status status =
@@ -238,11 +244,12 @@ enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const str
             offer->verified |= kind;
             continue;
         }
-        (void) snprintf(offer->fault, sizeof offer->fault, "failed its known-answer check: %.200s",
+        (void) snprintf(offer->failure, sizeof offer->failure,
+                        "failed its known-answer check: %.200s",
                         status == QMAT_OK ? "the result was wrong" : qmat_last_error());
         qmat_log(device, QMAT_LOG_WARNING, "setting %s aside for %s on %s: it %s",
                  offer->plugin->info.name, qmat_type_get(offer->impl.type)->name,
-                 device->found->info.name, offer->fault);
+                 device->found->info.name, offer->failure);
     }
     return QMAT_OK;
 }

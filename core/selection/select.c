@@ -1,57 +1,65 @@
-/* Which implementation serves a demand, and why. */
-#include "core/core.h"
+/* Selects the implementation that serves a type, op and precision, and explains the choice. */
+#include "select.h"
+#include "core/formats/formats.h"
 
 #include <stdio.h>
 
-/* Why an implementation of the right type cannot serve, or NULL if it can. */
-const char *qmat_impl_lack(const struct qmat_impl *impl, const struct demand *demand)
+enum qmat_status qmat_check_precision(enum qmat_precision precision)
 {
-    const uint64_t missing = demand->ops & ~impl->ops;
+    REQUIRE(precision >= QMAT_PRECISION_FAST && precision <= QMAT_PRECISION_EXACT,
+            "%d is not a precision", (int) precision);
+    return QMAT_OK;
+}
+
+/* Why an implementation of the right type cannot serve, or NULL if it can. */
+const char *qmat_impl_mismatch(const struct qmat_impl *impl, const struct requirements *required)
+{
+    const uint64_t missing = required->ops & ~impl->ops;
     if (missing & QMAT_OP_MUL_MAT)
         return "has no mul_mat on packed weights";
     if (missing & QMAT_OP_MUL_MAT_ID)
         return "has no mul_mat_id";
     if (missing)
         return "has no mul_mat on plain tensors";
-    if (demand->precision > impl->strictest)
+    if (required->precision > impl->strictest)
         return "has no kernel of that precision";
-    if (demand->k && impl->band_rows && impl->band_bytes(impl, demand->k) == 0)
+    if (required->k && impl->band_rows && impl->band_bytes(impl, required->k) == 0)
         return "does not take rows of that length";
     return NULL;
 }
 
-static const char *obstacle(const struct offer *offer, const struct demand *demand)
+static const char *rejection(const struct offer *offer, const struct requirements *required)
 {
-    return offer->fault[0] ? offer->fault : qmat_impl_lack(&offer->impl, demand);
+    return offer->failure[0] ? offer->failure : qmat_impl_mismatch(&offer->impl, required);
 }
 
 /* With the verdicts locked. `*best` is NULL if nothing serves. */
-static enum qmat_status find_best(qmat_device *device, const struct demand *demand, bool verify,
-                                  const struct offer **best)
+static enum qmat_status find_best(qmat_device *device, const struct requirements *required,
+                                  bool verify, const struct offer **best)
 {
     *best = NULL;
     for (size_t i = 0; i < device->offer_count && !*best; i++) {
         struct offer *offer = &device->offers[i];
-        if (offer->impl.type != demand->type || obstacle(offer, demand))
+        if (offer->impl.type != required->type || rejection(offer, required))
             continue;
         if (verify)
-            TRY(qmat_verify(device, offer, demand));
-        if (!offer->fault[0])
+            TRY(qmat_verify(device, offer, required));
+        if (!offer->failure[0])
             *best = offer;
     }
     return QMAT_OK;
 }
 
-/* The offer that speaks for a plugin: its best that can serve, or else its best. */
+/* The offer to report for a plugin: its best one that can serve, or else its best one. */
 static const struct offer *offer_of(const qmat_device *device, const struct plugin *plugin,
-                                    const struct demand *demand)
+                                    const struct requirements *required)
 {
     const struct offer *first = NULL;
     for (size_t i = 0; i < device->offer_count; i++) {
         const struct offer *offer = &device->offers[i];
-        if (offer->plugin != plugin || offer->impl.type != demand->type)
+        if (offer->plugin != plugin || offer->impl.type != required->type)
             continue;
-        if (!obstacle(offer, demand))
+        if (!rejection(offer, required))
             return offer;
         if (!first)
             first = offer;
@@ -60,44 +68,46 @@ static const struct offer *offer_of(const qmat_device *device, const struct plug
 }
 
 /* Why a plugin does not serve. The reason is kept in `text` if it has to be put together. */
-static struct qmat_choice passed_over(const struct visit *visit, const struct demand *demand,
-                                      const struct offer *best, char text[MESSAGE_BYTES])
+static struct qmat_choice explain_rejection(const struct plugin_probe *probe,
+                                            const struct requirements *required,
+                                            const struct offer *best, char text[MESSAGE_BYTES])
 {
-    const struct offer *offer = offer_of(visit->probe.device, visit->plugin, demand);
+    const struct offer *offer = offer_of(probe->api.device, probe->plugin, required);
     if (!offer)
         (void) snprintf(text, MESSAGE_BYTES, "%s",
-                        visit->refusal[0] ? visit->refusal : "does not offer this type");
-    else if (!best || obstacle(offer, demand))
-        (void) snprintf(text, MESSAGE_BYTES, "%s", obstacle(offer, demand));
+                        probe->refusal[0] ? probe->refusal : "does not offer this type");
+    else if (!best || rejection(offer, required))
+        (void) snprintf(text, MESSAGE_BYTES, "%s", rejection(offer, required));
     else if (offer->impl.rank == best->impl.rank)
         (void) snprintf(text, MESSAGE_BYTES, "ties with %s, whose name comes first",
                         best->plugin->info.name);
     else
         (void) snprintf(text, MESSAGE_BYTES, "has a lower rank (%" PRId32 ") than %s",
                         offer->impl.rank, best->plugin->info.name);
-    return (struct qmat_choice){sizeof(struct qmat_choice), visit->plugin->info.name,
+    return (struct qmat_choice){sizeof(struct qmat_choice), probe->plugin->info.name,
                                 offer ? offer->impl.kernels : "", text, false};
 }
 
-static enum qmat_status nothing_serves(const qmat_device *device, const struct demand *demand)
+static enum qmat_status no_implementation(const qmat_device *device,
+                                          const struct requirements *required)
 {
-    qmat_fail(QMAT_UNSUPPORTED, "nothing serves %s on %s", qmat_type_get(demand->type)->name,
+    qmat_fail(QMAT_UNSUPPORTED, "nothing serves %s on %s", qmat_type_get(required->type)->name,
               device->found->info.name);
-    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
+    for (const struct plugin_probe *probe = device->probes; probe->plugin; probe++) {
         char text[MESSAGE_BYTES];
-        const struct qmat_choice choice = passed_over(visit, demand, NULL, text);
+        const struct qmat_choice choice = explain_rejection(probe, required, NULL, text);
         qmat_fail(QMAT_UNSUPPORTED, "%s; %s %s", qmat_last_error(), choice.plugin, choice.reason);
     }
     return QMAT_UNSUPPORTED;
 }
 
-enum qmat_status qmat_select(qmat_device *device, const struct demand *demand,
+enum qmat_status qmat_select(qmat_device *device, const struct requirements *required,
                              const struct offer **offer)
 {
     pthread_mutex_lock(&device->verdicts);
-    enum qmat_status status = find_best(device, demand, true, offer);
+    enum qmat_status status = find_best(device, required, true, offer);
     if (status == QMAT_OK && !*offer)
-        status = nothing_serves(device, demand);
+        status = no_implementation(device, required);
     pthread_mutex_unlock(&device->verdicts);
     return status;
 }
@@ -111,18 +121,18 @@ enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, u
     TRY(qmat_check_row(type, 0));
     REQUIRE(ops != 0 && ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN),
             "ops is not a set of qmat_op_kind");
-    const struct demand demand = {type, ops, QMAT_PRECISION_DEFAULT, 0};
+    const struct requirements required = {type, ops, QMAT_PRECISION_DEFAULT, 0};
 
     /* The lock is never held over the callback, which may well call into qmat. */
     const struct offer *best;
     pthread_mutex_lock(&device->verdicts);
-    const enum qmat_status status = find_best(device, &demand, verify, &best);
+    const enum qmat_status status = find_best(device, &required, verify, &best);
     pthread_mutex_unlock(&device->verdicts);
     TRY(status);
 
     char text[MESSAGE_BYTES];
     if (best) {
-        if (device->visits[0].probe.forced)
+        if (device->probes[0].api.forced)
             (void) snprintf(text, sizeof text, "was asked for by name");
         else
             (void) snprintf(text, sizeof text, "has the highest rank (%" PRId32 ")",
@@ -130,11 +140,11 @@ enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, u
         each(data, QMAT_PARAMS(qmat_choice, .plugin = best->plugin->info.name,
                                .kernels = best->impl.kernels, .reason = text, .serves = true));
     }
-    for (const struct visit *visit = device->visits; visit->plugin; visit++) {
-        if (best && visit->plugin == best->plugin)
+    for (const struct plugin_probe *probe = device->probes; probe->plugin; probe++) {
+        if (best && probe->plugin == best->plugin)
             continue;
         pthread_mutex_lock(&device->verdicts);
-        const struct qmat_choice choice = passed_over(visit, &demand, best, text);
+        const struct qmat_choice choice = explain_rejection(probe, &required, best, text);
         pthread_mutex_unlock(&device->verdicts);
         each(data, &choice);
     }

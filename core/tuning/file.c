@@ -1,9 +1,9 @@
-/* Writers take turns through a lock, and rename a whole new file into place. So readers need no
+/* Writers are serialised by a lock, and rename a whole new file into place. So readers need no
  * lock, and a writer that is killed leaves the old file. */
 #include "file.h"
 
 #include "core/common/folders.h"
-#include "core/core.h"
+#include "core/device/device.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -145,8 +145,8 @@ static enum qmat_status replace(const char *path, const char *text)
     return status;
 }
 
-static enum qmat_status save_in_turn(const qmat_device *device, const char *path,
-                                     const struct qmat_tuned *tuned, struct tuning_text *parsed)
+static enum qmat_status save_locked(const qmat_device *device, const char *path,
+                                    const struct qmat_tuned *tuned, struct tuning_text *parsed)
 {
     bool exists;
     TRY(qmat_tuning_start(&device->found->info, parsed));
@@ -162,7 +162,7 @@ static enum qmat_status save_in_turn(const qmat_device *device, const char *path
     return replace(realpath(path, target) ? target : path, parsed->text);
 }
 
-static enum qmat_status take_turn(const char *folder, int *lock)
+static enum qmat_status lock_folder(const char *folder, int *lock)
 {
     char path[PATH_MAX];
     (void) snprintf(path, sizeof path, "%s/.lock", folder);
@@ -182,9 +182,9 @@ enum qmat_status qmat_tuning_save(const qmat_device *device, const char *path,
     if (strlen(path) >= PATH_MAX)
         return FAIL(QMAT_FAILED, "the path of the tuning file is over %d bytes", PATH_MAX - 1);
     int lock;
-    enum qmat_status status = take_turn(device->context->tuning_dir, &lock);
+    enum qmat_status status = lock_folder(device->context->tuning_dir, &lock);
     if (status == QMAT_OK)
-        status = save_in_turn(device, path, tuned, parsed);
+        status = save_locked(device, path, tuned, parsed);
     if (lock >= 0)
         (void) close(lock);
     return status == QMAT_OK ? status : FAIL(status, "cannot save %s: %s", path, qmat_last_error());

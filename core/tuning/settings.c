@@ -1,5 +1,6 @@
 /* Settings: "name=number" lists, held against what runtimes and plugins declare. */
-#include "core/core.h"
+#include "core/device/device.h"
+#include "tuning.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -171,23 +172,24 @@ int64_t qmat_setting_get(const qmat_device *device, const char *name, int64_t fa
     return fallback;
 }
 
-static void tell_watcher(const qmat_device *device, const struct qmat_steering *steering,
-                         const char *name, int64_t value)
+static void notify_watcher(const qmat_device *device, const struct qmat_steering *op_tuning,
+                           const char *name, int64_t value)
 {
     const struct qmat_setting *setting =
-        declared_by(steering->plugin, &(struct assignment){.name = name, .length = strlen(name)});
+        declared_by(op_tuning->plugin, &(struct assignment){.name = name, .length = strlen(name)});
     if (setting && setting->candidate_count && !look_up(device->settings, name, &(int64_t){0}))
-        steering->watcher(steering->watcher_data, setting, value);
+        op_tuning->watcher(op_tuning->watcher_data, setting, value);
 }
 
 int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, const char *name,
                         int64_t fallback)
 {
-    struct qmat_steering *steering = op->steering;
+    struct qmat_steering *op_tuning = op->steering;
     int64_t value = fallback;
-    if (!given_by_user(device, name, &value) && steering && look_up(steering->tuned, name, &value))
-        steering->was_tuned = true;
-    if (steering && steering->watcher)
-        tell_watcher(device, steering, name, value);
+    if (!given_by_user(device, name, &value) && op_tuning &&
+        look_up(op_tuning->tuned, name, &value))
+        op_tuning->was_tuned = true;
+    if (op_tuning && op_tuning->watcher)
+        notify_watcher(device, op_tuning, name, value);
     return value;
 }

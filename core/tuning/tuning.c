@@ -1,5 +1,6 @@
 /* A device's tuned settings, and how they reach the ops that they are for. */
-#include "core/core.h"
+#include "tuning.h"
+#include "core/device/device.h"
 #include "file.h"
 
 #include <stdlib.h>
@@ -93,19 +94,19 @@ enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offe
                                     void *list, const struct qmat_op *op)
 {
     const struct tuning *tuning = device->tuning;
-    struct qmat_steering steering = {.plugin = offer->plugin,
-                                     .tuned = settings_for(tuning, offer, op),
-                                     .watcher = tuning->watcher,
-                                     .watcher_data = tuning->watcher_data};
-    struct qmat_op steered = *op;
-    steered.steering = &steering;
-    const enum qmat_status status = offer->impl.record(&offer->impl, list, &steered);
-    if (status != QMAT_UNSUPPORTED || !steering.was_tuned)
+    struct qmat_steering op_tuning = {.plugin = offer->plugin,
+                                      .tuned = settings_for(tuning, offer, op),
+                                      .watcher = tuning->watcher,
+                                      .watcher_data = tuning->watcher_data};
+    struct qmat_op tuned_op = *op;
+    tuned_op.steering = &op_tuning;
+    const enum qmat_status status = offer->impl.record(&offer->impl, list, &tuned_op);
+    if (status != QMAT_UNSUPPORTED || !op_tuning.was_tuned)
         return status;
-    qmat_log(device, QMAT_LOG_DEBUG, "%s does not suit this op: %s", steering.tuned,
+    qmat_log(device, QMAT_LOG_DEBUG, "%s does not suit this op: %s", op_tuning.tuned,
              qmat_last_error());
-    steering.tuned = NULL;
-    return offer->impl.record(&offer->impl, list, &steered);
+    op_tuning.tuned = NULL;
+    return offer->impl.record(&offer->impl, list, &tuned_op);
 }
 
 uint64_t qmat_tuning_digest(uint64_t digest, const qmat_device *device, const struct offer *offer)
@@ -146,9 +147,9 @@ static enum qmat_status import_tuned(const qmat_device *device, struct qmat_tune
 enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *tuned)
 {
     REQUIRE(device, "the device is NULL");
-    struct qmat_tuned wish;
+    struct qmat_tuned args;
     if (tuned)
-        TRY(import_tuned(device, &wish, tuned));
+        TRY(import_tuned(device, &args, tuned));
     struct tuning *tuning = device->tuning;
     if (!tuning->info.path)
         return FAIL(QMAT_UNSUPPORTED,
@@ -156,7 +157,7 @@ enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *
 
     struct tuning_text saved;
     const enum qmat_status status =
-        qmat_tuning_save(device, tuning->info.path, tuned ? &wish : NULL, &saved);
+        qmat_tuning_save(device, tuning->info.path, tuned ? &args : NULL, &saved);
     qmat_tuning_text_free(status == QMAT_OK ? &tuning->file : &saved);
     TRY(status);
     tuning->file = saved;

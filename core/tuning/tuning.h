@@ -8,7 +8,7 @@ struct plugin;
 struct offer;
 struct tuning;
 
-/* What qmat_op_setting() needs to know of the op that is being recorded. */
+/* The tuning of the op that is being recorded, for qmat_op_setting(). The name is in the ABI. */
 struct qmat_steering {
     const struct plugin *plugin;
     const char *tuned; /* settings, or NULL */
@@ -16,6 +16,12 @@ struct qmat_steering {
     void (*watcher)(void *data, const struct qmat_setting *setting, int64_t value);
     void *watcher_data;
 };
+
+/* The dimension of x and y whose length is n: the number of tokens. */
+static inline size_t n_dim(const struct qmat_op *op)
+{
+    return op->kind == QMAT_OP_MUL_MAT_ID ? 2 : 1;
+}
 
 #pragma GCC visibility push(hidden)
 
@@ -32,7 +38,12 @@ enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offe
 /* Adds to a digest all that tuning changes in an offer's kernels. */
 uint64_t qmat_tuning_digest(uint64_t digest, const qmat_device *device, const struct offer *offer);
 
-/* settings.c: the settings must be the plugin's own, within their ranges. */
+/* settings.c */
+
+/* The settings must be declared, and within their ranges. `open`: the device is open already. */
+enum qmat_status qmat_check_settings(const qmat_context *context, const char *settings, bool open);
+
+/* The settings must be the plugin's own, within their ranges. */
 enum qmat_status qmat_check_tuned_settings(const struct plugin *plugin, const char *settings);
 
 #pragma GCC visibility pop

@@ -1,15 +1,14 @@
 /* Moves rows of GGUF blocks in and out of packed weights. Bands go through the host a chunk at a
- * time, so that memory stays flat, and the bands of a chunk are shared out among threads. */
-#include "core/core.h"
+ * time, so that memory stays flat, and the bands of a chunk are packed in parallel. */
+#include "core/common/parallel.h"
+#include "weights.h"
 
 #include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define CHUNK_BYTES (UINT64_C(24) << 20)
 #define BYTES_PER_THREAD (UINT64_C(256) << 10) /* less is not worth starting one */
-#define MAX_THREADS 16
 
 struct transfer {
     const qmat_weights *weights;
@@ -18,11 +17,9 @@ struct transfer {
     uint64_t row_bytes;
     uint8_t *blocks; /* of `first_row`; only read when writing */
 
-    /* The chunk in hand. Bands are numbered through all matrices. */
+    /* The current chunk. Bands are numbered through all matrices. */
     uint8_t *packed;
     uint64_t first_band, end_band;
-    atomic_uint_fast64_t next_band;
-    atomic_bool out_of_memory;
 };
 
 struct rows {
@@ -70,63 +67,45 @@ static void convert(const struct transfer *transfer, uint64_t band, bool packing
 }
 
 /* A band that the transfer covers in part is unpacked whole, and if written, packed again. */
-static bool move_band(const struct transfer *transfer, uint64_t band)
+static enum qmat_status move_band(void *data, size_t index_in_chunk)
 {
+    const struct transfer *transfer = data;
+    const uint64_t band = transfer->first_band + index_in_chunk;
     const struct rows rows = rows_of_band(transfer->weights, band);
     const uint64_t first = MAX(rows.first, transfer->first_row);
-    uint8_t *theirs = transfer->blocks + (first - transfer->first_row) * transfer->row_bytes;
+    uint8_t *host_rows = transfer->blocks + (first - transfer->first_row) * transfer->row_bytes;
     if (!is_partial(transfer, band)) {
-        convert(transfer, band, transfer->writing, theirs);
-        return true;
+        convert(transfer, band, transfer->writing, host_rows);
+        return QMAT_OK;
     }
 
     uint8_t *whole = malloc((rows.end - rows.first) * transfer->row_bytes);
     if (!whole)
-        return false;
-    uint8_t *ours = whole + (first - rows.first) * transfer->row_bytes;
+        return NO_MEMORY();
+    uint8_t *in_band = whole + (first - rows.first) * transfer->row_bytes;
     const size_t bytes = (MIN(rows.end, transfer->end_row) - first) * transfer->row_bytes;
     convert(transfer, band, false, whole);
     if (transfer->writing) {
-        memcpy(ours, theirs, bytes);
+        memcpy(in_band, host_rows, bytes);
         convert(transfer, band, true, whole);
     } else {
-        memcpy(theirs, ours, bytes);
+        memcpy(host_rows, in_band, bytes);
     }
     free(whole);
-    return true;
-}
-
-static void *move_bands(void *argument)
-{
-    struct transfer *transfer = argument;
-    for (uint64_t band; (band = transfer->next_band++) < transfer->end_band;)
-        if (!move_band(transfer, band))
-            transfer->out_of_memory = true;
-    return NULL;
+    return QMAT_OK;
 }
 
 static enum qmat_status move_in_parallel(struct transfer *transfer)
 {
     cpu_set_t cpus;
     const uint64_t bands = transfer->end_band - transfer->first_band;
-    uint64_t wanted = MIN(bands, bands * transfer->weights->band_bytes / BYTES_PER_THREAD);
+    uint64_t threads = bands * transfer->weights->band_bytes / BYTES_PER_THREAD;
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
-        wanted = MIN(wanted, (uint64_t) CPU_COUNT(&cpus));
-
-    /* This thread works too, so the job gets done even if no other can start. */
-    pthread_t helpers[MAX_THREADS - 1];
-    size_t started = 0;
-    transfer->next_band = transfer->first_band;
-    while (started + 1 < MIN(wanted, MAX_THREADS) &&
-           pthread_create(&helpers[started], NULL, move_bands, transfer) == 0)
-        started++;
-    move_bands(transfer);
-    while (started > 0)
-        pthread_join(helpers[--started], NULL);
-    return transfer->out_of_memory ? NO_MEMORY() : QMAT_OK;
+        threads = MIN(threads, (uint64_t) CPU_COUNT(&cpus));
+    return parallel_for(bands, threads, move_band, transfer);
 }
 
-/* Between the device and `count` bands that lie one behind the other on the host. */
+/* Copies between the device and `count` bands that are contiguous on the host. */
 static enum qmat_status copy_bands(const qmat_weights *weights, uint64_t band, uint64_t count,
                                    uint8_t *host, bool writing)
 {

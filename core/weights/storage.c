@@ -1,5 +1,5 @@
-/* Weights objects: choosing their implementation, and taking their memory. */
-#include "core/core.h"
+/* The device memory of packed weights. */
+#include "weights.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -68,38 +68,6 @@ enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *
         *weights = created;
     else
         qmat_weights_destroy(created);
-    return status;
-}
-
-enum qmat_status qmat_weights_create(qmat_device *device, const struct qmat_weights_params *params,
-                                     qmat_weights **weights)
-{
-    REQUIRE(weights, "the place for the weights is NULL");
-    *weights = NULL;
-    REQUIRE(device, "the device is NULL");
-    struct qmat_weights_params wish;
-    uint64_t shape[QMAT_MAX_DIMS];
-    TRY(IMPORT(qmat_weights_params, blocks, &wish, params));
-    TRY(qmat_import_shape("weights", wish.dims, wish.shape, shape));
-    TRY(qmat_check_row(wish.type, shape[0]));
-    TRY(qmat_check_precision(wish.strictest));
-    REQUIRE(shape[0] <= QMAT_MAX_K, "k is %" PRIu64 ", over the limit of %d", shape[0], QMAT_MAX_K);
-    REQUIRE(wish.ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID),
-            "the ops on packed weights are mul_mat and mul_mat_id");
-    if (wish.ops == 0)
-        wish.ops = QMAT_OP_MUL_MAT | (wish.dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
-
-    const struct offer *offer;
-    TRY(qmat_select(device, &(struct demand){wish.type, wish.ops, wish.strictest, shape[0]},
-                    &offer));
-    TRY(qmat_weights_allocate(device, offer, shape, weights));
-    const enum qmat_status status =
-        wish.blocks ? qmat_weights_write(*weights, 0, shape[1] * shape[2] * shape[3], wish.blocks)
-                    : QMAT_OK;
-    if (status != QMAT_OK) {
-        qmat_weights_destroy(*weights);
-        *weights = NULL;
-    }
     return status;
 }
 

@@ -1,21 +1,20 @@
-/* Builds the pipelines of one op side by side, so that a first call takes as long as its slowest.
+/* Compiles the pipelines of one op in parallel, so that its first call waits only for the slowest.
  */
 #include "runtime.h"
 
 #include "core/common/parallel.h"
 
-#include <stdlib.h>
-
-struct wish {
+struct pipeline_set {
     qmat_vk *vk;
-    const struct qmat_vk_kernel *kernel;
-    const qmat_vk_pipeline **pipeline;
+    const struct qmat_vk_kernel *const *kernels;
+    const qmat_vk_pipeline **pipelines;
 };
 
-static enum qmat_status prepare(void *data)
+static enum qmat_status prepare_if_missing(void *data, size_t i)
 {
-    const struct wish *wish = data;
-    return qmat_vk_prepare(wish->vk, wish->kernel, wish->pipeline);
+    const struct pipeline_set *set = data;
+    return set->pipelines[i] ? QMAT_OK
+                             : qmat_vk_prepare(set->vk, set->kernels[i], &set->pipelines[i]);
 }
 
 enum qmat_status qmat_vk_prepare_all(qmat_vk *vk, const struct qmat_vk_kernel *const *kernels,
@@ -28,19 +27,6 @@ enum qmat_status qmat_vk_prepare_all(qmat_vk *vk, const struct qmat_vk_kernel *c
     }
     if (missing == 0)
         return QMAT_OK;
-
-    struct wish *wishes = calloc(missing, sizeof *wishes);
-    struct errand *errands = calloc(missing, sizeof *errands);
-    size_t filled = 0;
-    for (size_t i = 0; wishes && errands && i < count; i++) {
-        if (pipelines[i])
-            continue;
-        wishes[filled] = (struct wish){vk, kernels[i], &pipelines[i]};
-        errands[filled] = (struct errand){.run = prepare, .data = &wishes[filled]};
-        filled++;
-    }
-    const enum qmat_status status = wishes && errands ? run_errands(errands, filled) : NO_MEMORY();
-    free(errands);
-    free(wishes);
-    return status;
+    return parallel_for(count, missing, prepare_if_missing,
+                        &(struct pipeline_set){vk, kernels, pipelines});
 }

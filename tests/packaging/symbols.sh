@@ -31,9 +31,23 @@ never_prints_or_exits() {
         ! grep -Ew '(abort|_?exit|__assert_fail|(__)?v?printf(_chk)?|puts|perror|stdout|stderr|getenv)' <<<"$imported"
 }
 
+# Pairs each source file with those whose symbols it uses. tsort fails on a cycle.
+core_has_no_cycle() {
+    local source object name
+    for source in "$top_srcdir"/core/*/*.c; do
+        source=${source#"$top_srcdir"/} name=${source##*/}
+        object=$top_builddir/${source%/*}/.libs/libqmat_la-${name%.c}.o
+        nm --extern-only --portability "$object" | sed "s|^|$source |" || return
+    done | awk '$3 == "U" { uses[$1, $2] }
+        $3 != "U" { file[$2] = $1 }
+        END { for (use in uses) { split(use, u, SUBSEP); if (u[2] in file) print u[1], file[u[2]] } }' |
+        tsort | grep select.c
+}
+
 core=core/.libs/libqmat.so
-ok "libqmat exports its two headers" exports_exactly $core "$(declared core/include/qmat.h core/include/qmat_plugin.h)"
+ok "libqmat exports its two headers" exports_exactly $core "$(declared core/include/qmat{,_plugin}.h)"
 ok "libqmat needs only the C library" needs_only_libc $core
+ok "the files of libqmat depend on each other one way" core_has_no_cycle
 ok "libqmat neither prints, exits nor calls plain getenv" never_prints_or_exits $core
 
 if [[ ${QMAT_TEST_PLUGINS:?} == *vulkan* ]]; then

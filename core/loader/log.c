@@ -1,5 +1,5 @@
 /* Error messages and the log. */
-#include "core/core.h"
+#include "core/device/device.h"
 
 #include <stdarg.h>
 #include <stdio.h>

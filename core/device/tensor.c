@@ -1,34 +1,7 @@
-/* Checks of the arguments that several entry points take. */
-#include "core/core.h"
+/* Validates a host's tensor, and turns it into an operand with every stride filled in. */
+#include "device.h"
 
 #include <string.h>
-
-enum qmat_status qmat_check_row(enum qmat_type type, uint64_t k)
-{
-    const struct qmat_type_info *info = qmat_type_get(type);
-    if (!info)
-        return FAIL(QMAT_UNSUPPORTED, "type %d is not a weight type that qmat knows", (int) type);
-    REQUIRE(k % info->block_weights == 0,
-            "%" PRIu64 " weights are not a whole number of %s blocks of %" PRIu32, k, info->name,
-            info->block_weights);
-    return QMAT_OK;
-}
-
-enum qmat_status qmat_check_precision(enum qmat_precision precision)
-{
-    REQUIRE(precision >= QMAT_PRECISION_FAST && precision <= QMAT_PRECISION_EXACT,
-            "%d is not a precision", (int) precision);
-    return QMAT_OK;
-}
-
-enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes)
-{
-    REQUIRE(buffer, "the buffer is NULL");
-    REQUIRE(offset <= buffer->bytes && bytes <= buffer->bytes - offset,
-            "%" PRIu64 " bytes at offset %" PRIu64 " reach outside a buffer of %" PRIu64, bytes,
-            offset, buffer->bytes);
-    return QMAT_OK;
-}
 
 enum qmat_status qmat_import_shape(const char *name, uint32_t dims, const uint64_t *from,
                                    uint64_t *shape)

@@ -1,0 +1,43 @@
+/* Lists of recorded ops. */
+#ifndef QMAT_LIST_H
+#define QMAT_LIST_H
+
+#include "core/weights/weights.h"
+
+enum list_state {
+    LIST_RECORDING,
+    LIST_RUNNING,
+    LIST_DONE,
+    LIST_BROKEN,
+};
+
+struct qmat_list {
+    qmat_device *device;
+    void *handle;
+    enum list_state state;
+    /* Since the last barrier. When it is full, a barrier costs less than a longer search. */
+    struct access pending[192];
+    size_t pending_count;
+    double work; /* in the submission being recorded: see slices.c */
+};
+
+/* A validated op, and the implementation that was selected for it. */
+struct selected_op {
+    const struct qmat_op *op;    /* of packed weights, w has only its type and shape */
+    const qmat_weights *weights; /* or NULL, if w is plain */
+    const struct offer *offer;
+};
+
+#pragma GCC visibility push(hidden)
+
+/* list.c */
+enum qmat_status qmat_list_check_open(const qmat_list *list);
+enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *selected,
+                                  const struct access *accesses, size_t count);
+
+/* slices.c */
+enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,35 @@
+/* qmat_weights_create(): selects the implementation that will serve a tensor, and packs for it. */
+#include "core/weights/weights.h"
+#include "select.h"
+
+enum qmat_status qmat_weights_create(qmat_device *device, const struct qmat_weights_params *params,
+                                     qmat_weights **weights)
+{
+    REQUIRE(weights, "the place for the weights is NULL");
+    *weights = NULL;
+    REQUIRE(device, "the device is NULL");
+    struct qmat_weights_params args;
+    uint64_t shape[QMAT_MAX_DIMS];
+    TRY(IMPORT(qmat_weights_params, blocks, &args, params));
+    TRY(qmat_import_shape("weights", args.dims, args.shape, shape));
+    TRY(qmat_check_row(args.type, shape[0]));
+    TRY(qmat_check_precision(args.strictest));
+    REQUIRE(shape[0] <= QMAT_MAX_K, "k is %" PRIu64 ", over the limit of %d", shape[0], QMAT_MAX_K);
+    REQUIRE(args.ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID),
+            "the ops on packed weights are mul_mat and mul_mat_id");
+    if (args.ops == 0)
+        args.ops = QMAT_OP_MUL_MAT | (args.dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
+
+    const struct offer *offer;
+    TRY(qmat_select(device, &(struct requirements){args.type, args.ops, args.strictest, shape[0]},
+                    &offer));
+    TRY(qmat_weights_allocate(device, offer, shape, weights));
+    const enum qmat_status status =
+        args.blocks ? qmat_weights_write(*weights, 0, shape[1] * shape[2] * shape[3], args.blocks)
+                    : QMAT_OK;
+    if (status != QMAT_OK) {
+        qmat_weights_destroy(*weights);
+        *weights = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,34 @@
+/* Packed weights on a device. */
+#ifndef QMAT_WEIGHTS_H
+#define QMAT_WEIGHTS_H
+
+#include "core/device/device.h"
+#include "core/formats/formats.h"
+
+struct qmat_weights {
+    struct qmat_weights_info info;
+    const struct offer *offer;
+    qmat_device *device;
+    uint64_t band_rows, band_bytes;
+    uint64_t bands; /* in one matrix */
+    /* Each piece holds the same `piece_bands` bands of every matrix, and the last one the rest.
+     * There is more than one only where the runtime cannot allocate the whole. */
+    uint64_t piece_bands;
+    size_t piece_count;
+    qmat_buffer *pieces[];
+};
+
+static inline uint64_t bands_of_piece(const qmat_weights *weights, size_t piece)
+{
+    return MIN(weights->piece_bands, weights->bands - piece * weights->piece_bands);
+}
+
+#pragma GCC visibility push(hidden)
+
+/* Takes the memory for weights of `shape` in the packing of `offer`. */
+enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
+                                       const uint64_t *shape, qmat_weights **weights);
+
+#pragma GCC visibility pop
+
+#endif
