@@ -1,37 +1,25 @@
 #!/usr/bin/env python3
-"""Prints each of qmat's targets with the figure reached, as Markdown, and draws the chart."""
+"""Prints the figures of a benchmark run as Markdown tables, and draws the chart."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from results import Row, read_rows
-from targets import SECTIONS, Target
+from figures import TABLES, Table
+from results import read_rows
 
 
-def describe(target: Target) -> tuple[str, str, str, str]:
-    goal = f"at least {target.least:g}" if target.least else f"at most {target.most:g}"
-    goal += target.unit
-    if not target.rows:
-        return target.case, goal, "", "not measured"
-
-    figure = target.summary(target.rows)
-    reached = f"{figure.value:.{2 if figure.value < 10 else 1}f}{target.unit}"
-    if figure.where:
-        reached += f" ({figure.where})"
-    if len(target.rows) < target.row_count:
-        verdict = f"only {len(target.rows)} of {target.row_count} rows"
-    else:
-        verdict = "met" if target.is_met_by(figure.value) else "**missed**"
-    return target.case, goal, reached, verdict
-
-
-def print_targets(rows: list[Row]) -> None:
-    for title, targets in SECTIONS.items():
-        print(f"### {title}\n\n| case | target | reached | |\n| --- | --- | --- | --- |")
-        for target in targets(rows):
-            print(f"| {' | '.join(describe(target))} |")
-        print()
+def print_table(table: Table) -> None:
+    lines = [["case", *table.columns], ["---"] * (1 + len(table.columns))]
+    for case in table.cases:
+        name = case.name
+        if len(case.rows) < case.row_count:
+            name += f" (only {len(case.rows)} of {case.row_count} rows)"
+        if case.rows:
+            lines.append([name, *case.cells(case.rows)])
+    if len(lines) > 2:
+        print(f"### {table.title}\n")
+        print(*(f"| {' | '.join(line)} |" for line in lines), sep="\n", end="\n\n")
 
 
 def main() -> None:
@@ -42,7 +30,8 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         rows = read_rows(arguments.csv)
-        print_targets(rows)
+        for table in TABLES:
+            print_table(table(rows))
         if arguments.chart:
             from chart import draw_chart
 

@@ -21,5 +21,5 @@ ok "the suites run, and their results are right" "$top_srcdir/bench/run" "$scrat
 ok "there is one header" has_rows 1 '^suite,'
 ok "both precisions stand beside ggml and a floor" has_rows 4 ',ggml-vulkan-simt,.*,(read|tensor),'
 ok "the host's costs have their rows" has_rows 8 '^(cold|warm|submit|load),'
-ok "the report does not judge a target by some of its rows" report_says "only 1 of 20 rows"
+ok "the report says when a figure lacks some of its rows" report_says "only 1 of 20 rows"
 done_testing
