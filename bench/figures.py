@@ -1,5 +1,5 @@
-"""The figures of docs/benchmarks.md. Unless a case says otherwise, m=4096 and k=14336, and times and
-speed-ups are geometric means."""
+"""The figures of docs/benchmarks.md. Unless a case says otherwise, m=4096 and k=14336, and times
+and speed-ups are geometric means."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def worst_row(rows: list[Row], row_count: int) -> Case:
 def against_vulkan(rows: list[Row]) -> Table:
     types = select(rows, suite="types", precision="default")
     layers = select(rows, suite="layers", precision="default")
-    groups = [(n, COMMON) for n in (1, 8, 16, 32, 64, 128, 512)]
+    groups: list[tuple[int, tuple[str, ...]]] = [(n, COMMON) for n in (1, 8, 16, 32, 64, 128, 512)]
     groups += [(1, QUANTIZED), (512, QUANTIZED), (512, FLOATS)]
     cases = [
         speedup(f"n={n}, {TYPES_NAME[group]}", select(types, group, n=n), len(group))

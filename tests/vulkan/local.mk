@@ -1,13 +1,22 @@
 # The longest come first, so that parallel runs end together.
-SIMT_TESTS = \
-	tests/vulkan/simt-shapes.sh tests/vulkan/simt-types.sh tests/vulkan/simt-tiers.sh \
-	tests/vulkan/simt-variants.sh
-COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh tests/vulkan/coopmat1-shapes.sh
+SIMT_TESTS = tests/vulkan/simt-shapes.sh tests/vulkan/simt-types.sh
+SIMT_SWEEPS = tests/vulkan/simt-variants.sh tests/vulkan/simt-tiers.sh
+COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh
+COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh
 VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
-EXTRA_DIST += $(SIMT_TESTS) $(COOPMAT1_TESTS) $(VULKAN_RUNTIME_TESTS) tests/vulkan/lavapipe.sh
+EXTRA_DIST += $(SIMT_TESTS) $(COOPMAT1_TESTS) $(SIMT_SWEEPS) $(COOPMAT1_SWEEPS) \
+	$(VULKAN_RUNTIME_TESTS) tests/vulkan/lavapipe.sh
+
+# Feature tiers and tile variants need many pipelines, so `make check` leaves them to this target.
+SWEEPS =
+CLEANFILES += sweeps.log $(SWEEPS:.sh=.log) $(SWEEPS:.sh=.trs)
+.PHONY: check-sweeps
+check-sweeps:
+	$(AM_V_at)$(MAKE) $(AM_MAKEFLAGS) check TESTS='$(SWEEPS)' TEST_SUITE_LOG=sweeps.log
 
 if HAVE_COOPMAT
 TESTS += $(COOPMAT1_TESTS)
+SWEEPS += $(COOPMAT1_SWEEPS)
 check_LTLIBRARIES += tests/vulkan/test-coopmat1.la
 tests_vulkan_test_coopmat1_la_SOURCES = tests/vulkan/coopmat1.c
 tests_vulkan_test_coopmat1_la_CPPFLAGS = $(KERNEL_CPPFLAGS)
@@ -17,6 +26,7 @@ endif
 
 if PLUGIN_VULKAN_GENERIC_SIMT
 TESTS += $(SIMT_TESTS)
+SWEEPS += $(SIMT_SWEEPS)
 if PLUGIN_CPU
 TESTS += $(VULKAN_RUNTIME_TESTS)
 check_PROGRAMS += tests/vulkan/builds.test tests/vulkan/host_device.test \
