@@ -46,7 +46,6 @@ include plugins/vulkan-nvidia-coopmat2/local.mk
 include plugins/vulkan-intel/local.mk
 include plugins/opencl-adreno/local.mk
 include tools/local.mk
-include tools/check/local.mk
 include hosts/ggml/local.mk
 include examples/local.mk
 include tests/local.mk

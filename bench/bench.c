@@ -82,9 +82,9 @@ static void print_row(const struct bench *bench, const struct row *row)
         err(1, "cannot write the results");
 }
 
-void bench_report(struct bench *bench, const struct row *row, bool right)
+void bench_report(struct bench *bench, const struct row *row, bool correct)
 {
-    if (!right) {
+    if (!correct) {
         bench->wrong_results++;
         warnx("WRONG: %s %s by %s at precision %s, m=%" PRIu64 " n=%" PRIu64 " k=%" PRIu64
               ": error %.1e, the peer's %.1e",

@@ -3,15 +3,16 @@
 #ifndef BENCH_BENCH_H
 #define BENCH_BENCH_H
 
-#include "tools/harness/timing.h"
+#include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
+#include "tools/ops/mul_mat/ops.h"
 
 enum {
     BENCHMARK_TYPES = 23,
     MAX_PRECISIONS = 3,
     /* The layer at which most figures are taken: the down projection of an 8B model. */
-    USUAL_M = 4096,
-    USUAL_K = 14336,
+    DEFAULT_M = 4096,
+    DEFAULT_K = 14336,
 };
 
 struct bench {
@@ -61,7 +62,7 @@ void must_succeed(enum qmat_status status);
 
 void print_header(void);
 
-/* Prints the row if its result was `right`, and otherwise counts and reports it. */
-void bench_report(struct bench *bench, const struct row *row, bool right);
+/* Prints the row if its result is `correct`, and otherwise counts and reports it. */
+void bench_report(struct bench *bench, const struct row *row, bool correct);
 
 #endif

@@ -13,8 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum rival {
-    NO_RIVAL,
+enum peer_kind {
+    NO_PEER,
     GGML,
     GGML_WITHOUT_TENSOR_CORES,
 };
@@ -28,7 +28,7 @@ enum caches {
 struct suite {
     const char *name;
     void (*run)(struct bench *bench);
-    enum rival rival;
+    enum peer_kind peer;
     bool floors;
     enum caches caches;
     const char *plugin;
@@ -37,22 +37,22 @@ struct suite {
 };
 
 static const struct suite suites[] = {
-    {.name = "types", .run = suite_types, .rival = GGML, .floors = true},
-    {.name = "layers", .run = suite_layers, .rival = GGML, .floors = true},
+    {.name = "types", .run = suite_types, .peer = GGML, .floors = true},
+    {.name = "layers", .run = suite_layers, .peer = GGML, .floors = true},
     {.name = "simt",
      .run = suite_simt,
-     .rival = GGML_WITHOUT_TENSOR_CORES,
+     .peer = GGML_WITHOUT_TENSOR_CORES,
      .floors = true,
      .plugin = "vulkan-generic-simt",
      .precisions = "fast,default"},
     {.name = "variants",
      .run = suite_variants,
-     .rival = GGML_WITHOUT_TENSOR_CORES,
+     .peer = GGML_WITHOUT_TENSOR_CORES,
      .floors = true,
      .plugin = "vulkan-generic-simt",
      .precisions = "fast"},
     /* Its rows follow one another with no pause in which the GPU could slow down. */
-    {.name = "ladder", .run = suite_ladder, .floors = true, .warmup = TIMING_USUAL_WARMUP / 10},
+    {.name = "ladder", .run = suite_ladder, .floors = true, .warmup = TIMING_DEFAULT_WARMUP / 10},
     {.name = "cold", .run = suite_first_call, .caches = COLD_CACHES},
     {.name = "warm", .run = suite_first_call, .caches = WARM_CACHES},
     {.name = "submit", .run = suite_submit},
@@ -102,7 +102,7 @@ static const struct argp_option option_table[] = {
 
 struct options {
     const struct suite *suite;
-    const char *device, *plugin, *precisions, *caches, *turns;
+    const char *device, *plugin, *precisions, *caches, *lock_path;
     bool no_peer;
     struct bench bench;
 };
@@ -191,7 +191,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
         options->bench.shrink = (uint64_t) parse_number(value, 1, '\0');
         return 0;
     case OPTION_TURNS:
-        options->turns = value;
+        options->lock_path = value;
         return 0;
     case OPTION_TYPE:
         options->bench.types &= parse_types(value);
@@ -231,7 +231,7 @@ static struct options parse_options(int argc, char **argv)
         options.precisions = suite->precisions ? suite->precisions : "default";
     parse_precisions(options.precisions, &options.bench);
     if (options.bench.warmup < 0)
-        options.bench.warmup = suite->warmup > 0 ? suite->warmup : TIMING_USUAL_WARMUP;
+        options.bench.warmup = suite->warmup > 0 ? suite->warmup : TIMING_DEFAULT_WARMUP;
     return options;
 }
 
@@ -268,11 +268,11 @@ static void compile_ahead(const struct suite *suite, struct bench *bench)
     bench->compile_only = false;
 }
 
-/* The lock lasts until the process ends. */
-static void take_turn(int turns, int kind)
+/* Shared while compiling, and exclusive while timing. It lasts until the process ends. */
+static void take_lock(int lock, int kind)
 {
-    if (turns >= 0 && flock(turns, kind))
-        err(1, "cannot take turns");
+    if (lock >= 0 && flock(lock, kind))
+        err(1, "cannot lock the file of --turns");
 }
 
 int main(int argc, char **argv)
@@ -283,10 +283,10 @@ int main(int argc, char **argv)
     if (options.caches)
         use_caches(options.caches, suite->caches);
 
-    int turns = options.turns ? open(options.turns, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
-    if (options.turns && turns < 0)
-        err(1, "cannot open %s", options.turns);
-    take_turn(turns, LOCK_SH);
+    int lock = options.lock_path ? open(options.lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (options.lock_path && lock < 0)
+        err(1, "cannot open %s", options.lock_path);
+    take_lock(lock, LOCK_SH);
 
     qmat_context *context = NULL;
     must_succeed(
@@ -297,11 +297,11 @@ int main(int argc, char **argv)
         &bench->device));
     const struct qmat_device_info *info = qmat_device_get_info(bench->device);
     warnx("suite %s: qmat %s on %s, %s", suite->name, qmat_version(), info->name, info->driver);
-    if (suite->rival != NO_RIVAL && !options.no_peer)
-        bench->peer = peer_open(info->name, suite->rival == GGML);
+    if (suite->peer != NO_PEER && !options.no_peer)
+        bench->peer = peer_open(info->name, suite->peer == GGML);
     if (suite->floors)
         compile_ahead(suite, bench);
-    take_turn(turns, LOCK_EX);
+    take_lock(lock, LOCK_EX);
     if (suite->floors)
         bench->ceilings = ceilings_open(info->id, bench->warmup);
 

@@ -19,7 +19,7 @@ struct call {
     struct problem problem;
     const qmat_weights *weights;
     enum qmat_precision precision;
-    struct placed x, y;
+    struct guarded_tensor x, y;
     qmat_list *list;
 };
 
@@ -37,10 +37,10 @@ static struct call call_create(const struct bench *bench, const struct matrices 
         .precision = bench->precisions[0],
     };
     const struct placement dense = {0};
-    must_succeed(placed_create(bench->device, QMAT_TYPE_F32, call.problem.x_shape, dense,
-                               call.problem.x, &call.x));
+    must_succeed(guarded_create(bench->device, QMAT_TYPE_F32, call.problem.src[SRC_X].shape, dense,
+                                call.problem.src[SRC_X].data, &call.x));
     must_succeed(
-        placed_create(bench->device, QMAT_TYPE_F32, call.problem.y_shape, dense, NULL, &call.y));
+        guarded_create(bench->device, QMAT_TYPE_F32, call.problem.dst_shape, dense, NULL, &call.y));
     must_succeed(qmat_list_create(bench->device, &call.list));
     return call;
 }
@@ -77,23 +77,23 @@ static void call_finish(struct bench *bench, struct call *call, struct row row)
     row.plugin = qmat_weights_get_info(call->weights)->plugin;
     row.precision = call->precision;
     row.type = problem->w->type;
-    row.m = problem->y_shape[0];
-    row.n = problem->y_shape[1];
-    row.k = problem->x_shape[0];
+    row.m = problem->dst_shape[0];
+    row.n = problem->dst_shape[1];
+    row.k = problem->src[SRC_X].shape[0];
     row.matrices = MAX(row.matrices, 1);
 
     float *y = must_alloc(row.m * row.n, sizeof *y);
     bool intact = false;
-    must_succeed(placed_read(&call->y, y, &intact));
-    struct reference *reference = reference_create(problem, REFERENCE_USUAL);
+    must_succeed(guarded_read(&call->y, y, &intact));
+    struct reference *reference = product_reference(problem, REFERENCE_DEFAULT);
     row.error = reference_compare(reference, y).error;
     bench_report(bench, &row, intact && row.error <= mul_mat_error_bound(row.type, row.precision));
 
     reference_free(reference);
     free(y);
     qmat_list_destroy(call->list);
-    placed_free(&call->x);
-    placed_free(&call->y);
+    guarded_free(&call->x);
+    guarded_free(&call->y);
     problem_free(&call->problem);
 }
 
@@ -109,7 +109,7 @@ static qmat_weights *upload(const struct bench *bench, const struct matrices *w)
  * writing them. The later rows show what the first use of another kernel adds. */
 static void time_first_calls(struct bench *bench, enum qmat_type type)
 {
-    struct matrices w = bench_matrices(bench, type, USUAL_M, USUAL_K, 1);
+    struct matrices w = bench_matrices(bench, type, DEFAULT_M, DEFAULT_K, 1);
     double start = seconds_now();
     qmat_weights *weights = upload(bench, &w);
     double create_us = us_since(start);
@@ -137,7 +137,7 @@ void suite_submit(struct bench *bench)
 {
     if (!bench_wants(bench, QMAT_TYPE_Q4_K))
         return;
-    struct matrices w = bench_matrices(bench, QMAT_TYPE_Q4_K, USUAL_M, USUAL_K, 1);
+    struct matrices w = bench_matrices(bench, QMAT_TYPE_Q4_K, DEFAULT_M, DEFAULT_K, 1);
     void *blocks = matrices_generate(&w, 1);
     qmat_weights *weights = upload(bench, &w);
     struct call call = call_create(bench, &w, weights, 1);
@@ -174,10 +174,10 @@ void suite_load(struct bench *bench)
 {
     if (!bench_wants(bench, QMAT_TYPE_Q4_K))
         return;
-    struct matrices w = bench_matrices(bench, QMAT_TYPE_Q4_K, USUAL_M, USUAL_K, 1);
+    struct matrices w = bench_matrices(bench, QMAT_TYPE_Q4_K, DEFAULT_M, DEFAULT_K, 1);
     void *blocks = matrices_generate(&w, 1);
     uint64_t bytes = matrices_bytes(&w);
-    uint64_t count = howmany(MODEL_BYTES, type_bytes(w.type, USUAL_K) * USUAL_M);
+    uint64_t count = howmany(MODEL_BYTES, type_bytes(w.type, DEFAULT_K) * DEFAULT_M);
     char *file = must_alloc(count, bytes);
     for (uint64_t i = 0; i < count; i++)
         memcpy(file + i * bytes, blocks, bytes);

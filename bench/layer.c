@@ -7,7 +7,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-struct trial {
+/* The layer at one batch size. */
+struct layer_case {
     const struct layer *layer;
     const struct matrices *w;
     uint64_t n;
@@ -18,48 +19,46 @@ struct trial {
 
 /* The same weights, as each side holds them. */
 struct sides {
-    struct rotation *ours;
-    struct peer_rotation *theirs; /* or NULL */
+    struct profiler *ours;
+    struct peer_weights *theirs; /* or NULL */
     double packed;
 };
 
-static const char *op_name(enum qmat_op_kind op)
+static void *prepare_case(void *data)
 {
-    if (op == QMAT_OP_MUL_MAT_ID)
-        return "mul_mat_id";
-    return op == QMAT_OP_MUL_MAT_PLAIN ? "mul_mat_plain" : "mul_mat";
-}
-
-static void *prepare_trial(void *data)
-{
-    struct trial *trial = data;
-    uint64_t uses = MAX(trial->layer->uses, 1);
-    trial->problem = trial->layer->op == QMAT_OP_MUL_MAT_ID
-                         ? problem_mul_mat_id(trial->w, trial->n, uses, 1, trial->n)
-                         : problem_mul_mat(trial->w, trial->n, uses, 1, trial->n);
-    trial->reference = reference_create(&trial->problem, REFERENCE_USUAL);
+    struct layer_case *item = data;
+    const struct op *op = item->layer->op;
+    const struct problem_size size = {
+        .type = item->w->type,
+        .m = item->w->shape[1],
+        .k = item->w->shape[0],
+        .n = item->n,
+        .params = {[PARAM_MATRICES] = item->w->shape[2], [PARAM_BATCH] = MAX(item->layer->uses, 1)},
+    };
+    item->problem = op->make_problem(item->w, &size);
+    item->reference = op->reference(&item->problem, REFERENCE_DEFAULT);
     return NULL;
 }
 
 static double packed_ratio(qmat_device *device, const struct matrices *w,
-                           const struct rotation_params *params)
+                           const struct profiler_params *params)
 {
-    if (params->op == QMAT_OP_MUL_MAT_PLAIN)
+    if (params->op == &mul_mat_plain_op)
         return 0;
     struct matrices unwritten = *w;
     unwritten.blocks = NULL;
     qmat_weights *weights = NULL;
-    must_succeed(matrices_upload(device, &unwritten, params->op, params->strictest, &weights));
+    must_succeed(
+        matrices_upload(device, &unwritten, params->op->kind, params->strictest, &weights));
     uint64_t device_bytes = qmat_weights_get_info(weights)->device_bytes;
     qmat_weights_destroy(weights);
     return (double) device_bytes / (double) matrices_bytes(w);
 }
 
-static struct sides upload(const struct bench *bench, enum qmat_op_kind op,
-                           const struct matrices *w)
+static struct sides upload(const struct bench *bench, const struct op *op, const struct matrices *w)
 {
     const struct qmat_device_info *info = qmat_device_get_info(bench->device);
-    struct rotation_params params = {
+    struct profiler_params params = {
         .op = op,
         .strictest = QMAT_PRECISION_FAST,
         .copies = bench->compile_only ? 1 : timing_copies(info, matrices_bytes(w)),
@@ -68,9 +67,9 @@ static struct sides upload(const struct bench *bench, enum qmat_op_kind op,
         params.strictest = MAX(params.strictest, bench->precisions[i]);
 
     struct sides sides = {.packed = packed_ratio(bench->device, w, &params)};
-    must_succeed(rotation_create(bench->device, w, &params, &sides.ours));
+    must_succeed(profiler_create(bench->device, w, &params, &sides.ours));
     if (bench->peer)
-        sides.theirs = peer_rotation_create(bench->peer, w, &params);
+        sides.theirs = peer_weights_create(bench->peer, w, &params);
     return sides;
 }
 
@@ -79,41 +78,41 @@ static void add_floor(struct ceilings *ceilings, const struct problem *problem, 
 {
     double read_us = ceilings_read_us(ceilings, row->bytes);
     double rate = ceilings_tensor_flops(ceilings);
-    double tensor_us = rate > 0 ? problem_flops(problem) / rate * 1e6 : 0;
+    double tensor_us = rate > 0 ? product_flops(problem) / rate * 1e6 : 0;
     row->bound = read_us >= tensor_us ? "read" : "tensor";
     row->floor_us = MAX(read_us, tensor_us);
 }
 
-static struct measurement measure_ours(const struct bench *bench, const struct rotation *rotation,
-                                       const struct trial *trial, enum qmat_precision precision)
+static struct measurement measure_ours(const struct bench *bench, const struct profiler *profiler,
+                                       const struct layer_case *item, enum qmat_precision precision)
 {
     struct measurement ours;
     must_succeed(bench->compile_only
-                     ? rotation_check(rotation, &trial->problem, trial->reference, precision, &ours)
-                     : rotation_time(rotation, &trial->problem, trial->reference, precision,
+                     ? profiler_verify(profiler, &item->problem, item->reference, precision, &ours)
+                     : profiler_time(profiler, &item->problem, item->reference, precision,
                                      bench->warmup, &ours));
     return ours;
 }
 
-static void run_trial(struct bench *bench, const struct sides *sides, const struct trial *trial)
+static void run_case(struct bench *bench, const struct sides *sides, const struct layer_case *item)
 {
-    const struct problem *problem = &trial->problem;
+    const struct problem *problem = &item->problem;
     struct row row = {
-        .op = op_name(trial->layer->op),
-        .plugin = rotation_plugin(sides->ours),
-        .type = trial->w->type,
-        .m = trial->w->shape[1],
-        .n = trial->n,
-        .k = trial->w->shape[0],
-        .matrices = trial->w->shape[2],
-        .bytes = problem_weight_bytes(problem),
+        .op = item->layer->op->name,
+        .plugin = profiler_plugin(sides->ours),
+        .type = item->w->type,
+        .m = item->w->shape[1],
+        .n = item->n,
+        .k = item->w->shape[0],
+        .matrices = item->w->shape[2],
+        .bytes = product_weight_bytes(problem),
         .packed = sides->packed,
     };
-    struct measurement theirs = {.right = true};
+    struct measurement theirs = {.correct = true};
     if (sides->theirs) {
         theirs = bench->compile_only
-                     ? peer_check(sides->theirs, problem, trial->reference)
-                     : peer_time(sides->theirs, problem, trial->reference, bench->warmup);
+                     ? peer_verify(sides->theirs, problem, item->reference)
+                     : peer_time(sides->theirs, problem, item->reference, bench->warmup);
         row.peer = peer_name(bench->peer);
         row.peer_us = theirs.us;
         row.peer_error = theirs.deviation.error;
@@ -122,16 +121,16 @@ static void run_trial(struct bench *bench, const struct sides *sides, const stru
         row.precision = bench->precisions[i];
         size_t variant = 0;
         do {
-            row.settings = trial->layer->settings[variant];
+            row.settings = item->layer->settings[variant];
             must_succeed(qmat_device_set(bench->device, row.settings));
-            struct measurement ours = measure_ours(bench, sides->ours, trial, row.precision);
+            struct measurement ours = measure_ours(bench, sides->ours, item, row.precision);
             row.us = ours.us;
             row.error = ours.deviation.error;
-            /* Now, while the GPU's clocks are up. */
+            /* Measure the floor now, while the GPU's clocks are still high. */
             if (bench->ceilings)
                 add_floor(bench->ceilings, problem, &row);
-            bench_report(bench, &row, ours.right && theirs.right);
-        } while (row.settings && trial->layer->settings[++variant]);
+            bench_report(bench, &row, ours.correct && theirs.correct);
+        } while (row.settings && item->layer->settings[++variant]);
     }
     must_succeed(qmat_device_set(bench->device, NULL));
 }
@@ -145,23 +144,23 @@ void time_layer(struct bench *bench, const struct layer *layer)
     void *blocks = matrices_generate(&w, layer->type);
 
     /* The references are computed during the upload, and are all done before anything is timed. */
-    struct trial trials[MAX_BATCH_SIZES];
+    struct layer_case cases[MAX_BATCH_SIZES];
     size_t count = 0;
     for (; layer->n[count]; count++) {
-        trials[count] = (struct trial){.layer = layer, .w = &w, .n = layer->n[count]};
-        if (pthread_create(&trials[count].preparer, NULL, prepare_trial, &trials[count]))
+        cases[count] = (struct layer_case){.layer = layer, .w = &w, .n = layer->n[count]};
+        if (pthread_create(&cases[count].preparer, NULL, prepare_case, &cases[count]))
             errx(1, "cannot start a thread");
     }
     struct sides sides = upload(bench, layer->op, &w);
     for (size_t i = 0; i < count; i++)
-        pthread_join(trials[i].preparer, NULL);
+        pthread_join(cases[i].preparer, NULL);
 
     for (size_t i = 0; i < count; i++) {
-        run_trial(bench, &sides, &trials[i]);
-        reference_free(trials[i].reference);
-        problem_free(&trials[i].problem);
+        run_case(bench, &sides, &cases[i]);
+        reference_free(cases[i].reference);
+        problem_free(&cases[i].problem);
     }
-    peer_rotation_free(sides.theirs);
-    rotation_free(sides.ours);
+    peer_weights_free(sides.theirs);
+    profiler_free(sides.ours);
     free(blocks);
 }

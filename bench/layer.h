@@ -7,7 +7,7 @@
 #define MAX_BATCH_SIZES 64
 
 struct layer {
-    enum qmat_op_kind op;
+    const struct op *op;
     enum qmat_type type;
     uint64_t m, k;
     uint64_t matrices;               /* experts, or heads of keys; 0 means 1 */

@@ -15,7 +15,7 @@ bench_compare_SOURCES = \
 	bench/bench.c bench/bench.h bench/ceilings.c bench/ceilings.h bench/compare.c bench/host.c \
 	bench/layer.c bench/layer.h bench/peer.c bench/peer.h bench/suites.c bench/suites.h
 bench_compare_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS) $(GGML_CFLAGS)
-bench_compare_LDADD = bench/libceilings.la tools/harness/libharness.la runtimes/vulkan/libqmat-vulkan.la \
+bench_compare_LDADD = bench/libceilings.la tools/ops/libops.la runtimes/vulkan/libqmat-vulkan.la \
 	core/libqmat.la $(VULKAN_LIBS) $(GGML_LIBS) -lm
 
 ceiling_kernels = bench/ceiling_read.inc bench/ceiling_tensor.inc

@@ -25,7 +25,7 @@ struct peer {
     ggml_backend_t backend;
 };
 
-struct peer_rotation {
+struct peer_weights {
     ggml_backend_t backend;
     bool plain;
     struct ggml_context *context;
@@ -35,7 +35,7 @@ struct peer_rotation {
 };
 
 struct batch {
-    const struct peer_rotation *rotation;
+    const struct peer_weights *weights;
     const struct problem *problem;
     struct ggml_context *context;
     ggml_backend_buffer_t buffer;
@@ -130,39 +130,39 @@ static void *interleave_rows(const struct matrices *w)
     return rows;
 }
 
-struct peer_rotation *peer_rotation_create(struct peer *peer, const struct matrices *w,
-                                           const struct rotation_params *params)
+struct peer_weights *peer_weights_create(struct peer *peer, const struct matrices *w,
+                                         const struct profiler_params *params)
 {
-    struct peer_rotation *rotation = must_alloc(1, sizeof *rotation);
-    *rotation = (struct peer_rotation){
+    struct peer_weights *weights = must_alloc(1, sizeof *weights);
+    *weights = (struct peer_weights){
         .backend = peer->backend,
-        .plain = params->op == QMAT_OP_MUL_MAT_PLAIN,
+        .plain = params->op == &mul_mat_plain_op,
         .context = new_context(2 * params->copies),
         .count = params->copies,
         .copies = must_alloc(params->copies, sizeof(struct ggml_tensor *)),
     };
-    for (size_t i = 0; i < rotation->count; i++)
-        rotation->copies[i] = (rotation->plain ? new_interleaved : new_tensor)(
-            rotation->context, (enum ggml_type) w->type, w->shape);
-    rotation->buffer = allocate(rotation->context, peer->backend);
-    ggml_backend_buffer_set_usage(rotation->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    for (size_t i = 0; i < weights->count; i++)
+        weights->copies[i] = (weights->plain ? new_interleaved : new_tensor)(
+            weights->context, (enum ggml_type) w->type, w->shape);
+    weights->buffer = allocate(weights->context, peer->backend);
+    ggml_backend_buffer_set_usage(weights->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 
-    void *interleaved = rotation->plain ? interleave_rows(w) : NULL;
-    for (size_t i = 0; i < rotation->count; i++)
-        ggml_backend_tensor_set(rotation->copies[i], interleaved ? interleaved : w->blocks, 0,
+    void *interleaved = weights->plain ? interleave_rows(w) : NULL;
+    for (size_t i = 0; i < weights->count; i++)
+        ggml_backend_tensor_set(weights->copies[i], interleaved ? interleaved : w->blocks, 0,
                                 matrices_bytes(w));
     free(interleaved);
-    return rotation;
+    return weights;
 }
 
-void peer_rotation_free(struct peer_rotation *rotation)
+void peer_weights_free(struct peer_weights *weights)
 {
-    if (!rotation)
+    if (!weights)
         return;
-    ggml_backend_buffer_free(rotation->buffer);
-    ggml_free(rotation->context);
-    free(rotation->copies);
-    free(rotation);
+    ggml_backend_buffer_free(weights->buffer);
+    ggml_free(weights->context);
+    free(weights->copies);
+    free(weights);
 }
 
 /* Gives `tensor` the memory of `owner`. */
@@ -180,8 +180,8 @@ static struct ggml_tensor *alias(struct ggml_tensor *tensor, const struct ggml_t
  * which for one token describe the same memory. */
 static struct ggml_tensor *new_activations(const struct batch *batch)
 {
-    const uint64_t *shape = batch->problem->x_shape;
-    bool one_query = batch->rotation->plain && shape[1] == 1;
+    const uint64_t *shape = batch->problem->src[SRC_X].shape;
+    bool one_query = batch->weights->plain && shape[1] == 1;
     return alias((one_query ? new_interleaved : new_tensor)(batch->context, GGML_TYPE_F32, shape),
                  batch->x);
 }
@@ -196,38 +196,39 @@ static struct ggml_tensor *new_ids(const struct batch *batch, struct ggml_tensor
     ids->op = GGML_OP_NONE;
 
     int32_t *values = must_alloc(ggml_nbytes(ids), 1);
-    timing_ids(batch->problem, op, ops, values);
+    problem_vary_source(batch->problem, SRC_IDS, op, ops, values);
     ggml_backend_tensor_set(ids, values, 0, ggml_nbytes(ids));
     free(values);
     return ids;
 }
 
 /* All ops write the same memory, which makes ggml put each behind the one before. */
-static struct batch batch_create(const struct peer_rotation *rotation,
-                                 const struct problem *problem, size_t ops)
+static struct batch batch_create(const struct peer_weights *weights, const struct problem *problem,
+                                 size_t ops)
 {
     size_t tensors = TENSORS_PER_OP * (ops + 1);
     struct ggml_context *context = new_context(tensors);
     struct batch batch = {
-        .rotation = rotation,
+        .weights = weights,
         .problem = problem,
         .context = context,
-        .x = new_tensor(context, GGML_TYPE_F32, problem->x_shape),
-        .y = new_tensor(context, GGML_TYPE_F32, problem->y_shape),
+        .x = new_tensor(context, GGML_TYPE_F32, problem->src[SRC_X].shape),
+        .y = new_tensor(context, GGML_TYPE_F32, problem->dst_shape),
         .graph = ggml_new_graph_custom(context, tensors, false),
     };
-    const uint64_t ids_shape[] = {problem->y_shape[1], problem->y_shape[2], ops, 1};
-    struct ggml_tensor *ids = problem->ids ? new_tensor(context, GGML_TYPE_I32, ids_shape) : NULL;
-    batch.buffer = allocate(context, rotation->backend);
+    const uint64_t ids_shape[] = {problem->dst_shape[1], problem->dst_shape[2], ops, 1};
+    struct ggml_tensor *ids =
+        problem->src[SRC_IDS].data ? new_tensor(context, GGML_TYPE_I32, ids_shape) : NULL;
+    batch.buffer = allocate(context, weights->backend);
     ggml_backend_buffer_clear(batch.buffer, 0xff); /* NaN, until the result is written */
-    ggml_backend_tensor_set(batch.x, problem->x, 0, ggml_nbytes(batch.x));
+    ggml_backend_tensor_set(batch.x, problem->src[SRC_X].data, 0, ggml_nbytes(batch.x));
 
     for (size_t op = 0; op < ops; op++) {
-        struct ggml_tensor *w = rotation->copies[op % rotation->count];
+        struct ggml_tensor *w = weights->copies[op % weights->count];
         struct ggml_tensor *x = new_activations(&batch);
         struct ggml_tensor *y = ids ? ggml_mul_mat_id(context, w, x, new_ids(&batch, ids, op, ops))
                                     : ggml_mul_mat(context, w, x);
-        if (!ggml_backend_supports_op(rotation->backend, y))
+        if (!ggml_backend_supports_op(weights->backend, y))
             errx(1, "ggml declines %s on %s", ggml_op_desc(y), ggml_type_name(w->type));
         ggml_build_forward_expand(batch.graph, alias(y, batch.y));
     }
@@ -244,27 +245,28 @@ static enum qmat_status batch_run(void *data, double *us)
 {
     const struct batch *batch = data;
     double start = seconds_now();
-    enum ggml_status status = ggml_backend_graph_compute(batch->rotation->backend, batch->graph);
+    enum ggml_status status = ggml_backend_graph_compute(batch->weights->backend, batch->graph);
     *us = (seconds_now() - start) * 1e6;
     if (status)
         errx(1, "ggml failed: %s", ggml_status_to_string(status));
     return QMAT_OK;
 }
 
-static struct measurement batch_judge(const struct batch *batch, const struct reference *reference)
+static struct measurement batch_verify(const struct batch *batch, const struct reference *reference)
 {
     float *y = must_alloc(ggml_nbytes(batch->y), 1);
     ggml_backend_tensor_get(batch->y, y, 0, ggml_nbytes(batch->y));
     struct deviation deviation = reference_compare(reference, y);
     free(y);
-    return (struct measurement){.deviation = deviation, .right = deviation.error < PLAUSIBLE_ERROR};
+    return (struct measurement){.deviation = deviation,
+                                .correct = deviation.error < PLAUSIBLE_ERROR};
 }
 
 /* The first run compiles. */
-static double estimate_us(const struct peer_rotation *rotation, const struct problem *problem)
+static double estimate_us(const struct peer_weights *weights, const struct problem *problem)
 {
     const size_t ops = 4;
-    struct batch batch = batch_create(rotation, problem, ops);
+    struct batch batch = batch_create(weights, problem, ops);
     double us = 0;
     batch_run(&batch, &us);
     batch_run(&batch, &us);
@@ -272,26 +274,26 @@ static double estimate_us(const struct peer_rotation *rotation, const struct pro
     return us / (double) ops;
 }
 
-struct measurement peer_time(const struct peer_rotation *rotation, const struct problem *problem,
+struct measurement peer_time(const struct peer_weights *weights, const struct problem *problem,
                              const struct reference *reference, double warmup)
 {
-    size_t ops = LONGER_BATCHES * timing_batch_ops(rotation->count, estimate_us(rotation, problem));
-    struct batch batch = batch_create(rotation, problem, ops);
+    size_t ops = LONGER_BATCHES * timing_batch_ops(weights->count, estimate_us(weights, problem));
+    struct batch batch = batch_create(weights, problem, ops);
     double us = 0;
     timing_median(batch_run, &batch, warmup, &us);
-    struct measurement measurement = batch_judge(&batch, reference);
+    struct measurement measurement = batch_verify(&batch, reference);
     measurement.us = us / (double) ops;
     batch_free(&batch);
     return measurement;
 }
 
-struct measurement peer_check(const struct peer_rotation *rotation, const struct problem *problem,
-                              const struct reference *reference)
+struct measurement peer_verify(const struct peer_weights *weights, const struct problem *problem,
+                               const struct reference *reference)
 {
-    struct batch batch = batch_create(rotation, problem, 1);
+    struct batch batch = batch_create(weights, problem, 1);
     double us = 0;
     batch_run(&batch, &us);
-    struct measurement measurement = batch_judge(&batch, reference);
+    struct measurement measurement = batch_verify(&batch, reference);
     batch_free(&batch);
     return measurement;
 }

@@ -5,13 +5,13 @@
 /* The first of the benchmark types: q4_0, q8_0, q4_K and q6_K. */
 #define COMMON_TYPES 4
 
-#define USUAL_LAYER .op = QMAT_OP_MUL_MAT, .m = USUAL_M, .k = USUAL_K
+#define DEFAULT_LAYER .op = &mul_mat_op, .m = DEFAULT_M, .k = DEFAULT_K
 
 void suite_types(struct bench *bench)
 {
     for (size_t i = 0; i < BENCHMARK_TYPES; i++) {
-        struct layer common = {USUAL_LAYER, .n = {1, 2, 4, 8, 16, 32, 64, 128, 512}};
-        struct layer other = {USUAL_LAYER, .n = {1, 512}};
+        struct layer common = {DEFAULT_LAYER, .n = {1, 2, 4, 8, 16, 32, 64, 128, 512}};
+        struct layer other = {DEFAULT_LAYER, .n = {1, 512}};
         struct layer *layer = i < COMMON_TYPES ? &common : &other;
         layer->type = benchmark_type(i)->type;
         time_layer(bench, layer);
@@ -24,14 +24,14 @@ void suite_layers(struct bench *bench)
     static const uint64_t rows[] = {1024, 4096, 14336, 128256};
     for (size_t i = 0; i < COMMON_TYPES; i++) {
         for (size_t j = 0; j < COUNT_OF(rows); j++) {
-            time_layer(bench, &(struct layer){.op = QMAT_OP_MUL_MAT,
+            time_layer(bench, &(struct layer){.op = &mul_mat_op,
                                               .type = benchmark_type(i)->type,
                                               .m = rows[j],
                                               .k = 4096,
                                               .n = {1, 16, 512}});
         }
     }
-    time_layer(bench, &(struct layer){.op = QMAT_OP_MUL_MAT_ID,
+    time_layer(bench, &(struct layer){.op = &mul_mat_id_op,
                                       .type = QMAT_TYPE_Q4_K,
                                       .m = 768,
                                       .k = 2048,
@@ -39,7 +39,7 @@ void suite_layers(struct bench *bench)
                                       .uses = 8,
                                       .n = {1, 8, 32, 512}});
     /* Queries times a cache of 4096 keys, with four heads of queries to each head of keys. */
-    time_layer(bench, &(struct layer){.op = QMAT_OP_MUL_MAT_PLAIN,
+    time_layer(bench, &(struct layer){.op = &mul_mat_plain_op,
                                       .type = QMAT_TYPE_F16,
                                       .m = 4096,
                                       .k = 128,
@@ -53,9 +53,9 @@ void suite_simt(struct bench *bench)
     for (size_t i = 0; i < BENCHMARK_TYPES; i++) {
         enum qmat_type type = benchmark_type(i)->type;
         if (!type_is_float(type))
-            time_layer(bench, &(struct layer){USUAL_LAYER, .type = type, .n = {1, 512}});
+            time_layer(bench, &(struct layer){DEFAULT_LAYER, .type = type, .n = {1, 512}});
     }
-    time_layer(bench, &(struct layer){.op = QMAT_OP_MUL_MAT,
+    time_layer(bench, &(struct layer){.op = &mul_mat_op,
                                       .type = QMAT_TYPE_F32,
                                       .m = 4096,
                                       .k = 4096,
@@ -77,17 +77,17 @@ void suite_simt(struct bench *bench)
 void suite_variants(struct bench *bench)
 {
     const struct layer layers[] = {
-        {USUAL_LAYER, .type = QMAT_TYPE_F32, .n = {512}, .settings = {REGISTER_TILES}},
-        {USUAL_LAYER, .type = QMAT_TYPE_Q4_0, .n = {512}, .settings = {SIMT_ARITHMETICS}},
-        {USUAL_LAYER, .type = QMAT_TYPE_Q4_K, .n = {512}, .settings = {SIMT_ARITHMETICS}},
-        {USUAL_LAYER, .type = QMAT_TYPE_Q4_0, .n = {1}, .settings = {MAT_VEC_ARITHMETICS}},
-        {USUAL_LAYER, .type = QMAT_TYPE_Q4_K, .n = {1}, .settings = {MAT_VEC_ARITHMETICS}},
-        {USUAL_LAYER, .type = QMAT_TYPE_Q2_K, .n = {1}, .settings = {SCALE_CACHES}},
-        {USUAL_LAYER, .type = QMAT_TYPE_Q6_K, .n = {1}, .settings = {SCALE_CACHES}},
-        {.op = QMAT_OP_MUL_MAT,
+        {DEFAULT_LAYER, .type = QMAT_TYPE_F32, .n = {512}, .settings = {REGISTER_TILES}},
+        {DEFAULT_LAYER, .type = QMAT_TYPE_Q4_0, .n = {512}, .settings = {SIMT_ARITHMETICS}},
+        {DEFAULT_LAYER, .type = QMAT_TYPE_Q4_K, .n = {512}, .settings = {SIMT_ARITHMETICS}},
+        {DEFAULT_LAYER, .type = QMAT_TYPE_Q4_0, .n = {1}, .settings = {MAT_VEC_ARITHMETICS}},
+        {DEFAULT_LAYER, .type = QMAT_TYPE_Q4_K, .n = {1}, .settings = {MAT_VEC_ARITHMETICS}},
+        {DEFAULT_LAYER, .type = QMAT_TYPE_Q2_K, .n = {1}, .settings = {SCALE_CACHES}},
+        {DEFAULT_LAYER, .type = QMAT_TYPE_Q6_K, .n = {1}, .settings = {SCALE_CACHES}},
+        {.op = &mul_mat_op,
          .type = QMAT_TYPE_Q4_K,
          .m = 1024,
-         .k = USUAL_K,
+         .k = DEFAULT_K,
          .n = {64},
          .settings = {"simt.splits=1", "simt.splits=4", "simt.splits=16"}},
     };
@@ -97,7 +97,7 @@ void suite_variants(struct bench *bench)
 
 void suite_ladder(struct bench *bench)
 {
-    struct layer layer = {USUAL_LAYER};
+    struct layer layer = {DEFAULT_LAYER};
     for (size_t i = 0; i < MAX_BATCH_SIZES; i++)
         layer.n[i] = i + 1;
     for (size_t i = 0; i < COMMON_TYPES; i++) {

@@ -1,17 +1,62 @@
-# Data, the float64 reference and timing: the benchmarks and the tests use these too.
+# Test data, float64 references and timing. The library's tests and the benchmarks link this too.
 noinst_LTLIBRARIES += tools/harness/libharness.la
 tools_harness_libharness_la_SOURCES = \
-	tools/harness/generate.c tools/harness/generate.h tools/harness/guarded_tensor.c tools/harness/guarded_tensor.h tools/harness/problem.c \
-	tools/harness/problem.h tools/harness/reference.c tools/harness/reference.h tools/harness/timing.c tools/harness/timing.h \
-	tools/harness/util.c tools/harness/util.h
+	tools/harness/generate.c tools/harness/generate.h \
+	tools/harness/guarded_tensor.c tools/harness/guarded_tensor.h \
+	tools/harness/matrices.c tools/harness/matrices.h \
+	tools/harness/op.h \
+	tools/harness/operands.c tools/harness/operands.h \
+	tools/harness/problem.c tools/harness/problem.h \
+	tools/harness/profiler.c tools/harness/profiler.h \
+	tools/harness/reference.c tools/harness/reference.h \
+	tools/harness/timing.c tools/harness/timing.h \
+	tools/harness/util.c tools/harness/util.h \
+	tools/ops/mul_mat/product.c tools/ops/mul_mat/product.h
 tools_harness_libharness_la_LIBADD = core/libqmat.la -lm
+
+# The op descriptors, and what their test cases and options call. The benchmarks link this too.
+noinst_LTLIBRARIES += tools/ops/libops.la
+tools_ops_libops_la_SOURCES = \
+	tools/check/check.c tools/check/check.h \
+	tools/check/transfers.c tools/check/transfers.h \
+	tools/cli/host.c tools/cli/host.h \
+	tools/cli/options.c tools/cli/options.h \
+	tools/cli/text.c tools/cli/text.h \
+	tools/cli/workload.c tools/cli/workload.h \
+	tools/ops/registry.c tools/ops/registry.h
+tools_ops_libops_la_LIBADD = tools/harness/libharness.la
+
+tools_ops_libops_la_SOURCES += \
+	tools/ops/mul_mat/blocks.c tools/ops/mul_mat/blocks.h \
+	tools/ops/mul_mat/cases.c tools/ops/mul_mat/cases.h \
+	tools/ops/mul_mat/check_experts.c \
+	tools/ops/mul_mat/check_limits.c \
+	tools/ops/mul_mat/check_lists.c \
+	tools/ops/mul_mat/check_packing.c \
+	tools/ops/mul_mat/check_properties.c \
+	tools/ops/mul_mat/check_shapes.c \
+	tools/ops/mul_mat/check_transfers.c \
+	tools/ops/mul_mat/check_values.c \
+	tools/ops/mul_mat/ops.c tools/ops/mul_mat/ops.h \
+	tools/ops/mul_mat/repeated.c tools/ops/mul_mat/repeated.h \
+	tools/ops/mul_mat/workloads.c
 
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
-	tools/commands/bench.c tools/files/file.c tools/files/file.h tools/files/gguf.c tools/files/gguf.h tools/cli/host.c tools/cli/host.h \
-	tools/commands/info.c tools/cli/main.c tools/files/model.c tools/files/model.h tools/commands/mul.c tools/files/npy.c tools/files/npy.h \
-	tools/cli/options.c tools/cli/options.h tools/commands/run.c tools/cli/text.c tools/cli/text.h tools/tune/tune.c \
-	tools/tune/ab_timing.c tools/tune/ab_timing.h tools/tune/search.c tools/tune/search.h tools/harness/work.c \
-	tools/harness/work.h
+	tools/check/plan.c tools/check/plan.h \
+	tools/check/test_devices.c tools/check/test_devices.h \
+	tools/cli/main.c \
+	tools/commands/bench.c \
+	tools/commands/check.c \
+	tools/commands/info.c \
+	tools/commands/mul.c \
+	tools/commands/run.c \
+	tools/commands/tune.c \
+	tools/files/file.c tools/files/file.h \
+	tools/files/gguf.c tools/files/gguf.h \
+	tools/files/model.c tools/files/model.h \
+	tools/files/npy.c tools/files/npy.h \
+	tools/tune/ab_timing.c tools/tune/ab_timing.h \
+	tools/tune/search.c tools/tune/search.h
 tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)
-tools_qmat_LDADD = tools/harness/libharness.la core/libqmat.la $(CJSON_LIBS)
+tools_qmat_LDADD = tools/ops/libops.la core/libqmat.la $(CJSON_LIBS)

@@ -41,28 +41,28 @@ static void must(enum qmat_status status)
 static void report(const struct session *session, const struct problem *problem, const char *name,
                    struct measurement result)
 {
-    if (!result.right)
-        errx(EXIT_FAILURE, "%s: %s", name, measurement_fault(&result));
+    if (!result.correct)
+        errx(EXIT_FAILURE, "%s: %s", name, measurement_failure(&result));
     printf("\"%s (stand-in for Adreno)\",%s,%s,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%.2f,%.1e\n",
            qmat_device_get_info(session->device)->name, name, qmat_type_get(problem->w->type)->name,
-           session->m, problem->y_shape[1], session->k, result.us, result.deviation.error);
+           session->m, problem->dst_shape[1], session->k, result.us, result.deviation.error);
 }
 
 static void time_variants(const struct session *session, const struct problem *problem,
                           const struct reference *reference, const struct variant variants[2])
 {
-    struct rotation *rotation;
-    must(rotation_create(session->device, problem->w,
-                         &(struct rotation_params){.op = QMAT_OP_MUL_MAT}, &rotation));
+    struct profiler *profiler;
+    must(profiler_create(session->device, problem->w, &(struct profiler_params){.op = &mul_mat_op},
+                         &profiler));
     for (size_t i = 0; i < 2; i++) {
         struct measurement result;
         must(qmat_device_set(session->device, variants[i].settings));
-        must(rotation_time(rotation, problem, reference, QMAT_PRECISION_DEFAULT, session->warmup,
+        must(profiler_time(profiler, problem, reference, QMAT_PRECISION_DEFAULT, session->warmup,
                            &result));
         report(session, problem, variants[i].name, result);
     }
     must(qmat_device_set(session->device, NULL));
-    rotation_free(rotation);
+    profiler_free(profiler);
 }
 
 static void compare(const struct session *session, enum qmat_type type, uint64_t n)
@@ -70,12 +70,12 @@ static void compare(const struct session *session, enum qmat_type type, uint64_t
     struct matrices w = {type, {session->k, session->m, 1, 1}, NULL};
     void *blocks = matrices_generate(&w, 1);
     struct problem problem = problem_mul_mat(&w, n, 1, 1, 2);
-    struct reference *reference = reference_create(&problem, REFERENCE_USUAL);
+    struct reference *reference = product_reference(&problem, REFERENCE_DEFAULT);
 
     time_variants(session, &problem, reference, n == 1 ? mat_vec_variants : mul_mat_variants);
     if (n == 1) {
         const double us = peers_read(session->peers, matrices_bytes(&w));
-        report(session, &problem, "read floor", (struct measurement){.us = us, .right = true});
+        report(session, &problem, "read floor", (struct measurement){.us = us, .correct = true});
     } else {
         report(session, &problem, "CLBlast SGEMM",
                peers_sgemm(session->peers, &problem, reference, false));
@@ -89,7 +89,7 @@ static void compare(const struct session *session, enum qmat_type type, uint64_t
 
 int main(int argc, char **argv)
 {
-    struct session session = {.m = 4096, .n = 512, .k = 14336, .warmup = TIMING_USUAL_WARMUP};
+    struct session session = {.m = 4096, .n = 512, .k = 14336, .warmup = TIMING_DEFAULT_WARMUP};
     if (argc == 5)
         session = (struct session){.m = strtoul(argv[1], NULL, 10),
                                    .n = strtoul(argv[2], NULL, 10),

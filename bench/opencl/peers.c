@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST 16 /* platforms, and devices of each */
+#define MAX_LISTED 16 /* platforms, and devices of each */
 
 struct peers {
     const struct qmat_device_info *info;
@@ -36,14 +36,14 @@ static void must(int code, const char *call)
 
 static cl_device_id device_named(const char *wanted)
 {
-    cl_platform_id platforms[MOST];
+    cl_platform_id platforms[MAX_LISTED];
     cl_uint platform_count;
-    MUST(clGetPlatformIDs(MOST, platforms, &platform_count));
-    for (size_t i = 0; i < MIN(platform_count, MOST); i++) {
-        cl_device_id ids[MOST];
+    MUST(clGetPlatformIDs(MAX_LISTED, platforms, &platform_count));
+    for (size_t i = 0; i < MIN(platform_count, MAX_LISTED); i++) {
+        cl_device_id ids[MAX_LISTED];
         cl_uint count = 0;
-        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST, ids, &count);
-        for (size_t j = 0; j < MIN(count, MOST); j++) {
+        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_LISTED, ids, &count);
+        for (size_t j = 0; j < MIN(count, MAX_LISTED); j++) {
             char name[256];
             MUST(clGetDeviceInfo(ids[j], CL_DEVICE_NAME, sizeof name, name, NULL));
             if (strcmp(name, wanted) == 0)
@@ -87,28 +87,28 @@ static void *download(const struct peers *peers, cl_mem buffer, size_t bytes)
     return data;
 }
 
-/* Ops that go round copies of the same data, as qmat's go round copies of the weights. */
-struct circuit {
+/* A batch of ops that rotate through copies of the same data, as qmat's do with the weights. */
+struct batch {
     struct peers *peers;
     cl_mem *copies;
     size_t copy_count, ops;
-    void (*enqueue)(const struct circuit *circuit, cl_mem copy, cl_event *event);
+    void (*enqueue)(const struct batch *batch, cl_mem copy, cl_event *event);
     const void *data;
 };
 
-static void circuit_fill(struct circuit *circuit, const void *data, size_t bytes)
+static void batch_fill(struct batch *batch, const void *data, size_t bytes)
 {
-    circuit->copy_count = timing_copies(circuit->peers->info, bytes);
-    circuit->copies = must_alloc(circuit->copy_count, sizeof(cl_mem));
-    for (size_t i = 0; i < circuit->copy_count; i++)
-        circuit->copies[i] = upload(circuit->peers, data, bytes);
+    batch->copy_count = timing_copies(batch->peers->info, bytes);
+    batch->copies = must_alloc(batch->copy_count, sizeof(cl_mem));
+    for (size_t i = 0; i < batch->copy_count; i++)
+        batch->copies[i] = upload(batch->peers, data, bytes);
 }
 
-static void circuit_free(const struct circuit *circuit)
+static void batch_free(const struct batch *batch)
 {
-    for (size_t i = 0; i < circuit->copy_count; i++)
-        clReleaseMemObject(circuit->copies[i]);
-    free((void *) circuit->copies);
+    for (size_t i = 0; i < batch->copy_count; i++)
+        clReleaseMemObject(batch->copies[i]);
+    free((void *) batch->copies);
 }
 
 static cl_ulong end_of(cl_event event)
@@ -123,27 +123,27 @@ static cl_ulong end_of(cl_event event)
 /* CLBlast's event covers only its last kernel, so the clock starts at the end of an extra op. */
 static enum qmat_status run_batch(void *data, double *us)
 {
-    const struct circuit *circuit = data;
+    const struct batch *batch = data;
     cl_event before = NULL;
     cl_event last = NULL;
-    circuit->enqueue(circuit, circuit->copies[circuit->copy_count - 1], &before);
-    for (size_t i = 0; i < circuit->ops; i++)
-        circuit->enqueue(circuit, circuit->copies[i % circuit->copy_count],
-                         i + 1 == circuit->ops ? &last : NULL);
+    batch->enqueue(batch, batch->copies[batch->copy_count - 1], &before);
+    for (size_t i = 0; i < batch->ops; i++)
+        batch->enqueue(batch, batch->copies[i % batch->copy_count],
+                       i + 1 == batch->ops ? &last : NULL);
     const cl_ulong end = end_of(last);
     *us = (double) (end - end_of(before)) / 1e3;
     return QMAT_OK;
 }
 
-static double circuit_time(struct circuit *circuit)
+static double batch_time(struct batch *batch)
 {
     double us;
-    circuit->ops = circuit->copy_count;
-    run_batch(circuit, &us); /* compiles, and moves the copies to the device */
-    run_batch(circuit, &us);
-    circuit->ops = timing_batch_ops(circuit->copy_count, us / (double) circuit->ops);
-    timing_median(run_batch, circuit, circuit->peers->warmup, &us);
-    return us / (double) circuit->ops;
+    batch->ops = batch->copy_count;
+    run_batch(batch, &us); /* compiles, and moves the copies to the device */
+    run_batch(batch, &us);
+    batch->ops = timing_batch_ops(batch->copy_count, us / (double) batch->ops);
+    timing_median(run_batch, batch, batch->peers->warmup, &us);
+    return us / (double) batch->ops;
 }
 
 static const char read_source[] =
@@ -161,11 +161,11 @@ struct reading {
     size_t threads;
 };
 
-static void enqueue_read(const struct circuit *circuit, cl_mem copy, cl_event *event)
+static void enqueue_read(const struct batch *batch, cl_mem copy, cl_event *event)
 {
-    const struct reading *reading = circuit->data;
+    const struct reading *reading = batch->data;
     MUST(clSetKernelArg(reading->kernel, 0, sizeof(cl_mem), &copy));
-    MUST(clEnqueueNDRangeKernel(circuit->peers->queue, reading->kernel, 1, NULL, &reading->threads,
+    MUST(clEnqueueNDRangeKernel(batch->peers->queue, reading->kernel, 1, NULL, &reading->threads,
                                 &(size_t){256}, 0, NULL, event));
 }
 
@@ -189,14 +189,14 @@ static uint32_t fold(const uint32_t *words, size_t count)
     return sum;
 }
 
-static double time_grid(struct circuit *circuit, uint32_t expected)
+static double time_grid(struct batch *batch, uint32_t expected)
 {
-    const struct reading *reading = circuit->data;
+    const struct reading *reading = batch->data;
     const size_t bytes = reading->threads * sizeof(uint32_t);
-    cl_mem sums = upload(circuit->peers, NULL, bytes);
+    cl_mem sums = upload(batch->peers, NULL, bytes);
     MUST(clSetKernelArg(reading->kernel, 2, sizeof(cl_mem), &sums));
-    const double us = circuit_time(circuit);
-    uint32_t *words = download(circuit->peers, sums, bytes);
+    const double us = batch_time(batch);
+    uint32_t *words = download(batch->peers, sums, bytes);
     if (fold(words, reading->threads) != expected)
         errx(EXIT_FAILURE, "the read kernel has missed some words");
     free(words);
@@ -215,15 +215,15 @@ double peers_read(struct peers *peers, uint64_t bytes)
     MUST(clGetDeviceInfo(peers->device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL));
 
     struct reading reading = {.kernel = compile_read(peers)};
-    struct circuit circuit = {.peers = peers, .enqueue = enqueue_read, .data = &reading};
-    circuit_fill(&circuit, words, count * sizeof *words);
+    struct batch batch = {.peers = peers, .enqueue = enqueue_read, .data = &reading};
+    batch_fill(&batch, words, count * sizeof *words);
     MUST(clSetKernelArg(reading.kernel, 1, sizeof texels, &texels));
     double best = INFINITY;
     for (size_t threads_of_unit = 512; threads_of_unit <= 2048; threads_of_unit *= 2) {
         reading.threads = units * threads_of_unit;
-        best = fmin(best, time_grid(&circuit, fold(words, count)));
+        best = fmin(best, time_grid(&batch, fold(words, count)));
     }
-    circuit_free(&circuit);
+    batch_free(&batch);
     clReleaseKernel(reading.kernel);
     free(words);
     return best;
@@ -231,17 +231,17 @@ double peers_read(struct peers *peers, uint64_t bytes)
 
 /* In CLBlast's terms, by columns: y is m by n, and x is k by n. */
 struct sgemm {
-    size_t m, n, k, w_step;
-    CLBlastTranspose w_turn;
+    size_t m, n, k, w_ld;
+    CLBlastTranspose w_transpose;
     cl_mem x, y, temporary;
 };
 
-static void enqueue_sgemm(const struct circuit *circuit, cl_mem w, cl_event *event)
+static void enqueue_sgemm(const struct batch *batch, cl_mem w, cl_event *event)
 {
-    const struct sgemm *op = circuit->data;
-    MUST(CLBlastSgemmWithTempBuffer(CLBlastLayoutColMajor, op->w_turn, CLBlastTransposeNo, op->m,
-                                    op->n, op->k, 1, w, 0, op->w_step, op->x, 0, op->k, 0, op->y, 0,
-                                    op->m, &circuit->peers->queue, event, op->temporary));
+    const struct sgemm *op = batch->data;
+    MUST(CLBlastSgemmWithTempBuffer(CLBlastLayoutColMajor, op->w_transpose, CLBlastTransposeNo,
+                                    op->m, op->n, op->k, 1, w, 0, op->w_ld, op->x, 0, op->k, 0,
+                                    op->y, 0, op->m, &batch->peers->queue, event, op->temporary));
 }
 
 static float *decode(const struct matrices *w, bool transposed)
@@ -252,42 +252,42 @@ static float *decode(const struct matrices *w, bool transposed)
     MUST(qmat_decode(w->type, w->blocks, m * k, decoded));
     if (!transposed)
         return decoded;
-    float *turned = must_alloc(m * k, sizeof *turned);
+    float *swapped = must_alloc(m * k, sizeof *swapped);
     for (size_t i = 0; i < m * k; i++)
-        turned[i % k * m + i / k] = decoded[i];
+        swapped[i % k * m + i / k] = decoded[i];
     free(decoded);
-    return turned;
+    return swapped;
 }
 
 struct measurement peers_sgemm(struct peers *peers, const struct problem *problem,
                                const struct reference *reference, bool transposed)
 {
     struct sgemm op = {
-        .m = problem->y_shape[0], .n = problem->y_shape[1], .k = problem->x_shape[0]};
-    op.w_turn = transposed ? CLBlastTransposeNo : CLBlastTransposeYes;
-    op.w_step = transposed ? op.m : op.k;
+        .m = problem->dst_shape[0], .n = problem->dst_shape[1], .k = problem->src[SRC_X].shape[0]};
+    op.w_transpose = transposed ? CLBlastTransposeNo : CLBlastTransposeYes;
+    op.w_ld = transposed ? op.m : op.k;
     size_t temporary_bytes;
-    MUST(CLBlastSGemmTempBufferSize(CLBlastLayoutColMajor, op.w_turn, CLBlastTransposeNo, op.m,
-                                    op.n, op.k, 0, op.w_step, 0, op.k, 0, op.m, &peers->queue,
+    MUST(CLBlastSGemmTempBufferSize(CLBlastLayoutColMajor, op.w_transpose, CLBlastTransposeNo, op.m,
+                                    op.n, op.k, 0, op.w_ld, 0, op.k, 0, op.m, &peers->queue,
                                     &temporary_bytes));
     op.temporary = upload(peers, NULL, MAX(temporary_bytes, 1));
-    op.x = upload(peers, problem->x, op.n * op.k * sizeof(float));
+    op.x = upload(peers, problem->src[SRC_X].data, op.n * op.k * sizeof(float));
     float *y = must_alloc(op.n * op.m, sizeof *y);
     op.y = upload(peers, y, op.n * op.m * sizeof *y);
     free(y);
 
-    struct circuit circuit = {.peers = peers, .enqueue = enqueue_sgemm, .data = &op};
+    struct batch batch = {.peers = peers, .enqueue = enqueue_sgemm, .data = &op};
     float *w = decode(problem->w, transposed);
-    circuit_fill(&circuit, w, op.m * op.k * sizeof *w);
+    batch_fill(&batch, w, op.m * op.k * sizeof *w);
     free(w);
-    struct measurement result = {.us = circuit_time(&circuit), .intact = true};
+    struct measurement result = {.us = batch_time(&batch), .intact = true};
     y = download(peers, op.y, op.n * op.m * sizeof *y);
     result.deviation = reference_compare(reference, y);
-    result.right =
+    result.correct =
         result.deviation.error <= mul_mat_error_bound(problem->w->type, QMAT_PRECISION_DEFAULT);
 
     free(y);
-    circuit_free(&circuit);
+    batch_free(&batch);
     clReleaseMemObject(op.temporary);
     clReleaseMemObject(op.x);
     clReleaseMemObject(op.y);

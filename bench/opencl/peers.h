@@ -3,7 +3,8 @@
 #ifndef BENCH_OPENCL_PEERS_H
 #define BENCH_OPENCL_PEERS_H
 
-#include "tools/harness/timing.h"
+#include "tools/harness/profiler.h"
+#include "tools/ops/mul_mat/ops.h"
 
 struct peers;
 
@@ -15,7 +16,7 @@ void peers_close(struct peers *peers);
 double peers_read(struct peers *peers, uint64_t bytes);
 
 /* SGEMM on the decoded weights. With `transposed` they are stored beforehand as its kernel wants
- * them, so that it need not turn them in every call. */
+ * them, so that it need not transpose them in every call. */
 struct measurement peers_sgemm(struct peers *peers, const struct problem *problem,
                                const struct reference *reference, bool transposed);
 

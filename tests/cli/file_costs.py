@@ -19,7 +19,7 @@ def children_seconds():
 
 
 def seconds_until(message, model, memory):
-    """`qmat mul` opens the model and finds the tensor before it looks for the vectors."""
+    """`qmat mul` opens the model and finds the tensor before it looks for the tokens."""
     before = children_seconds()
     done = subprocess.run(
         ["qmat", "mul", model, "last", "absent.npy", "y.npy"],

@@ -15,10 +15,10 @@ def bench(*options, **more):
     return list(csv.DictReader(qmat(*SMALL, "--csv", *options, **more).stdout.splitlines()))
 
 
-def assert_rates(row, weight_bytes, vectors):
+def assert_rates(row, weight_bytes, columns):
     us = float(row["us"])
     assert math.isclose(float(row["GB/s"]), weight_bytes / us / 1e3, abs_tol=0.051, rel_tol=0.01)
-    assert math.isclose(float(row["TFLOP/s"]), 2 * 256 * 512 * vectors / us / 1e6, rel_tol=0.01)
+    assert math.isclose(float(row["TFLOP/s"]), 2 * 256 * 512 * columns / us / 1e6, rel_tol=0.01)
 
 
 def test_a_row_for_each_combination():

@@ -19,7 +19,7 @@ def test_names_the_device_and_the_plugin():
     assert re.match(r"# qmat \S+ on cpu:0: ", lines[1])
 
 
-def test_cases_by_subject_name_and_pattern():
+def test_cases_by_group_name_and_pattern():
     def listed(pattern):
         return qmat("check", "--list", "--case", pattern).stdout.split()
 
@@ -44,12 +44,12 @@ def test_thorough_reaches_other_types():
     }
 )
 def test_says_what_is_wrong(case):
-    plugin, name, fault = case
+    plugin, name, message = case
     tests, lines = results(
         "--type", "q8_0", "--precision", "default", "--case", name, status=1, **fakes(plugin)
     )
     assert re.fullmatch(rf"not ok 1 - \w+/{name} q8_0 \({plugin}\)", tests[0])
-    assert any(fault in line for line in lines), lines
+    assert any(message in line for line in lines), lines
 
 
 def test_random_case_finds_a_flaw_and_says_how_to_repeat_it():

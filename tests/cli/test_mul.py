@@ -86,7 +86,7 @@ def assert_refused_and_nothing_lost(arguments, saying, **options):
 
 @cases(
     {
-        "wrong k": (X[:, :64], "vectors of 64, but 'blk.0.attn_q.weight' has k = 96"),
+        "wrong k": (X[:, :64], "tokens of length 64, but 'blk.0.attn_q.weight' has k = 96"),
         "transposed": (X.T, "transposed"),
         "integers": (X.astype(np.int32), "'<i4'"),
         "complex": (X.astype(np.complex64), "'<c8'"),

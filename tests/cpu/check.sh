@@ -40,7 +40,7 @@ else
 fi
 ok "a sound fake passes" with_fake vendor-a passes
 ok "a kernel that skips the last tile is caught" \
-    with_fake skips-last-tile fails_with "in vector 32: row 0 is nan"
+    with_fake skips-last-tile fails_with "in column 32: row 0 is nan"
 ok "a kernel that sums in f16 is caught" \
     with_fake sums-in-f16 fails_with "is inf and should be"
 ok "a kernel that writes past the end is caught" \

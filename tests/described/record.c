@@ -4,7 +4,7 @@
 #include "record.h"
 
 #include "core/common/status.h"
-#include "tools/harness/problem.h"
+#include "tools/harness/matrices.h"
 #include "tools/harness/util.h"
 
 #include <fnmatch.h>

@@ -72,11 +72,11 @@ static void make_data(void)
     data.problems[ROUTED] = problem_mul_mat_id(&data.experts, N, 1, 1, 0);
     data.problems[PLAIN] = problem_mul_mat(&data.plain, N, 1, 1, 0);
     data.tall_problem = problem_mul_mat(&data.tall, 1, 1, 1, 0);
-    memcpy(data.image.x, data.problems[ROUTED].x, sizeof data.image.x);
-    memcpy(data.image.ids, data.problems[ROUTED].ids, sizeof data.image.ids);
+    memcpy(data.image.x, data.problems[ROUTED].src[SRC_X].data, sizeof data.image.x);
+    memcpy(data.image.ids, data.problems[ROUTED].src[SRC_IDS].data, sizeof data.image.ids);
     for (size_t op = 0; op < OPS; op++)
-        data.references[op] = reference_create(&data.problems[op], REFERENCE_WHOLE);
-    data.tall_reference = reference_create(&data.tall_problem, REFERENCE_WHOLE);
+        data.references[op] = product_reference(&data.problems[op], REFERENCE_WHOLE);
+    data.tall_reference = product_reference(&data.tall_problem, REFERENCE_WHOLE);
 }
 
 static void judge(struct session *session, const struct reference *reference, const float *y)

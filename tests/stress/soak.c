@@ -50,7 +50,7 @@ struct call {
 struct resident {
     struct call *call;
     qmat_weights *weights;
-    struct placed x, ids;
+    struct guarded_tensor x, ids;
 };
 
 struct worker {
@@ -81,34 +81,37 @@ static void make_call(size_t number)
 
 static size_t result_count(const struct call *call)
 {
-    return call->problem.y_shape[0] * shape_rows(call->problem.y_shape);
+    return shape_elements(call->problem.dst_shape);
 }
 
 static void evict(struct resident *resident)
 {
     qmat_weights_destroy(resident->weights);
-    placed_free(&resident->x);
-    placed_free(&resident->ids);
+    guarded_free(&resident->x);
+    guarded_free(&resident->ids);
     *resident = (struct resident){0};
 }
 
 static void admit(struct resident *resident, struct call *call)
 {
     const struct problem *problem = &call->problem;
-    const uint64_t ids_shape[] = {problem->y_shape[1], problem->y_shape[2], 1, 1};
+    const uint64_t ids_shape[] = {problem->dst_shape[1], problem->dst_shape[2], 1, 1};
     const struct placement dense = {0};
     resident->call = call;
-    MUST(matrices_upload(device, &call->w, problem->ids ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT,
+    MUST(matrices_upload(device, &call->w,
+                         problem->src[SRC_IDS].data ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT,
                          call->shape->precision, &resident->weights));
-    MUST(placed_create(device, QMAT_TYPE_F32, problem->x_shape, dense, problem->x, &resident->x));
-    if (problem->ids)
-        MUST(placed_create(device, QMAT_TYPE_I32, ids_shape, dense, problem->ids, &resident->ids));
+    MUST(guarded_create(device, QMAT_TYPE_F32, problem->src[SRC_X].shape, dense,
+                        problem->src[SRC_X].data, &resident->x));
+    if (problem->src[SRC_IDS].data)
+        MUST(guarded_create(device, QMAT_TYPE_I32, ids_shape, dense, problem->src[SRC_IDS].data,
+                            &resident->ids));
 }
 
 static enum qmat_status record(const struct worker *worker, const struct resident *resident,
                                size_t at)
 {
-    const uint64_t *shape = resident->call->problem.y_shape;
+    const uint64_t *shape = resident->call->problem.dst_shape;
     const struct qmat_tensor *y =
         TENSOR(worker->y, at * sizeof(float), F32, shape[0], shape[1], shape[2]);
     enum qmat_precision precision = resident->call->shape->precision;
@@ -206,7 +209,7 @@ static void run_phase(uint64_t phase, uint64_t lists)
 
 static void judge_and_free(struct call *call)
 {
-    struct reference *reference = reference_create(&call->problem, REFERENCE_WHOLE);
+    struct reference *reference = product_reference(&call->problem, REFERENCE_WHOLE);
     wrong += !call->first_result || reference_compare(reference, call->first_result).error >
                                         mul_mat_error_bound(call->w.type, call->shape->precision);
     reference_free(reference);

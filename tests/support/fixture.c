@@ -136,10 +136,11 @@ void matrix_free(const struct matrix *matrix)
 bool matrix_multiplies(const struct matrix *matrix, uint64_t n)
 {
     struct problem problem = problem_mul_mat(&matrix->host, n, 1, 1, n);
-    struct reference *reference = reference_create(&problem, REFERENCE_WHOLE);
+    struct reference *reference = product_reference(&problem, REFERENCE_WHOLE);
     float *y = must_alloc(matrix->host.shape[1] * n, sizeof *y);
-    bool right = !qmat_multiply(matrix->weights, problem.x, n, QMAT_PRECISION_EXACT, y) &&
-                 reference_compare(reference, y).error <= 1e-5;
+    bool right =
+        !qmat_multiply(matrix->weights, problem.src[SRC_X].data, n, QMAT_PRECISION_EXACT, y) &&
+        reference_compare(reference, y).error <= 1e-5;
     free(y);
     reference_free(reference);
     problem_free(&problem);

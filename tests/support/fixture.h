@@ -3,8 +3,8 @@
 #define TESTS_FIXTURE_H
 
 #include "tap.h"
-#include "tools/harness/reference.h"
 #include "tools/harness/util.h"
+#include "tools/ops/mul_mat/product.h"
 
 struct fixture {
     qmat_context *context;

@@ -49,12 +49,13 @@ int main(void)
     struct problem problem = problem_mul_mat(&matrix.host, N, 1, 1, 1);
     float y[N][M];
 
-    tap_fails(qmat_multiply(matrix.weights, problem.x, N, QMAT_PRECISION_DEFAULT, y[0]),
-              QMAT_NO_MEMORY, "cannot build simt", "a failure on another thread is reported");
+    tap_fails(
+        qmat_multiply(matrix.weights, problem.src[SRC_X].data, N, QMAT_PRECISION_DEFAULT, y[0]),
+        QMAT_NO_MEMORY, "cannot build simt", "a failure on another thread is reported");
     tap_ok(builds == 2 && !left_alone, "both passes were compiling at once");
 
-    MUST(qmat_multiply(matrix.weights, problem.x, N, QMAT_PRECISION_DEFAULT, y[0]));
-    struct reference *reference = reference_create(&problem, REFERENCE_WHOLE);
+    MUST(qmat_multiply(matrix.weights, problem.src[SRC_X].data, N, QMAT_PRECISION_DEFAULT, y[0]));
+    struct reference *reference = product_reference(&problem, REFERENCE_WHOLE);
     tap_ok(builds == 3 && reference_compare(reference, y[0]).error <= 1e-3,
            "the next call builds the failed one alone, and is right");
 

@@ -126,11 +126,11 @@ static bool multiplies_in_place(struct fixture *fixture, struct host *host)
     MUST(qmat_list_mul_mat(list, QMAT_PARAMS(qmat_mul_mat, .weights = matrix.weights,
                                              .x = TENSOR(buffer, 0, F32, K, N),
                                              .y = TENSOR(buffer, Y_AT - X_AT, F32, M, N))));
-    memcpy(host->mapped + X_AT, problem.x, Y_AT - X_AT);
+    memcpy(host->mapped + X_AT, problem.src[SRC_X].data, Y_AT - X_AT);
     MUST(qmat_list_submit(list));
     MUST(qmat_list_wait(list, QMAT_FOREVER));
 
-    struct reference *reference = reference_create(&problem, REFERENCE_WHOLE);
+    struct reference *reference = product_reference(&problem, REFERENCE_WHOLE);
     const double error = reference_compare(reference, (float *) (host->mapped + Y_AT)).error;
     reference_free(reference);
     problem_free(&problem);

@@ -126,9 +126,9 @@ static bool test_exhaustion(void)
 static bool multiplies_by_default(const struct matrix *matrix, uint64_t n)
 {
     struct problem problem = problem_mul_mat(&matrix->host, n, 1, 1, n);
-    struct reference *reference = reference_create(&problem, REFERENCE_WHOLE);
+    struct reference *reference = product_reference(&problem, REFERENCE_WHOLE);
     float *y = must_alloc(matrix->host.shape[1] * n, sizeof *y);
-    MUST(qmat_multiply(matrix->weights, problem.x, n, QMAT_PRECISION_DEFAULT, y));
+    MUST(qmat_multiply(matrix->weights, problem.src[SRC_X].data, n, QMAT_PRECISION_DEFAULT, y));
     const bool right = reference_compare(reference, y).error <=
                        mul_mat_error_bound(matrix->host.type, QMAT_PRECISION_DEFAULT);
     free(y);

@@ -1,13 +1,15 @@
-/* The conformance suite. A case is a row in the table of one subject. It runs once for each type in
- * its scope, as one TAP test, and covers every precision within that. */
+/* The conformance suite. A test case is a row in the table of a group, and each op's descriptor
+ * lists its groups. A case runs once for each type in its scope, as one TAP test, and covers every
+ * precision within that. */
 #ifndef QMAT_TOOLS_CHECK_H
 #define QMAT_TOOLS_CHECK_H
 
-#include "test_case.h"
 #include "test_devices.h"
+#include "tools/harness/op.h"
 
-/* Every kernel variant is a pipeline to compile, so what does not depend on the format runs on few
- * types. --thorough widens the first four to every type, and the last to every float type. */
+/* The types that a case runs on. Every kernel variant is a pipeline to compile, so what does not
+ * depend on the format runs on few types. --thorough widens the first four to every type, and the
+ * last to every float type. */
 enum scope {
     EVERY_TYPE,
     EACH_FAMILY,   /* the floats, and a type or two of each family */
@@ -17,43 +19,43 @@ enum scope {
     ONE_FLOAT, /* f16 */
 };
 
-/* The state of one test. */
+/* The state of one running test. */
 struct check {
-    struct rig *rig;
+    struct test_devices *devices;
     qmat_device *device;
     enum qmat_type type;
     struct list precisions;
-    const uint64_t *batch_sizes; /* for a trial that names none; ends with 0 */
+    const uint64_t *batch_sizes; /* for a case that names none; ends with 0 */
     uint64_t seed;               /* of the latest round, or 0 */
-    char *plugins;               /* those that served, separated by commas */
-    char **faults;
-    size_t fault_count;
+    char *plugins;               /* those that ran the ops, separated by commas */
+    char **failures;
+    size_t failure_count;
     bool device_lost;
 };
 
-struct check_case {
+struct test_case {
     const char *name;
     enum scope scope;
     bool exact_only;
-    bool huge; /* a repeated trial for real GPUs; elsewhere it runs only if it is named in full */
-    const struct mask *mask; /* the case runs under this, on the devices that have it */
-    /* For a random case, in place of a trial. It runs for each seed until one fails. */
+    /* The case runs with this limit lowered, on the devices that have such a setting. */
+    const struct device_limit *limit;
+    /* Set for a huge case: the device memory that it needs, at least. It runs on real GPUs with
+     * twice as much, and elsewhere only if it is named in full. */
+    uint64_t (*huge_bytes)(const void *params, enum qmat_type type);
+    /* For a random case, in place of `run`. It is called for each seed until one fails. */
     void (*round)(struct check *check, uint64_t seed);
-    /* NULL: trial_check(). */
-    void (*run)(struct check *check, const struct trial *trial);
-    struct trial trial;
+    /* NULL: the op's `run_test_case`. */
+    void (*run)(struct check *check, const void *params);
+    const void *params; /* a struct of the op's own */
 };
 
-/* Each ends with a row that has no name. */
-extern const struct check_case packing_cases[], value_cases[], shape_cases[], expert_cases[],
-    list_cases[], transfer_cases[], property_cases[], limit_cases[], huge_cases[];
+struct test_group {
+    const char *name;
+    const struct test_case *cases; /* ends with a row that has no name */
+};
 
-/* Parts of one subject that others use too. */
-void packing_round_trip(struct check *check, const struct trial *trial);
-void ids_some_out_of_range(int32_t *ids, uint64_t used, uint64_t token, uint64_t experts);
-
-/* Fails the test. */
-void check_fault(struct check *check, const char *format, ...) QMAT_PRINTF(2);
+/* Fails the test, which goes on running. */
+void check_fail(struct check *check, const char *format, ...) QMAT_PRINTF(2);
 
 /* Fails the test, with the library's message, unless `status` is QMAT_OK. */
 bool check_ok(struct check *check, enum qmat_status status);
@@ -61,11 +63,32 @@ bool check_ok(struct check *check, enum qmat_status status);
 /* Submits the list and waits for it. */
 bool check_run(struct check *check, qmat_list *list);
 
-/* Notes the plugin that would serve `op`, for a test that uploads no weights. */
-void check_note_server(struct check *check, enum qmat_op_kind op);
+/* Adds the plugin that is selected for `op` to the test's name, if the test packs no weights. */
+void check_note_selected_plugin(struct check *check, enum qmat_op_kind op);
 
-/* matrices_upload() that notes the plugin. NULL after a fault. */
+/* matrices_upload() that adds the plugin to the test's name. NULL after a failure. */
 qmat_weights *check_upload(struct check *check, const struct matrices *w, enum qmat_op_kind op,
                            enum qmat_precision strictest);
+
+/* Fails the test, with a message that starts with `label`, unless the dense result `y` is within
+ * the op's error bound. */
+void check_result(struct check *check, const struct op *op, const struct reference *reference,
+                  enum qmat_precision precision, const float *y, const char *label);
+
+struct check_problem_params {
+    const struct op *op;
+    const struct problem *problem;
+    const struct reference *reference;
+    enum qmat_precision precision;
+    uint64_t n; /* the batch size: the problem's tokens are split among ops of this many */
+    struct placement w_at;
+    struct operand_placements at;
+    bool twice;        /* a second run must give the same bits */
+    const char *label; /* starts each message */
+};
+
+/* Runs a problem on guarded tensors, reads the dense result into `y`, and checks it and its guards.
+ * Returns false if there is no result. */
+bool check_problem(struct check *check, const struct check_problem_params *params, float *y);
 
 #endif

@@ -1,30 +1,21 @@
 #include "plan.h"
 
-#include "repeated.h"
-
+#include "tools/cli/host.h"
 #include "tools/harness/util.h"
+#include "tools/ops/registry.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define USUAL_ROUNDS "4"
-
-static const struct subject {
-    const char *name;
-    const struct check_case *cases;
-} subjects[] = {
-    {"packing", packing_cases},     {"values", value_cases}, {"shapes", shape_cases},
-    {"experts", expert_cases},      {"lists", list_cases},   {"transfers", transfer_cases},
-    {"properties", property_cases}, {"limits", limit_cases}, {"huge", huge_cases},
-};
+#define DEFAULT_ROUNDS "4"
 
 static const enum qmat_type family_types[] = {
     QMAT_TYPE_F32,  QMAT_TYPE_F16,    QMAT_TYPE_BF16,   QMAT_TYPE_Q8_0,
     QMAT_TYPE_Q4_K, QMAT_TYPE_IQ4_NL, QMAT_TYPE_IQ2_XS, QMAT_TYPE_TQ1_0,
 };
 
-static bool stands_for_family(enum qmat_type type)
+static bool represents_family(enum qmat_type type)
 {
     for (size_t i = 0; i < COUNT_OF(family_types); i++) {
         if (family_types[i] == type)
@@ -33,16 +24,7 @@ static bool stands_for_family(enum qmat_type type)
     return false;
 }
 
-bool list_has(const struct list *list, int64_t value)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->at[i] == value)
-            return true;
-    }
-    return false;
-}
-
-static bool applies(const struct plan *plan, const struct check_case *row, enum qmat_type type)
+static bool applies(const struct plan *plan, const struct test_case *row, enum qmat_type type)
 {
     if (row->exact_only && !list_has(&plan->precisions, QMAT_PRECISION_EXACT))
         return false;
@@ -56,7 +38,7 @@ static bool applies(const struct plan *plan, const struct check_case *row, enum 
         return type == QMAT_TYPE_F16 || type == QMAT_TYPE_Q8_0;
     if (row->scope == SIMPLE_BLOCKS)
         return type == QMAT_TYPE_Q4_0 || type == QMAT_TYPE_Q8_0;
-    return stands_for_family(type);
+    return represents_family(type);
 }
 
 const uint64_t *plan_batch_sizes(const struct plan *plan, const struct test *test)
@@ -67,38 +49,47 @@ const uint64_t *plan_batch_sizes(const struct plan *plan, const struct test *tes
     if (plan->thorough)
         return all;
     if (test->row->scope == EVERY_TYPE)
-        return stands_for_family(test->type) ? all : few;
+        return represents_family(test->type) ? all : few;
     return test->row->scope == EACH_FAMILY || test->row->scope == FLOAT_TYPES ? few : some;
 }
 
-static bool matches(const char *pattern, const struct subject *subject,
-                    const struct check_case *row)
+static bool matches(const char *pattern, const struct test_group *group,
+                    const struct test_case *row)
 {
-    char *name = must_format("%s/%s", subject->name, row->name);
+    char *name = must_format("%s/%s", group->name, row->name);
     bool found =
         fnmatch(pattern, name, FNM_LEADING_DIR) == 0 || fnmatch(pattern, row->name, 0) == 0;
     free(name);
     return found;
 }
 
+/* Adds the group's cases that match the pattern, and tells whether there are any. */
+static bool plan_group(struct plan *plan, const char *pattern, const struct op *op,
+                       const struct test_group *group)
+{
+    bool known = false;
+    for (const struct test_case *row = group->cases; row->name; row++) {
+        if (!matches(pattern, group, row))
+            continue;
+        known = true;
+        bool named = strcmp(basename(pattern), row->name) == 0;
+        for (size_t i = 0; i < plan->types.count; i++) {
+            enum qmat_type type = (enum qmat_type) plan->types.at[i];
+            if (!applies(plan, row, type))
+                continue;
+            plan->tests = must_grow(plan->tests, plan->count, sizeof *plan->tests);
+            plan->tests[plan->count++] = (struct test){op, group->name, row, type, named};
+        }
+    }
+    return known;
+}
+
 static void plan_cases(struct plan *plan, const char *pattern)
 {
     bool known = false;
-    for (const struct subject *subject = subjects; subject < subjects + COUNT_OF(subjects);
-         subject++) {
-        for (const struct check_case *row = subject->cases; row->name; row++) {
-            if (!matches(pattern, subject, row))
-                continue;
-            known = true;
-            bool named = strcmp(basename(pattern), row->name) == 0;
-            for (size_t i = 0; i < plan->types.count; i++) {
-                enum qmat_type type = (enum qmat_type) plan->types.at[i];
-                if (!applies(plan, row, type))
-                    continue;
-                plan->tests = must_grow(plan->tests, plan->count, sizeof *plan->tests);
-                plan->tests[plan->count++] = (struct test){subject->name, row, type, named};
-            }
-        }
+    for (const struct op *const *op = op_registry; *op; op++) {
+        for (const struct test_group *group = (*op)->test_groups; group && group->name; group++)
+            known |= plan_group(plan, pattern, *op, group);
     }
     if (!known)
         usage_error("no case is named '%s'; 'qmat check --list' shows them", pattern);
@@ -111,7 +102,7 @@ struct plan plan_make(const struct arguments *arguments)
         .precisions = option_precisions(arguments, "all"),
         .thorough = arguments->value[OPTION_THOROUGH],
         .seed = option_number(arguments, OPTION_SEED, "1", UINT32_MAX),
-        .rounds = option_number(arguments, OPTION_ROUNDS, USUAL_ROUNDS, UINT32_MAX),
+        .rounds = option_number(arguments, OPTION_ROUNDS, DEFAULT_ROUNDS, UINT32_MAX),
     };
     const char *given = arguments->value[OPTION_CASE];
     char *patterns = must_format("%s", given ? given : "*");
@@ -123,21 +114,22 @@ struct plan plan_make(const struct arguments *arguments)
     return plan;
 }
 
-static bool fits(const struct test *test, const struct rig *rig)
+static bool fits(const struct test *test, const struct test_devices *devices)
 {
-    const struct check_case *row = test->row;
-    if (row->mask && !rig_has_mask(rig, row->mask))
+    const struct test_case *row = test->row;
+    if (row->limit && !test_devices_have_limit(devices, row->limit))
         return false;
-    if (!row->huge || test->named)
+    if (!row->huge_bytes || test->named)
         return true;
-    return rig_is_gpu(rig) && repeated_bytes(&row->trial, test->type) < rig->info->memory_bytes / 2;
+    return !device_kind_is_slow(devices->info->kind) &&
+           row->huge_bytes(row->params, test->type) < devices->info->memory_bytes / 2;
 }
 
-void plan_fit(struct plan *plan, const struct rig *rig)
+void plan_fit(struct plan *plan, const struct test_devices *devices)
 {
     size_t kept = 0;
     for (size_t i = 0; i < plan->count; i++) {
-        if (fits(&plan->tests[i], rig))
+        if (fits(&plan->tests[i], devices))
             plan->tests[kept++] = plan->tests[i];
     }
     plan->count = kept;

@@ -5,10 +5,11 @@
 #include "check.h"
 
 struct test {
-    const char *subject;
-    const struct check_case *row;
+    const struct op *op;
+    const char *group;
+    const struct test_case *row;
     enum qmat_type type;
-    bool named; /* in full, and not by a subject or a pattern */
+    bool named; /* in full, and not by a group or a pattern */
 };
 
 struct plan {
@@ -19,15 +20,13 @@ struct plan {
     size_t count;
 };
 
-bool list_has(const struct list *list, int64_t value);
-
 /* Exits on wrong usage. */
 struct plan plan_make(const struct arguments *arguments);
 
 /* Drops the tests that the device has no setting for, or is too small or too slow for. */
-void plan_fit(struct plan *plan, const struct rig *rig);
+void plan_fit(struct plan *plan, const struct test_devices *devices);
 
-/* For a trial that names none; ends with 0. */
+/* The batch sizes for a case that names none; ends with 0. */
 const uint64_t *plan_batch_sizes(const struct plan *plan, const struct test *test);
 
 #endif

@@ -8,53 +8,49 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void listen(void *data, enum qmat_log_level level, const char *message)
+static void on_log(void *data, enum qmat_log_level level, const char *message)
 {
-    struct rig *rig = data;
+    struct test_devices *devices = data;
     if (level == QMAT_LOG_DEBUG && strstr(message, "submission"))
-        rig->cuts++;
+        devices->submission_splits++;
     if (level == QMAT_LOG_WARNING)
         complain("warning: %s", message);
-    else if (rig->arguments->value[OPTION_VERBOSE])
+    else if (devices->arguments->value[OPTION_VERBOSE])
         complain("%s", message);
 }
 
-bool rig_open(const struct arguments *arguments, struct rig *rig)
+bool test_devices_open(const struct arguments *arguments, struct test_devices *devices)
 {
-    *rig = (struct rig){.arguments = arguments};
-    if (qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = listen, .log_data = rig),
-                            &rig->context) ||
-        host_open_device(arguments, rig->context, arguments->value[OPTION_DEVICE], &rig->device)) {
+    *devices = (struct test_devices){.arguments = arguments};
+    if (qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = on_log, .log_data = devices),
+                            &devices->context) ||
+        host_open_device(arguments, devices->context, arguments->value[OPTION_DEVICE],
+                         &devices->device)) {
         complain("%s", qmat_last_error());
         return false;
     }
-    rig->info = qmat_device_get_info(rig->device);
+    devices->info = qmat_device_get_info(devices->device);
     return true;
 }
 
-void rig_close(struct rig *rig)
+void test_devices_close(struct test_devices *devices)
 {
-    qmat_device_close(rig->masked);
-    qmat_device_close(rig->device);
-    qmat_context_destroy(rig->context);
+    qmat_device_close(devices->limited);
+    qmat_device_close(devices->device);
+    qmat_context_destroy(devices->context);
 }
 
-bool rig_is_gpu(const struct rig *rig)
+static char *full_name(const struct test_devices *devices, const struct device_limit *limit)
 {
-    return !host_is_slow(&(struct host){.info = rig->info});
+    return strchr(limit->name, '.') ? must_format("%s", limit->name)
+                                    : must_format("%s.%s", devices->info->runtime, limit->name);
 }
 
-static char *full_name(const struct rig *rig, const struct mask *mask)
+bool test_devices_have_limit(const struct test_devices *devices, const struct device_limit *limit)
 {
-    return strchr(mask->name, '.') ? must_format("%s", mask->name)
-                                   : must_format("%s.%s", rig->info->runtime, mask->name);
-}
-
-bool rig_has_mask(const struct rig *rig, const struct mask *mask)
-{
-    char *name = full_name(rig, mask);
+    char *name = full_name(devices, limit);
     const struct qmat_setting *setting = NULL;
-    for (size_t i = 0; (setting = qmat_setting_at(rig->context, i)); i++) {
+    for (size_t i = 0; (setting = qmat_setting_at(devices->context, i)); i++) {
         if (strcmp(setting->name, name) == 0)
             break;
     }
@@ -62,26 +58,28 @@ bool rig_has_mask(const struct rig *rig, const struct mask *mask)
     return setting;
 }
 
-static enum qmat_status open_masked(struct rig *rig, const struct mask *mask)
+static enum qmat_status open_limited(struct test_devices *devices, const struct device_limit *limit)
 {
-    struct arguments arguments = *rig->arguments;
+    struct arguments arguments = *devices->arguments;
     const char *given = arguments.value[OPTION_SETTINGS];
     given = given ? given : secure_getenv("QMAT_SETTINGS");
-    char *name = full_name(rig, mask);
-    char *settings = must_format("%s,%s=%" PRId64, given ? given : "", name, mask->value);
+    char *name = full_name(devices, limit);
+    char *settings = must_format("%s,%s=%" PRId64, given ? given : "", name, limit->value);
     arguments.value[OPTION_SETTINGS] = settings;
-    qmat_device_close(rig->masked);
+    qmat_device_close(devices->limited);
     enum qmat_status status =
-        host_open_device(&arguments, rig->context, rig->info->id, &rig->masked);
-    rig->mask = status ? NULL : mask;
+        host_open_device(&arguments, devices->context, devices->info->id, &devices->limited);
+    devices->limit = status ? NULL : limit;
     free(settings);
     free(name);
     return status;
 }
 
-enum qmat_status rig_device(struct rig *rig, const struct mask *mask, qmat_device **device)
+enum qmat_status test_devices_get(struct test_devices *devices, const struct device_limit *limit,
+                                  qmat_device **device)
 {
-    enum qmat_status status = mask && mask != rig->mask ? open_masked(rig, mask) : QMAT_OK;
-    *device = mask ? rig->masked : rig->device;
+    enum qmat_status status =
+        limit && limit != devices->limit ? open_limited(devices, limit) : QMAT_OK;
+    *device = limit ? devices->limited : devices->device;
     return status;
 }

@@ -55,7 +55,7 @@ void host_close(struct host *host)
     qmat_context_destroy(host->context);
 }
 
-bool host_is_slow(const struct host *host)
+bool device_kind_is_slow(enum qmat_device_kind kind)
 {
-    return host->info->kind == QMAT_DEVICE_CPU || host->info->kind == QMAT_DEVICE_SOFTWARE;
+    return kind == QMAT_DEVICE_CPU || kind == QMAT_DEVICE_SOFTWARE;
 }

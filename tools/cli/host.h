@@ -20,7 +20,7 @@ void host_close(struct host *host);
 enum qmat_status host_open_device(const struct arguments *arguments, qmat_context *context,
                                   const char *name, qmat_device **device);
 
-/* Whether the work runs on the processor, where default sizes are small. */
-bool host_is_slow(const struct host *host);
+/* Whether ops run on the processor, where default sizes are small. */
+bool device_kind_is_slow(enum qmat_device_kind kind);
 
 #endif

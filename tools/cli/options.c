@@ -23,14 +23,14 @@ static const struct {
     [OPTION_LIST_SETTINGS] = {"settings-help", NULL, "list the names that --settings takes"},
     [OPTION_CSV] = {"csv", NULL, "write CSV"},
     [OPTION_TYPE] = {"type", "LIST", "weight types, such as q4_K,f16; or all"},
-    [OPTION_CASE] = {"case", "LIST", "only these cases or subjects; * and ? match names"},
+    [OPTION_CASE] = {"case", "LIST", "only these cases or groups; * and ? match names"},
     [OPTION_LIST_CASES] = {"list", NULL, "list the cases and run none"},
     [OPTION_THOROUGH] = {"thorough", NULL, "run every case on every type"},
     [OPTION_SEED] = {"seed", "N", "where the random cases start"},
     [OPTION_ROUNDS] = {"rounds", "N", "how many random cases to run"},
     [OPTION_M] = {"m", "LIST", "rows of the weights"},
     [OPTION_K] = {"k", "LIST", "length of a row"},
-    [OPTION_N] = {"n", "N", "vectors in a batch; bench and tune take a list: 1-8,512"},
+    [OPTION_N] = {"n", "N", "batch size, in tokens; bench and tune take a list: 1-8,512"},
     [OPTION_EXPERTS] = {"experts", "N", "time mul_mat_id on this many experts"},
     [OPTION_USED] = {"used", "N", "experts for each token"},
     [OPTION_PLAIN] = {"plain", NULL, "weights as a strided float tensor, like a KV cache"},
@@ -116,6 +116,15 @@ struct arguments options_parse(const struct command *command, int argc, char **a
         usage_error("%s does not expect '%s'", command->name,
                     arguments.operands[command->most_operands]);
     return arguments;
+}
+
+bool list_has(const struct list *list, int64_t value)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->at[i] == value)
+            return true;
+    }
+    return false;
 }
 
 struct list_parser {
@@ -237,5 +246,5 @@ double option_seconds(const struct arguments *arguments, enum option_id option, 
 
 double option_warmup(const struct arguments *arguments)
 {
-    return option_seconds(arguments, OPTION_WARMUP, TIMING_USUAL_WARMUP, MAX_WARMUP);
+    return option_seconds(arguments, OPTION_WARMUP, TIMING_DEFAULT_WARMUP, MAX_WARMUP);
 }

@@ -71,6 +71,8 @@ struct list {
     int64_t at[LIST_MAX];
 };
 
+bool list_has(const struct list *list, int64_t value);
+
 /* Each reads `fallback` if the option was not given. Items are separated by commas. */
 
 /* Whole numbers from 1 to `most`. An item may be a range, such as 1-64. */

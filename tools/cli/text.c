@@ -9,7 +9,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#define PROGRESS_COLUMNS 79 /* a line that wraps cannot be taken back */
+#define PROGRESS_COLUMNS 79 /* a line that wraps cannot be erased */
 
 static bool is_printable(wchar_t character)
 {

@@ -1,9 +1,9 @@
 /* qmat bench: one timed row for each type, shape, precision and line of settings. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
-#include "tools/harness/timing.h"
+#include "tools/cli/workload.h"
+#include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
-#include "tools/harness/work.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -35,7 +35,7 @@ static const char *const headings[COLUMNS] = {
 
 struct bench {
     struct host host;
-    struct work work;
+    struct workload workload;
     struct list precisions;
     double warmup;
     bool csv;
@@ -44,10 +44,10 @@ struct bench {
     bool failed, device_lost;
 };
 
-/* What the rows of one n share. */
-struct workload {
-    const struct rotation *rotation;
-    uint64_t n;
+/* What the rows of one type, shape and batch size share. */
+struct bench_problem {
+    const struct profiler *profiler;
+    struct problem_size size;
     struct problem problem;
     struct reference *reference;
 };
@@ -66,57 +66,58 @@ static void print_row(const struct bench *bench, const char *const cell[COLUMNS]
 }
 
 /* `measurement` is NULL if the op did not run. */
-static void print_result(const struct bench *bench, const struct workload *workload,
+static void print_result(const struct bench *bench, const struct bench_problem *shared,
                          enum qmat_precision precision, const char *settings,
                          const struct measurement *measurement, const char *note)
 {
-    const struct problem *problem = &workload->problem;
+    const struct op *op = bench->workload.op;
+    const struct problem *problem = &shared->problem;
     char numbers[COLUMNS][32] = {0};
     const size_t size = sizeof numbers[0];
-    snprintf(numbers[M], size, "%" PRIu64, problem->w->shape[1]);
-    snprintf(numbers[N], size, "%" PRIu64, workload->n);
-    snprintf(numbers[K], size, "%" PRIu64, problem->w->shape[0]);
+    snprintf(numbers[M], size, "%" PRIu64, shared->size.m);
+    snprintf(numbers[N], size, "%" PRIu64, shared->size.n);
+    snprintf(numbers[K], size, "%" PRIu64, shared->size.k);
     if (measurement)
         snprintf(numbers[ERROR], size, "%.1e", measurement->deviation.error);
-    if (measurement && measurement->right) {
+    if (measurement && measurement->correct) {
         double us = measurement->us;
         snprintf(numbers[US], size, "%.2f", us);
-        snprintf(numbers[GBPS], size, "%.1f", (double) problem_weight_bytes(problem) / us / 1e3);
-        snprintf(numbers[TFLOPS], size, "%.4g", problem_flops(problem) / us / 1e6);
+        snprintf(numbers[GBPS], size, "%.1f", (double) op->bytes(problem) / us / 1e3);
+        snprintf(numbers[TFLOPS], size, "%.4g", op->flops(problem) / us / 1e6);
     }
 
     const char *cell[COLUMNS];
     for (int column = 0; column < COLUMNS; column++)
         cell[column] = numbers[column];
-    cell[OP] = work_op_name(&bench->work);
-    cell[PLUGIN] = rotation_plugin(workload->rotation);
+    cell[OP] = op->name;
+    cell[PLUGIN] = profiler_plugin(shared->profiler);
     cell[PRECISION] = precision_name(precision);
-    cell[TYPE] = qmat_type_get(problem->w->type)->name;
+    cell[TYPE] = qmat_type_get(shared->size.type)->name;
     cell[SETTINGS] = settings;
     cell[NOTE] = note ? note : "";
     print_row(bench, cell);
 }
 
-static void time_row(struct bench *bench, const struct workload *workload,
+static void time_row(struct bench *bench, const struct bench_problem *shared,
                      enum qmat_precision precision, const char *settings)
 {
-    const char *type = qmat_type_get(workload->problem.w->type)->name;
-    progress("timing %s at n=%" PRIu64 " %s", type, workload->n, settings);
+    const char *type = qmat_type_get(shared->size.type)->name;
+    progress("timing %s at n=%" PRIu64 " %s", type, shared->size.n, settings);
     struct measurement measurement = {0};
     enum qmat_status status = qmat_device_set(bench->host.device, settings);
     if (!status)
-        status = rotation_time(workload->rotation, &workload->problem, workload->reference,
-                               precision, bench->warmup, &measurement);
+        status = profiler_time(shared->profiler, &shared->problem, shared->reference, precision,
+                               bench->warmup, &measurement);
     char *note = NULL;
     if (status)
         note = must_format("%s", qmat_last_error());
-    else if (!measurement.right)
-        note = measurement_fault(&measurement);
-    print_result(bench, workload, precision, settings, status ? NULL : &measurement, note);
+    else if (!measurement.correct)
+        note = measurement_failure(&measurement);
+    print_result(bench, shared, precision, settings, status ? NULL : &measurement, note);
 
     /* A sweep is expected to try some settings that a device cannot take. */
     if (note && !(bench->sweep && status == QMAT_UNSUPPORTED)) {
-        complain("%s at n=%" PRIu64 ", precision %s: %s", type, workload->n,
+        complain("%s at n=%" PRIu64 ", precision %s: %s", type, shared->size.n,
                  precision_name(precision), note);
         bench->failed = true;
     }
@@ -124,48 +125,53 @@ static void time_row(struct bench *bench, const struct workload *workload,
     free(note);
 }
 
-static void time_batch_size(struct bench *bench, const struct rotation *rotation,
-                            const struct matrices *w, uint64_t n)
+static void time_batch_size(struct bench *bench, const struct profiler *profiler,
+                            const struct matrices *w, struct problem_size size)
 {
-    struct workload workload = {
-        .rotation = rotation,
-        .n = n,
-        .problem = work_problem(&bench->work, w, n),
+    const struct op *op = bench->workload.op;
+    struct bench_problem shared = {
+        .profiler = profiler,
+        .size = size,
+        .problem = op->make_problem(w, &size),
     };
-    workload.reference = reference_create(&workload.problem, REFERENCE_USUAL);
+    shared.reference = op->reference(&shared.problem, REFERENCE_DEFAULT);
     for (size_t i = 0; i < bench->precisions.count; i++) {
         enum qmat_precision precision = (enum qmat_precision) bench->precisions.at[i];
         for (size_t line = 0; line < MAX(bench->sweep_count, 1) && !bench->device_lost; line++)
-            time_row(bench, &workload, precision, bench->sweep ? bench->sweep[line] : "");
+            time_row(bench, &shared, precision, bench->sweep ? bench->sweep[line] : "");
     }
-    reference_free(workload.reference);
-    problem_free(&workload.problem);
+    reference_free(shared.reference);
+    problem_free(&shared.problem);
 }
 
-static void time_layer(struct bench *bench, enum qmat_type type, int64_t k, int64_t m)
+static void time_shape(struct bench *bench, enum qmat_type type, struct workload_shape shape)
 {
+    const struct workload *workload = &bench->workload;
     const char *name = qmat_type_get(type)->name;
-    progress("preparing %s, %" PRId64 " x %" PRId64, name, m, k);
-    struct matrices w = {type, {(uint64_t) k, (uint64_t) m, bench->work.matrices, 1}, NULL};
-    void *blocks = matrices_generate(&w, type);
-    struct rotation_params params = {.op = bench->work.op, .strictest = QMAT_PRECISION_FAST};
+    progress("preparing %s, %" PRIu64 " x %" PRIu64, name, shape.m, shape.k);
+    struct problem_size size = workload_size(workload, type, shape);
+    struct matrices w = weights_generate(workload->op, &size, type);
+    struct profiler_params params = {.op = workload->op, .strictest = QMAT_PRECISION_FAST};
     for (size_t i = 0; i < bench->precisions.count; i++)
         params.strictest = MAX(params.strictest, (enum qmat_precision) bench->precisions.at[i]);
 
-    /* Known-answer checks run now, and a sweep's last line must not steer them. */
-    struct rotation *rotation = NULL;
+    /* Uploading runs the known-answer checks, so first clear the settings of a sweep's last line.
+     */
+    struct profiler *profiler = NULL;
     enum qmat_status status = qmat_device_set(bench->host.device, "");
     if (!status)
-        status = rotation_create(bench->host.device, &w, &params, &rotation);
+        status = profiler_create(bench->host.device, &w, &params, &profiler);
     if (status) {
         complain("%s: %s", name, qmat_last_error());
         bench->failed = true;
         bench->device_lost = status == QMAT_DEVICE_LOST;
     }
-    for (size_t i = 0; rotation && i < bench->work.ns.count && !bench->device_lost; i++)
-        time_batch_size(bench, rotation, &w, (uint64_t) bench->work.ns.at[i]);
-    rotation_free(rotation);
-    free(blocks);
+    for (size_t i = 0; profiler && i < workload->ns.count && !bench->device_lost; i++) {
+        size.n = (uint64_t) workload->ns.at[i];
+        time_batch_size(bench, profiler, &w, size);
+    }
+    profiler_free(profiler);
+    free((void *) w.blocks);
 }
 
 static void time_all(struct bench *bench)
@@ -174,12 +180,10 @@ static void time_all(struct bench *bench)
         say("%s: %s, driver %s", bench->host.info->id, bench->host.info->name,
             bench->host.info->driver);
     print_row(bench, headings);
-    for (size_t type = 0; type < bench->work.types.count; type++) {
-        for (size_t k = 0; k < bench->work.ks.count; k++) {
-            for (size_t m = 0; m < bench->work.ms.count && !bench->device_lost; m++)
-                time_layer(bench, (enum qmat_type) bench->work.types.at[type], bench->work.ks.at[k],
-                           bench->work.ms.at[m]);
-        }
+    const struct workload *workload = &bench->workload;
+    for (size_t type = 0; type < workload->types.count; type++) {
+        for (size_t i = 0; i < workload->shape_count && !bench->device_lost; i++)
+            time_shape(bench, (enum qmat_type) workload->types.at[type], workload->shapes[i]);
     }
 }
 
@@ -220,27 +224,17 @@ static int read_sweep(struct bench *bench, const char *path)
     return status;
 }
 
-/* The defaults are a layer of an 8B model or one expert of a 30B one, and less on a processor. */
-static void read_shapes(const struct arguments *arguments, bool slow, struct bench *bench)
-{
-    bool many = bench->work.matrices > 1 || bench->work.batch > 1;
-    const char *m = slow ? "1024" : "4096";
-    const char *k = slow || many ? "2048" : "14336";
-    work_read_shapes(arguments, many ? "768" : m, k, slow ? "1,16,64" : "1,16,512", &bench->work);
-}
-
 static int bench(const struct arguments *arguments)
 {
     struct bench bench = {
         .precisions = option_precisions(arguments, "default"),
         .warmup = option_warmup(arguments),
         .csv = arguments->value[OPTION_CSV],
-        .work = work_read(arguments, "q4_0,q8_0,q4_K,q6_K"),
     };
-    read_shapes(arguments, false, &bench); /* wrong usage is refused before a driver is touched */
+    workload_check_usage(arguments, FOR_BENCH);
     if (!host_open(arguments, &bench.host))
         return EXIT_FAILURE;
-    read_shapes(arguments, host_is_slow(&bench.host), &bench);
+    bench.workload = workload_read(arguments, FOR_BENCH, bench.host.info->kind);
 
     const char *sweep = arguments->value[OPTION_SWEEP];
     int status = sweep ? read_sweep(&bench, sweep) : EXIT_SUCCESS;
@@ -249,6 +243,7 @@ static int bench(const struct arguments *arguments)
     for (size_t line = 0; line < bench.sweep_count; line++)
         free(bench.sweep[line]);
     free((void *) bench.sweep);
+    workload_free(&bench.workload);
     host_close(&bench.host);
     return bench.failed ? EXIT_FAILURE : status;
 }
@@ -257,6 +252,6 @@ const struct command bench_command = {
     .name = "bench",
     .operands = "",
     .summary = "Time the kernels, by type and shape",
-    .options = TAKES(CSV) | WORK_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
+    .options = TAKES(CSV) | PROBLEM_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
     .run = bench,
 };

@@ -2,6 +2,7 @@
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
+#include "tools/ops/registry.h"
 
 #include <cJSON.h>
 #include <inttypes.h>
@@ -10,15 +11,6 @@
 #include <string.h>
 
 #define WRAP_COLUMN 90
-
-static const struct {
-    enum qmat_op_kind kind;
-    const char *name;
-} ops[] = {
-    {QMAT_OP_MUL_MAT, "mul_mat"},
-    {QMAT_OP_MUL_MAT_ID, "mul_mat_id"},
-    {QMAT_OP_MUL_MAT_PLAIN, "mul_mat_plain"},
-};
 
 static const char *const kind_names[] = {
     [QMAT_DEVICE_SOFTWARE] = "software",
@@ -60,7 +52,8 @@ static void add_choice(void *choices, const struct qmat_choice *choice)
     add_text(object, "reason", choice->reason);
 }
 
-/* Returns the group that has `member` under `key`, or else starts one. Takes `member` over. */
+/* Returns the group that has `member` under `key`, or else starts one. Takes ownership of `member`.
+ */
 static cJSON *group_with(cJSON *groups, const char *key, cJSON *member)
 {
     for (cJSON *group = groups->child; group; group = group->next) {
@@ -82,15 +75,15 @@ static void append_name(cJSON *object, const char *key, const char *name)
 }
 
 /* The plugins' answers to one op, with the types that get the same ones together. */
-static cJSON *explain_op(qmat_device *device, enum qmat_op_kind op)
+static cJSON *explain_op(qmat_device *device, const struct op *op)
 {
     cJSON *groups = cJSON_CreateArray();
     const struct qmat_type_info *info = NULL;
     for (size_t i = 0; (info = qmat_type_at(i)); i++) {
-        if (op == QMAT_OP_MUL_MAT_PLAIN && !type_is_float(info->type))
+        if (op->float_types_only && !type_is_float(info->type))
             continue;
         cJSON *choices = cJSON_CreateArray();
-        qmat_device_explain(device, info->type, op, false, add_choice, choices);
+        qmat_device_explain(device, info->type, op->kind, false, add_choice, choices);
         append_name(group_with(groups, "choices", choices), "types", info->name);
     }
     return groups;
@@ -123,9 +116,9 @@ static void explain_device(cJSON *object, qmat_device *device)
 {
     add_tuning(object, device);
     cJSON *selection = cJSON_AddArrayToObject(object, "selection");
-    for (size_t op = 0; device && op < COUNT_OF(ops); op++) {
-        cJSON *groups = explain_op(device, ops[op].kind);
-        append_name(group_with(selection, "groups", groups), "ops", ops[op].name);
+    for (const struct op *const *op = op_registry; device && *op; op++) {
+        cJSON *groups = explain_op(device, *op);
+        append_name(group_with(selection, "groups", groups), "ops", (*op)->name);
     }
 }
 

@@ -1,4 +1,4 @@
-/* qmat mul: one matrix of a model times the vectors of a .npy file. */
+/* qmat mul: one matrix of a model times the tokens in a .npy file. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/files/model.h"
@@ -40,7 +40,7 @@ static const struct gguf_tensor *find_matrix(const struct model *model, const ch
     return NULL;
 }
 
-static int read_vectors(const char *path, const struct gguf_tensor *tensor, struct npy *x)
+static int read_tokens(const char *path, const struct gguf_tensor *tensor, struct npy *x)
 {
     struct bytes contents;
     enum qmat_status status = file_map(path, &contents);
@@ -51,10 +51,10 @@ static int read_vectors(const char *path, const struct gguf_tensor *tensor, stru
         return complain("%s: %s", path, qmat_last_error());
     uint64_t k = tensor->matrices.shape[0];
     if (x->columns != k)
-        return complain("%s has vectors of %" PRIu64 ", but '%s' has k = %" PRIu64 "%s", path,
+        return complain("%s has tokens of length %" PRIu64 ", but '%s' has k = %" PRIu64 "%s", path,
                         x->columns, tensor->name, k, x->rows == k ? "; is it transposed?" : "");
     if (x->rows > QMAT_MAX_ROWS)
-        return complain("%s is over the limit of %d vectors", path, QMAT_MAX_ROWS);
+        return complain("%s is over the limit of %d tokens", path, QMAT_MAX_ROWS);
     return EXIT_SUCCESS;
 }
 
@@ -99,7 +99,7 @@ static int mul(const struct arguments *arguments)
     const struct gguf_tensor *tensor = NULL;
     if (model_open(operands[MODEL], &model))
         tensor = find_matrix(&model, operands[MODEL], operands[TENSOR]);
-    int status = tensor ? read_vectors(operands[X], tensor, &x) : EXIT_FAILURE;
+    int status = tensor ? read_tokens(operands[X], tensor, &x) : EXIT_FAILURE;
     if (!status)
         status = refuse_to_overwrite_input(&model, operands[X], operands[Y]);
     if (!status)

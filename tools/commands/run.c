@@ -1,10 +1,11 @@
-/* qmat run: every weight matrix of a model, checked for one vector and for a batch. Matrices of one
+/* qmat run: every weight matrix of a model, checked for one token and for a batch. Matrices of one
  * type and shape take the same time, so the first of each such group is timed for all. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/files/model.h"
-#include "tools/harness/timing.h"
+#include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
+#include "tools/ops/mul_mat/ops.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -12,10 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define USUAL_EXPERTS_USED 8
+#define DEFAULT_EXPERTS_USED 8
 #define NAMES_SHOWN 3
 
-/* Terms of the reference for one tensor: a model has hundreds. */
+/* Multiply-adds in the reference for one tensor. It is small, since a model has hundreds. */
 #define REFERENCE_BUDGET ((uint64_t) 1 << 23)
 
 /* The last three are checked, and the last two count toward the time of a token. */
@@ -44,8 +45,8 @@ struct group {
     const struct entry *entries;
     size_t count;
     char *plugin;
-    double us[SIZES], bytes,
-        flops; /* of one tensor: bytes read for one vector, flops for a batch */
+    double us[SIZES];
+    double bytes, flops; /* of one tensor: bytes read for one token, flops for a batch */
     double error;
     size_t failed;
 };
@@ -129,37 +130,37 @@ static struct problem make_problem(const struct run *run, const struct entry *en
     if (entry->role != EXPERTS)
         return problem_mul_mat(w, n, w->shape[2], w->shape[3], entry->position);
     uint64_t stated = run->model->gguf.experts_used;
-    uint64_t used = MIN(stated ? stated : USUAL_EXPERTS_USED, w->shape[2]);
+    uint64_t used = MIN(stated ? stated : DEFAULT_EXPERTS_USED, w->shape[2]);
     /* The down projection reads each expert's own activations. */
     return problem_mul_mat_id(w, n, used, is_named(entry->tensor, "*down*") ? used : 1,
                               entry->position);
 }
 
-/* Gives the fault in words, or NULL. */
+/* Returns what went wrong, in words, or NULL. */
 static char *measure(struct run *run, struct group *group, const struct entry *entry,
-                     const struct rotation *rotation, bool timed, int size)
+                     const struct profiler *profiler, bool timed, int size)
 {
     struct problem problem = make_problem(run, entry, run->n[size]);
-    struct reference *reference = reference_create(&problem, REFERENCE_BUDGET);
+    struct reference *reference = product_reference(&problem, REFERENCE_BUDGET);
     struct measurement measurement;
     enum qmat_status status =
-        timed ? rotation_time(rotation, &problem, reference, run->precision, run->warmup,
+        timed ? profiler_time(profiler, &problem, reference, run->precision, run->warmup,
                               &measurement)
-              : rotation_check(rotation, &problem, reference, run->precision, &measurement);
+              : profiler_verify(profiler, &problem, reference, run->precision, &measurement);
     run->device_lost = status == QMAT_DEVICE_LOST;
     group->error = MAX(group->error, measurement.deviation.error);
     if (timed) {
         group->us[size] = measurement.us;
         if (size == SINGLE)
-            group->bytes = (double) problem_weight_bytes(&problem);
+            group->bytes = (double) product_weight_bytes(&problem);
         else
-            group->flops = problem_flops(&problem);
+            group->flops = product_flops(&problem);
     }
     reference_free(reference);
     problem_free(&problem);
     if (status)
         return must_format("%s", qmat_last_error());
-    return measurement.right ? NULL : measurement_fault(&measurement);
+    return measurement.correct ? NULL : measurement_failure(&measurement);
 }
 
 static bool run_tensor(struct run *run, struct group *group, const struct entry *entry)
@@ -167,31 +168,31 @@ static bool run_tensor(struct run *run, struct group *group, const struct entry 
     const struct gguf_tensor *tensor = entry->tensor;
     progress("%zu of %zu: %s", ++run->done, run->matrices, tensor->name);
     bool timed = entry == group->entries && entry->role != LOOKED_UP;
-    struct rotation_params params = {
-        .op = entry->role == EXPERTS ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT,
+    struct profiler_params params = {
+        .op = entry->role == EXPERTS ? &mul_mat_id_op : &mul_mat_op,
         .strictest = run->precision,
         .copies = timed ? 0 : 1,
     };
-    struct rotation *rotation = NULL;
+    struct profiler *profiler = NULL;
     enum qmat_status status =
-        rotation_create(run->host.device, &tensor->matrices, &params, &rotation);
+        profiler_create(run->host.device, &tensor->matrices, &params, &profiler);
     if (status) {
         run->device_lost = status == QMAT_DEVICE_LOST;
         complain("tensor '%s': %s", tensor->name, qmat_last_error());
         return false;
     }
     if (!group->plugin)
-        group->plugin = must_format("%s", rotation_plugin(rotation));
-    bool right = true;
-    for (int size = 0; size < SIZES && right; size++) {
-        char *fault = measure(run, group, entry, rotation, timed, size);
-        if (fault)
-            complain("tensor '%s' at n=%" PRIu64 ": %s", tensor->name, run->n[size], fault);
-        right = !fault;
-        free(fault);
+        group->plugin = must_format("%s", profiler_plugin(profiler));
+    bool correct = true;
+    for (int size = 0; size < SIZES && correct; size++) {
+        char *failure = measure(run, group, entry, profiler, timed, size);
+        if (failure)
+            complain("tensor '%s' at n=%" PRIu64 ": %s", tensor->name, run->n[size], failure);
+        correct = !failure;
+        free(failure);
     }
-    rotation_free(rotation);
-    return right;
+    profiler_free(profiler);
+    return correct;
 }
 
 static void print_heading(const struct run *run)
@@ -241,7 +242,7 @@ static void run_group(struct run *run, struct group *group)
         run->us[size] += count * group->us[size];
 }
 
-static void name_group(const struct group *group, const char *what)
+static void print_skipped_group(const struct group *group, const char *what)
 {
     char *names = must_format("%s", "");
     for (size_t i = 0; i < MIN(group->count, NAMES_SHOWN); i++) {
@@ -256,15 +257,15 @@ static void name_group(const struct group *group, const char *what)
     free(names);
 }
 
-static void take_group(struct run *run, struct group *group)
+static void handle_group(struct run *run, struct group *group)
 {
     const struct gguf_tensor *first = group->entries->tensor;
     switch (group->entries->role) {
     case NOT_A_MATRIX:
-        name_group(group, "not a matrix");
+        print_skipped_group(group, "not a matrix");
         break;
     case NOT_A_WEIGHT_TYPE:
-        name_group(group, "not a weight type");
+        print_skipped_group(group, "not a weight type");
         break;
     case UNKNOWN_TYPE:
         complain("tensor '%s' has unknown type %u; tensors of unknown types: %zu", first->name,
@@ -308,7 +309,7 @@ static int run_model(struct run *run)
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && compare_kinds(&entries[first], &entries[end]) == 0)
             end++;
-        take_group(run, &(struct group){.entries = &entries[first], .count = end - first});
+        handle_group(run, &(struct group){.entries = &entries[first], .count = end - first});
     }
     free(entries);
     return print_summary(run);
@@ -342,7 +343,7 @@ static int run(const struct arguments *arguments)
             say("Model:  %s, %zu tensors", path, model.gguf.tensor_count);
         else
             generate_model(&run.host, &model);
-        if (host_is_slow(&run.host))
+        if (device_kind_is_slow(device->kind))
             run.n[BATCH] = option_number(arguments, OPTION_N, "32", QMAT_MAX_ROWS);
         status = run_model(&run);
         host_close(&run.host);

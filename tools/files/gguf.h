@@ -3,7 +3,7 @@
 #define QMAT_TOOLS_GGUF_H
 
 #include "file.h"
-#include "tools/harness/problem.h"
+#include "tools/harness/matrices.h"
 
 /* Limits. The largest models have a few thousand tensors and a vocabulary of a million. */
 #define GGUF_MAX_TENSORS (1 << 18)

@@ -169,7 +169,7 @@ void model_generate(uint64_t width, unsigned layers, struct model *model)
     uint8_t *blocks = model->generated = must_alloc(bytes, 1);
     for (size_t i = 0; i < gguf->tensor_count; i++) {
         struct matrices *w = &gguf->tensors[i].matrices;
-        generate_blocks(w->type, w->shape[0] * w->shape[1], GENERATE_USUAL_RMS, i, blocks);
+        generate_blocks(w->type, w->shape[0] * w->shape[1], GENERATE_DEFAULT_RMS, i, blocks);
         w->blocks = blocks;
         blocks += matrices_bytes(w);
     }

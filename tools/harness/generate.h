@@ -4,7 +4,7 @@
 
 #include <qmat.h>
 
-#define GENERATE_USUAL_RMS 0.02 /* of the weights of a language model */
+#define GENERATE_DEFAULT_RMS 0.02 /* of the weights of a language model */
 
 /* The next 64 random bits. Any value is a good first `state`. */
 uint64_t random_next(uint64_t *state);

@@ -1,35 +1,49 @@
-/* The float64 answer to a problem, and the error of a result by the numeric contract. */
+/* The float64 result of a problem, and the error of a device's result against it.
+ *
+ * A result is taken as a matrix. Its rows are dimension 0, and its columns are counted through all
+ * other dimensions, so a column is the output for one token (of one expert, or one head). */
 #ifndef QMAT_TOOLS_REFERENCE_H
 #define QMAT_TOOLS_REFERENCE_H
 
-#include "core/common/error_bound.h"
 #include "problem.h"
 
-/* Budgets, in terms of the sums. The usual one takes about a tenth of a second. */
+/* Budgets for an op's `reference`, in multiply-adds. The default takes about a tenth of a second.
+ */
 #define REFERENCE_WHOLE UINT64_MAX
-#define REFERENCE_USUAL ((uint64_t) 1 << 26)
+#define REFERENCE_DEFAULT ((uint64_t) 1 << 26)
 
-struct reference;
+struct reference_column {
+    uint64_t index;
+    double *values; /* one for each sampled row */
+    double norm;    /* what the 2-norm of the column's error is divided by */
+};
 
-/* A problem with more terms than `budget` is computed for a sample of its rows and vectors, which
- * includes the first and the last. The problem must outlive the reference. */
-struct reference *reference_create(const struct problem *problem, uint64_t budget);
+struct reference {
+    const struct problem *problem;
+    uint64_t row_count, column_count; /* of the sample */
+    uint64_t *rows;
+    struct reference_column *columns; /* in any order */
+    double *values;                   /* the memory of all columns' values */
+    bool *not_finite; /* for every column, sampled or not: it must hold only NaN and infinity */
+};
 
+/* Chooses a sample of about `elements` of the result, which includes the first and last row and
+ * column. The op then fills in `values`, `norm` and `not_finite`, which start at zero. The problem
+ * must outlive the reference. */
+struct reference *reference_create(const struct problem *problem, uint64_t elements);
+
+/* Accepts NULL. */
 void reference_free(struct reference *reference);
 
 struct deviation {
     double error;         /* never NaN: a value that is wrongly finite or not counts as infinite */
-    uint64_t vector;      /* the worst one, counted through all dimensions of the result */
+    uint64_t column;      /* the worst one */
     uint64_t row;         /* its worst element */
     double got, expected; /* there; `expected` is NaN if it was not computed */
 };
 
-/* Judges `y`, the dense result. A vector's error is |y - ref| / |ref|. The norm of |W|.|x| is the
- * denominator where terms cancel: if |ref| is under half the root of the sum of all squared terms,
- * or the vector has fewer than 32 rows.
- *
- * Sampled or not, every value must be finite, except that none may be in a vector whose activations
- * hold NaN or infinity. */
+/* Compares `y`, the dense result, and gives the largest |y - ref| / norm of a column. Values
+ * outside the sample are only checked for being finite, or not finite where that is expected. */
 struct deviation reference_compare(const struct reference *reference, const float *y);
 
 /* In words, for the caller to free(). */

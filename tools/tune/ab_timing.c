@@ -4,14 +4,15 @@
 
 #include <math.h>
 
-/* A challenger must take less than this of the holder's time, in all rounds but one. Were the two
- * alike, chance would do that less than once in 170 duels, however noisy the device. */
-#define WINNING_RATIO 0.98
+/* A candidate must take less than this fraction of the baseline's time, in all rounds but one. For
+ * two equally fast settings, that happens by chance in under 1 of 170 comparisons, however noisy
+ * the device is. */
+#define REQUIRED_RATIO 0.98
 #define ROUNDS 11
-/* The most that it may take on any one shape. */
+/* The largest ratio that it may have on any one shape. */
 #define TOLERATED_RATIO 1.03
 
-/* Most challengers are seen to be no better after a few turns on one shape. */
+/* A few rounds on one shape are enough to reject most candidates. */
 #define SCREENING_ROUNDS 3
 #define HOPELESS_RATIO 2.0
 
@@ -22,151 +23,153 @@ static enum outcome outcome_of(enum qmat_status status, enum outcome otherwise)
     return status ? OUTCOME_FAILED : otherwise;
 }
 
-enum qmat_status duel_add_shape(struct duel *duel, const struct rotation *rotation,
-                                struct problem problem, enum qmat_precision precision)
+enum qmat_status ab_add_shape(struct ab_timing *ab, const struct profiler *profiler,
+                              struct problem problem, enum qmat_precision precision)
 {
-    if (duel->shapes[0].rotation)
-        duel->timed++;
-    struct shape *shape = &duel->shapes[duel->timed];
-    *shape = (struct shape){.rotation = rotation, .problem = problem, .ops = 1};
-    shape->reference = reference_create(&shape->problem, REFERENCE_USUAL);
-    enum qmat_status status = series_create(rotation, &shape->problem, precision, &shape->holder);
+    if (ab->shapes[0].reference)
+        ab->timed++;
+    struct ab_shape *shape = &ab->shapes[ab->timed];
+    *shape = (struct ab_shape){.problem = problem, .ops = 1};
+    shape->reference = ab->op->reference(&shape->problem, REFERENCE_DEFAULT);
+    enum qmat_status status =
+        timed_list_create(profiler, &shape->problem, precision, &shape->baseline);
     return status ? status
-                  : series_create(rotation, &shape->problem, precision, &shape->challenger);
+                  : timed_list_create(profiler, &shape->problem, precision, &shape->candidate);
 }
 
-void duel_free(struct duel *duel)
+void ab_free(struct ab_timing *ab)
 {
-    for (struct shape *shape = duel->shapes; shape <= duel->shapes + duel->timed; shape++) {
-        series_free(shape->holder);
-        series_free(shape->challenger);
+    for (struct ab_shape *shape = ab->shapes; shape <= ab->shapes + ab->timed; shape++) {
+        timed_list_free(shape->baseline);
+        timed_list_free(shape->candidate);
         reference_free(shape->reference);
         problem_free(&shape->problem);
     }
 }
 
-enum qmat_status duel_probe(struct duel *duel, const char *settings)
+enum qmat_status ab_dry_run(struct ab_timing *ab, const char *settings)
 {
-    enum qmat_status status = qmat_device_set(duel->device, settings);
-    return status ? status : series_record(duel->shapes[0].challenger, 1);
+    enum qmat_status status = qmat_device_set(ab->device, settings);
+    return status ? status : timed_list_record(ab->shapes[0].candidate, 1);
 }
 
 /* A shape that refuses the settings gets the defaults, as it would in a host. */
-static enum qmat_status record(const struct duel *duel, const struct shape *shape,
+static enum qmat_status record(const struct ab_timing *ab, const struct ab_shape *shape,
                                const char *settings)
 {
-    enum qmat_status status = qmat_device_set(duel->device, settings);
+    enum qmat_status status = qmat_device_set(ab->device, settings);
     if (!status)
-        status = series_record(shape->challenger, shape->ops);
+        status = timed_list_record(shape->candidate, shape->ops);
     if (status != QMAT_UNSUPPORTED)
         return status;
-    status = qmat_device_set(duel->device, "");
-    return status ? status : series_record(shape->challenger, shape->ops);
+    status = qmat_device_set(ab->device, "");
+    return status ? status : timed_list_record(shape->candidate, shape->ops);
 }
 
-/* The timed shapes have been recorded. */
-static enum outcome check_and_seat(struct duel *duel, const char *settings)
+/* Makes the candidate the baseline if its results are correct. Its lists for the timed shapes must
+ * have been recorded. */
+static enum outcome verify_and_accept(struct ab_timing *ab, const char *settings)
 {
-    enum qmat_status status = record(duel, &duel->shapes[duel->timed], settings);
-    struct measurement measurement = {.right = true};
-    for (size_t i = 0; i <= duel->timed && !status && measurement.right; i++)
-        status = series_check(duel->shapes[i].challenger, duel->shapes[i].reference, &measurement);
-    if (status || !measurement.right)
+    enum qmat_status status = record(ab, &ab->shapes[ab->timed], settings);
+    struct measurement measurement = {.correct = true};
+    for (size_t i = 0; i <= ab->timed && !status && measurement.correct; i++)
+        status = timed_list_verify(ab->shapes[i].candidate, ab->shapes[i].reference, &measurement);
+    if (status || !measurement.correct)
         return outcome_of(status, OUTCOME_WRONG);
-    for (struct shape *shape = duel->shapes; shape <= duel->shapes + duel->timed; shape++) {
-        struct series *former = shape->holder;
-        shape->holder = shape->challenger;
-        shape->challenger = former;
+    for (struct ab_shape *shape = ab->shapes; shape <= ab->shapes + ab->timed; shape++) {
+        struct timed_list *former = shape->baseline;
+        shape->baseline = shape->candidate;
+        shape->candidate = former;
     }
-    return OUTCOME_WON;
+    return OUTCOME_ACCEPTED;
 }
 
-enum outcome duel_seat(struct duel *duel, const char *settings)
+enum outcome ab_set_baseline(struct ab_timing *ab, const char *settings)
 {
     enum qmat_status status = QMAT_OK;
-    for (struct shape *shape = duel->shapes; shape < duel->shapes + duel->timed && !status;
-         shape++) {
+    for (struct ab_shape *shape = ab->shapes; shape < ab->shapes + ab->timed && !status; shape++) {
         shape->ops = 1;
-        status = record(duel, shape, settings);
+        status = record(ab, shape, settings);
         if (!status)
-            status = series_pilot(shape->challenger, &shape->ops);
+            status = timed_list_calibrate(shape->candidate, &shape->ops);
         if (!status)
-            status = record(duel, shape, settings);
+            status = record(ab, shape, settings);
     }
-    return status ? outcome_of(status, OUTCOME_FAILED) : check_and_seat(duel, settings);
+    return status ? outcome_of(status, OUTCOME_FAILED) : verify_and_accept(ab, settings);
 }
 
-/* The two go first in turn, since clocks rise under load and the second would gain by it. */
-static enum qmat_status take_turns(const struct shape *shape, size_t round, double *holder_us,
-                                   double *challenger_us)
+/* Runs both lists. The order alternates, since clocks rise under load and favour the second. */
+static enum qmat_status run_pair(const struct ab_shape *shape, size_t round, double *baseline_us,
+                                 double *candidate_us)
 {
-    enum qmat_status status = round % 2 ? series_run(shape->holder, holder_us) : QMAT_OK;
+    enum qmat_status status = round % 2 ? timed_list_run(shape->baseline, baseline_us) : QMAT_OK;
     if (!status)
-        status = series_run(shape->challenger, challenger_us);
-    return status || round % 2 ? status : series_run(shape->holder, holder_us);
+        status = timed_list_run(shape->candidate, candidate_us);
+    return status || round % 2 ? status : timed_list_run(shape->baseline, baseline_us);
 }
 
-static enum qmat_status screen(const struct shape *shape, bool *promising)
+static enum qmat_status screen(const struct ab_shape *shape, bool *promising)
 {
-    /* The device has stood idle while the kernel compiled, and a driver may compile late. */
-    double holder_us = 0;
-    double challenger_us = 0;
-    enum qmat_status status = take_turns(shape, 0, &holder_us, &challenger_us);
+    /* The first run is discarded: the device was idle while the kernel compiled, and some drivers
+     * compile only now. */
+    double baseline_us = 0;
+    double candidate_us = 0;
+    enum qmat_status status = run_pair(shape, 0, &baseline_us, &candidate_us);
     double ratios[SCREENING_ROUNDS] = {0};
     *promising = false;
     for (size_t round = 0; round < SCREENING_ROUNDS && !status; round++) {
-        status = take_turns(shape, round + 1, &holder_us, &challenger_us);
-        ratios[round] = challenger_us / holder_us;
+        status = run_pair(shape, round + 1, &baseline_us, &candidate_us);
+        ratios[round] = candidate_us / baseline_us;
         if (!(ratios[round] < HOPELESS_RATIO))
             return status;
     }
-    *promising = timing_middle(ratios, SCREENING_ROUNDS) < WINNING_RATIO;
+    *promising = median_of(ratios, SCREENING_ROUNDS) < REQUIRED_RATIO;
     return status;
 }
 
-static enum qmat_status contest(struct duel *duel, bool *won)
+static enum qmat_status time_all_rounds(struct ab_timing *ab, bool *faster)
 {
-    double holder_us[MAX_SHAPES][ROUNDS] = {0};
+    double baseline_us[MAX_SHAPES][ROUNDS] = {0};
     double ratios[MAX_SHAPES][ROUNDS] = {0};
-    double weight = 1 / (double) duel->timed;
-    size_t rounds_lost = 0;
-    *won = false;
+    double weight = 1 / (double) ab->timed;
+    size_t slow_rounds = 0;
+    *faster = false;
     for (size_t round = 0; round < ROUNDS; round++) {
         double ratio = 1;
-        for (size_t i = 0; i < duel->timed; i++) {
+        for (size_t i = 0; i < ab->timed; i++) {
             double us = 0;
-            enum qmat_status status =
-                take_turns(&duel->shapes[i], round, &holder_us[i][round], &us);
+            enum qmat_status status = run_pair(&ab->shapes[i], round, &baseline_us[i][round], &us);
             if (status)
                 return status;
-            ratios[i][round] = us / holder_us[i][round];
+            ratios[i][round] = us / baseline_us[i][round];
             ratio *= pow(ratios[i][round], weight);
         }
-        if (!(ratio < WINNING_RATIO) && ++rounds_lost > 1)
+        if (!(ratio < REQUIRED_RATIO) && ++slow_rounds > 1)
             return QMAT_OK;
     }
 
-    *won = true;
-    duel->holder_us = duel->challenger_us = 1;
-    for (size_t i = 0; i < duel->timed; i++) {
-        double ratio = timing_middle(ratios[i], ROUNDS);
-        double us = timing_middle(holder_us[i], ROUNDS);
-        *won &= ratio <= TOLERATED_RATIO;
-        duel->holder_us *= pow(us, weight);
-        duel->challenger_us *= pow(us * ratio, weight);
+    *faster = true;
+    ab->baseline_us = ab->candidate_us = 1;
+    for (size_t i = 0; i < ab->timed; i++) {
+        double ratio = median_of(ratios[i], ROUNDS);
+        double us = median_of(baseline_us[i], ROUNDS);
+        *faster &= ratio <= TOLERATED_RATIO;
+        ab->baseline_us *= pow(us, weight);
+        ab->candidate_us *= pow(us * ratio, weight);
     }
     return QMAT_OK;
 }
 
-enum outcome duel_challenge(struct duel *duel, const char *settings)
+enum outcome ab_compare(struct ab_timing *ab, const char *settings)
 {
-    bool ahead = false;
-    enum qmat_status status = record(duel, &duel->shapes[0], settings);
+    bool faster = false;
+    enum qmat_status status = record(ab, &ab->shapes[0], settings);
     if (!status)
-        status = screen(&duel->shapes[0], &ahead);
-    for (size_t i = 1; i < duel->timed && ahead && !status; i++)
-        status = record(duel, &duel->shapes[i], settings);
-    if (!status && ahead)
-        status = contest(duel, &ahead);
-    return status || !ahead ? outcome_of(status, OUTCOME_LOST) : check_and_seat(duel, settings);
+        status = screen(&ab->shapes[0], &faster);
+    for (size_t i = 1; i < ab->timed && faster && !status; i++)
+        status = record(ab, &ab->shapes[i], settings);
+    if (!status && faster)
+        status = time_all_rounds(ab, &faster);
+    return status || !faster ? outcome_of(status, OUTCOME_NOT_FASTER)
+                             : verify_and_accept(ab, settings);
 }

@@ -1,50 +1,51 @@
-/* Two sets of settings, timed against each other on the same ops. They take turns, so that a clock
- * that drifts or another program on the device slows both alike. */
-#ifndef QMAT_TOOLS_TUNE_DUEL_H
-#define QMAT_TOOLS_TUNE_DUEL_H
+/* A/B timing of candidate settings against a baseline, on the same ops. Their runs alternate, so
+ * that a drifting clock, or another program on the device, slows both alike. */
+#ifndef QMAT_TOOLS_AB_TIMING_H
+#define QMAT_TOOLS_AB_TIMING_H
 
-#include "tools/harness/timing.h"
+#include "tools/harness/profiler.h"
 
 #define MAX_SHAPES 8
 
-struct shape {
-    const struct rotation *rotation;
+struct ab_shape {
     struct problem problem;
     struct reference *reference;
-    struct series *holder, *challenger;
-    size_t ops; /* in a series */
+    struct timed_list *baseline, *candidate;
+    size_t ops; /* in each list */
 };
 
-struct duel {
+struct ab_timing {
     qmat_device *device;
-    /* The last shape is small and ends inside tiles. It is checked, and not timed. */
-    struct shape shapes[MAX_SHAPES + 1];
-    size_t timed;
-    /* Of the latest duel that came as far: the geometric means over the shapes, for one op. */
-    double holder_us, challenger_us;
+    const struct op *op;
+    /* The last shape is small and has partial tiles. It is verified, and not timed. */
+    struct ab_shape shapes[MAX_SHAPES + 1];
+    size_t timed; /* the number of shapes before that one */
+    /* From the latest comparison that ran all its rounds: the time of one op, as the geometric mean
+     * over the shapes. */
+    double baseline_us, candidate_us;
 };
 
 enum outcome {
-    OUTCOME_WON,
-    OUTCOME_LOST,
+    OUTCOME_ACCEPTED, /* the settings are now the baseline */
+    OUTCOME_NOT_FASTER,
     OUTCOME_WRONG,
     OUTCOME_FAILED, /* the driver could not build or run it; see qmat_last_error() */
     OUTCOME_DEVICE_LOST,
 };
 
-/* Takes the problem over. Call duel_free() even after a failure. */
-enum qmat_status duel_add_shape(struct duel *duel, const struct rotation *rotation,
-                                struct problem problem, enum qmat_precision precision);
-void duel_free(struct duel *duel);
+/* Takes ownership of the problem. Call ab_free() even after a failure. */
+enum qmat_status ab_add_shape(struct ab_timing *ab, const struct profiler *profiler,
+                              struct problem problem, enum qmat_precision precision);
+void ab_free(struct ab_timing *ab);
 
 /* Records one op of the first shape, and runs nothing. */
-enum qmat_status duel_probe(struct duel *duel, const char *settings);
+enum qmat_status ab_dry_run(struct ab_timing *ab, const char *settings);
 
-/* Makes `settings` the holder without a contest, if their results are right. */
-enum outcome duel_seat(struct duel *duel, const char *settings);
+/* Makes `settings` the baseline without comparing times, if their results are correct. */
+enum outcome ab_set_baseline(struct ab_timing *ab, const char *settings);
 
-/* `settings` become the holder if they are right on every shape, faster beyond noise on the whole,
- * and slower on none. */
-enum outcome duel_challenge(struct duel *duel, const char *settings);
+/* Makes `settings` the baseline if they are correct on every shape, faster beyond noise overall,
+ * and slower on no shape. */
+enum outcome ab_compare(struct ab_timing *ab, const char *settings);
 
 #endif

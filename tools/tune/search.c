@@ -1,5 +1,6 @@
-/* Climbs one setting at a time: first to the candidates next to its value, and when that gains no
- * more, to all. Nearly all of the time goes into compiling, so a refusal costs next to nothing. */
+/* Coordinate descent: changes one setting at a time, first to the candidates next to its value,
+ * and, when those bring no more gain, to all its candidates. Nearly all of the time goes into
+ * compiling, so settings that the plugin declines cost next to nothing. */
 #include "search.h"
 
 #include "tools/cli/text.h"
@@ -21,19 +22,19 @@ struct readings {
 };
 
 struct search {
-    struct duel *duel;
+    struct ab_timing *ab;
     const struct search_params *params;
     const char *best;
-    struct readings under_best;
+    struct readings read_by_best;
     struct readings latest;
     char **tried;
     size_t tried_count;
-    size_t wins;
+    size_t improvements;
     bool out_of_time, device_lost;
 };
 
-/* The count, if it was not read. */
-static size_t place_of(const struct readings *readings, const struct qmat_setting *setting)
+/* Gives `readings->count` for a setting that was not read. */
+static size_t index_of(const struct readings *readings, const struct qmat_setting *setting)
 {
     size_t i = 0;
     while (i < readings->count && readings->at[i].setting != setting)
@@ -44,23 +45,23 @@ static size_t place_of(const struct readings *readings, const struct qmat_settin
 static void note_reading(void *data, const struct qmat_setting *setting, int64_t value)
 {
     struct readings *readings = data;
-    size_t i = place_of(readings, setting);
+    size_t i = index_of(readings, setting);
     if (i == MAX_READINGS)
         return;
     readings->at[i] = (struct reading){setting, value};
     readings->count = MAX(readings->count, i + 1);
 }
 
-static enum qmat_status probe(struct search *search, const char *settings, struct readings *read)
+static enum qmat_status dry_run(struct search *search, const char *settings, struct readings *read)
 {
     search->latest.count = 0;
-    enum qmat_status status = duel_probe(search->duel, settings);
+    enum qmat_status status = ab_dry_run(search->ab, settings);
     *read = search->latest;
     search->device_lost |= status == QMAT_DEVICE_LOST;
     return status;
 }
 
-static char *with(const char *settings, const struct qmat_setting *setting, int64_t value)
+static char *with_setting(const char *settings, const struct qmat_setting *setting, int64_t value)
 {
     return must_format("%s%s%s=%" PRId64, settings, *settings ? " " : "", setting->name, value);
 }
@@ -73,21 +74,22 @@ static bool assigns(const char *settings, const char *name)
     return false;
 }
 
-/* Without repeats, and without what the op no longer reads, as after a change of kernel. */
-static char *tidied(const char *settings, const struct readings *read)
+/* A canonical form of `settings`: each name once, in the order of reading, and none that the op no
+ * longer reads, as happens after a change of kernel. */
+static char *canonical_form(const char *settings, const struct readings *read)
 {
-    char *tidy = must_format("%s", "");
+    char *canonical = must_format("%s", "");
     for (const struct reading *reading = read->at; reading < read->at + read->count; reading++) {
         if (!assigns(settings, reading->setting->name))
             continue;
-        char *longer = with(tidy, reading->setting, reading->value);
-        free(tidy);
-        tidy = longer;
+        char *longer = with_setting(canonical, reading->setting, reading->value);
+        free(canonical);
+        canonical = longer;
     }
-    return tidy;
+    return canonical;
 }
 
-/* Takes `settings` over, and gives NULL if they have been tried. */
+/* Takes ownership of `settings`, and returns them, or NULL if they have been tried before. */
 static const char *remember(struct search *search, char *settings)
 {
     for (size_t i = 0; i < search->tried_count; i++) {
@@ -107,7 +109,8 @@ static bool must_stop(struct search *search)
     return search->out_of_time || search->device_lost;
 }
 
-static bool wins(struct search *search, const char *settings, enum outcome outcome)
+/* Also warns of settings that fail or give a wrong result. */
+static bool is_accepted(struct search *search, const char *settings, enum outcome outcome)
 {
     if (outcome == OUTCOME_WRONG)
         complain("warning: %s: discarding %s: the result is wrong", search->params->label,
@@ -116,27 +119,28 @@ static bool wins(struct search *search, const char *settings, enum outcome outco
         complain("warning: %s: discarding %s: %s", search->params->label, settings,
                  qmat_last_error());
     search->device_lost |= outcome == OUTCOME_DEVICE_LOST;
-    return outcome == OUTCOME_WON;
+    return outcome == OUTCOME_ACCEPTED;
 }
 
-/* False if the plugin refuses them, or no longer reads the setting that is `at_issue`, if any. */
-static bool try_settings(struct search *search, const char *wish,
-                         const struct qmat_setting *at_issue)
+/* Times `proposal` against the best so far. Returns false if the plugin declines it, or if it no
+ * longer reads the setting `required`, which may be NULL. */
+static bool try_settings(struct search *search, const char *proposal,
+                         const struct qmat_setting *required)
 {
     if (must_stop(search))
         return true;
     progress("%s, %.0f s left: %s", search->params->label, search->params->deadline - seconds_now(),
-             wish);
+             proposal);
     struct readings read;
-    enum qmat_status status = probe(search, wish, &read);
-    /* Any other failure comes again in the duel, which reports it. */
-    if (status == QMAT_UNSUPPORTED || (at_issue && place_of(&read, at_issue) == read.count))
+    enum qmat_status status = dry_run(search, proposal, &read);
+    /* Any other failure recurs in the A/B timing, which reports it. */
+    if (status == QMAT_UNSUPPORTED || (required && index_of(&read, required) == read.count))
         return false;
-    const char *settings = remember(search, tidied(wish, &read));
-    if (settings && wins(search, settings, duel_challenge(search->duel, settings))) {
+    const char *settings = remember(search, canonical_form(proposal, &read));
+    if (settings && is_accepted(search, settings, ab_compare(search->ab, settings))) {
         search->best = settings;
-        search->under_best = read;
-        search->wins++;
+        search->read_by_best = read;
+        search->improvements++;
     }
     return true;
 }
@@ -146,6 +150,7 @@ static bool is_between(int64_t value, int64_t a, int64_t b)
     return value > MIN(a, b) && value < MAX(a, b);
 }
 
+/* Whether to try `to`: the candidates next to the current value, or all others if `far`. */
 static bool is_in_reach(const struct reading *from, int64_t to, bool far)
 {
     for (size_t i = 0; i < from->setting->candidate_count && !far; i++)
@@ -155,120 +160,124 @@ static bool is_in_reach(const struct reading *from, int64_t to, bool far)
 }
 
 /* Tiles must fit together, so a change that is refused alone may pass with a second one. */
-static void try_with_another(struct search *search, const char *wish,
-                             const struct qmat_setting *changed)
+static void try_with_second_change(struct search *search, const char *proposal,
+                                   const struct qmat_setting *changed)
 {
     bool passed = false;
-    for (size_t i = 0; i < search->under_best.count && !passed; i++) {
-        const struct reading other = search->under_best.at[i];
+    for (size_t i = 0; i < search->read_by_best.count && !passed; i++) {
+        const struct reading other = search->read_by_best.at[i];
         for (size_t j = other.setting->candidate_count;
              other.setting != changed && !passed && j-- > 0;) {
             if (!is_in_reach(&other, other.setting->candidates[j], false))
                 continue;
-            char *both = with(wish, other.setting, other.setting->candidates[j]);
+            char *both = with_setting(proposal, other.setting, other.setting->candidates[j]);
             passed = try_settings(search, both, changed);
             free(both);
         }
     }
 }
 
-/* Until the first win. Defaults are cautious, so the last candidates, the large ones, go first. */
+/* Tries other values of one setting, until one is faster. Defaults are conservative, so the last
+ * candidates, which are the large ones, go first. */
 static bool vary(struct search *search, size_t index, bool far)
 {
-    const struct reading from = search->under_best.at[index];
-    const size_t wins_before = search->wins;
-    for (size_t i = from.setting->candidate_count; search->wins == wins_before && i-- > 0;) {
+    const struct reading from = search->read_by_best.at[index];
+    const size_t before = search->improvements;
+    for (size_t i = from.setting->candidate_count; search->improvements == before && i-- > 0;) {
         if (!is_in_reach(&from, from.setting->candidates[i], far))
             continue;
-        char *wish = with(search->best, from.setting, from.setting->candidates[i]);
-        if (!try_settings(search, wish, NULL))
-            try_with_another(search, wish, from.setting);
-        free(wish);
+        char *proposal = with_setting(search->best, from.setting, from.setting->candidates[i]);
+        if (!try_settings(search, proposal, NULL))
+            try_with_second_change(search, proposal, from.setting);
+        free(proposal);
     }
-    return search->wins > wins_before;
+    return search->improvements > before;
 }
 
-static void climb(struct search *search)
+static void descend(struct search *search)
 {
     for (bool far = false; !must_stop(search);) {
-        const size_t wins_before = search->wins;
-        for (size_t i = 0; i < search->under_best.count;)
+        const size_t before = search->improvements;
+        for (size_t i = 0; i < search->read_by_best.count;)
             if (!vary(search, i, far))
                 i++;
-        if (search->wins == wins_before && far)
+        if (search->improvements == before && far)
             return;
-        far = search->wins == wins_before;
+        far = search->improvements == before;
     }
 }
 
-static enum qmat_status seat_defaults(struct search *search)
+static enum qmat_status use_defaults_as_baseline(struct search *search)
 {
-    enum outcome outcome = duel_seat(search->duel, "");
+    enum outcome outcome = ab_set_baseline(search->ab, "");
     if (outcome == OUTCOME_WRONG)
         return qmat_fail(QMAT_FAILED, "the result is wrong even with the default settings");
-    return outcome == OUTCOME_WON      ? QMAT_OK
+    return outcome == OUTCOME_ACCEPTED ? QMAT_OK
            : outcome == OUTCOME_FAILED ? QMAT_FAILED
                                        : QMAT_DEVICE_LOST;
 }
 
-/* What is tuned now holds its place until it is beaten, if these shapes can use it. */
-static enum qmat_status start(struct search *search, const char **unless_beaten)
+/* The first baseline is the saved settings, if these shapes can use them, and else the defaults.
+ * `fallback` is what to report if nothing faster is found. */
+static enum qmat_status start(struct search *search, const char **fallback)
 {
-    const char *earlier = *unless_beaten = search->params->earlier;
+    const char *saved = *fallback = search->params->saved;
     struct readings read;
-    if (*earlier && !probe(search, earlier, &read)) {
-        if (wins(search, earlier, duel_seat(search->duel, earlier))) {
-            search->best = earlier;
-            search->under_best = read;
-            remember(search, tidied(earlier, &read));
+    if (*saved && !dry_run(search, saved, &read)) {
+        if (is_accepted(search, saved, ab_set_baseline(search->ab, saved))) {
+            search->best = saved;
+            search->read_by_best = read;
+            remember(search, canonical_form(saved, &read));
             try_settings(search, "", NULL);
             return QMAT_OK;
         }
-        *unless_beaten = "";
+        *fallback = "";
     }
     search->best = remember(search, must_format("%s", ""));
-    return seat_defaults(search);
+    return use_defaults_as_baseline(search);
 }
 
-static enum qmat_status run(struct search *search, struct finding *finding, const char **settings)
+static enum qmat_status run(struct search *search, struct search_result *result,
+                            const char **settings)
 {
-    enum qmat_status status = probe(search, "", &search->under_best);
-    finding->tunable = search->under_best.count > 0;
-    if (status || !finding->tunable)
+    enum qmat_status status = dry_run(search, "", &search->read_by_best);
+    result->tunable = search->read_by_best.count > 0;
+    if (status || !result->tunable)
         return status;
     status = start(search, settings);
     if (status)
         return status;
     try_settings(search, search->params->hint, NULL);
-    climb(search);
-    if (search->device_lost || !search->wins)
+    descend(search);
+    if (search->device_lost || !search->improvements)
         return QMAT_OK;
 
-    /* Each win was picked from many tries. A fresh duel has no such luck in it. */
+    /* The best of many noisy comparisons may owe its place to luck, so confirm it against the
+     * defaults in a new one. */
     if (*search->best)
-        status = seat_defaults(search);
+        status = use_defaults_as_baseline(search);
     if (!status && *search->best &&
-        !wins(search, search->best, duel_challenge(search->duel, search->best)))
+        !is_accepted(search, search->best, ab_compare(search->ab, search->best)))
         return QMAT_OK;
     *settings = search->best;
-    finding->default_us = *search->best ? search->duel->holder_us : 0;
-    finding->tuned_us = *search->best ? search->duel->challenger_us : 0;
+    result->default_us = *search->best ? search->ab->baseline_us : 0;
+    result->tuned_us = *search->best ? search->ab->candidate_us : 0;
     return status;
 }
 
-enum qmat_status search_settings(struct duel *duel, const struct search_params *params,
-                                 struct finding *finding)
+enum qmat_status search_settings(struct ab_timing *ab, const struct search_params *params,
+                                 struct search_result *result)
 {
-    struct search search = {.duel = duel, .params = params};
-    const char *settings = params->earlier;
-    *finding = (struct finding){0};
-    qmat_device_watch(duel->device, note_reading, &search.latest);
-    enum qmat_status status = run(&search, finding, &settings);
-    qmat_device_watch(duel->device, NULL, NULL);
+    struct search search = {.ab = ab, .params = params};
+    const char *settings = params->saved;
+    *result = (struct search_result){0};
+    qmat_device_watch(ab->device, note_reading, &search.latest);
+    enum qmat_status status = run(&search, result, &settings);
+    qmat_device_watch(ab->device, NULL, NULL);
 
-    finding->settings = must_format("%s", settings);
-    finding->finished = !search.out_of_time;
-    finding->tried = search.tried_count;
+    result->settings = must_format("%s", settings);
+    result->finished = !search.out_of_time;
+    result->tried = search.tried_count;
     for (size_t i = 0; i < search.tried_count; i++)
         free(search.tried[i]);
     free((void *) search.tried);

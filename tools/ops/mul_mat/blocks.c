@@ -57,15 +57,15 @@ void blocks_every_byte(enum qmat_type type, uint64_t count, void *blocks)
     }
 }
 
-static void make_decodable(struct span *span, const void *usual_blocks)
+static void make_decodable(struct span *span, const void *original_blocks)
 {
     const struct qmat_format *format = span->format;
-    struct qmat_fields usual = {0};
+    struct qmat_fields original = {0};
     uint64_t offset = type_bytes(format->info->type, span->number * QMAT_SPAN);
-    qmat_format_split(format, (const uint8_t *) usual_blocks + offset, span->count, &usual);
-    memcpy(span->fields.half, usual.half, sizeof usual.half);
+    qmat_format_split(format, (const uint8_t *) original_blocks + offset, span->count, &original);
+    memcpy(span->fields.half, original.half, sizeof original.half);
     if (format->scale_kind == QMAT_SCALE_E8M0)
-        memcpy(span->fields.scale, usual.scale, sizeof usual.scale);
+        memcpy(span->fields.scale, original.scale, sizeof original.scale);
     if (format->family != QMAT_FAMILY_GRID)
         return;
     /* The extra step from span to span brings an index to other places in the block. */
@@ -80,10 +80,10 @@ void blocks_every_code(enum qmat_type type, uint64_t count, void *blocks)
     if (type_is_float(type))
         return;
     uint64_t bytes = type_bytes(type, count);
-    void *usual = memcpy(must_alloc(bytes, 1), blocks, bytes);
+    void *original = memcpy(must_alloc(bytes, 1), blocks, bytes);
     blocks_every_byte(type, count, blocks);
-    edit_spans(type, count, blocks, make_decodable, usual);
-    free(usual);
+    edit_spans(type, count, blocks, make_decodable, original);
+    free(original);
 }
 
 static void set_all_codes(struct span *span, uint64_t code)
@@ -225,7 +225,7 @@ void blocks_small_and_varied(enum qmat_type type, uint64_t count, void *blocks)
 {
     uint64_t state = 0;
     for (uint64_t first = 0; first < count; first += QMAT_SPAN) {
-        double rms = GENERATE_USUAL_RMS * pow(10, random_between(&state, -2, 0));
+        double rms = GENERATE_DEFAULT_RMS * pow(10, random_between(&state, -2, 0));
         generate_blocks(type, MIN(QMAT_SPAN, count - first), rms, first,
                         (uint8_t *) blocks + type_bytes(type, first));
     }

@@ -1,6 +1,6 @@
 /* Packing loses nothing and wastes little, and every code decodes as the format says. */
 #include "blocks.h"
-#include "check.h"
+#include "cases.h"
 
 #include "tools/harness/util.h"
 
@@ -8,14 +8,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define MOST_OVERHEAD 0.06
+#define MAX_OVERHEAD 0.06
 #define COMB_SPACING 64
 
 struct range {
     uint64_t first, rows;
 };
 
-/* Three matrices of 45 rows, unless a trial gives their bytes. The ranges are out of order, and
+/* Three matrices of 45 rows, unless a case gives their bytes. The ranges are out of order, and
  * cross bands and matrices. */
 #define ROWS 45
 #define MATRICES 3
@@ -30,16 +30,16 @@ static struct range range_at(size_t index, const struct matrices *w)
 }
 
 /* Weights of different precisions may be served, and so packed, by different plugins. */
-static void at_each_precision(struct check *check, const struct trial *trial, size_t shape,
+static void at_each_precision(struct check *check, const struct product_case *spec, size_t shape,
                               void (*test)(struct check *check, const struct matrices *w,
                                            enum qmat_precision precision))
 {
     uint64_t block = qmat_type_get(check->type)->block_weights;
-    uint64_t k = roundup(trial->k[shape], block);
+    uint64_t k = roundup(spec->k[shape], block);
     struct matrices w = {
-        check->type, {k, trial_rows(trial, shape, check->type, k), MATRICES, 1}, NULL};
+        check->type, {k, product_case_rows(spec, shape, check->type, k), MATRICES, 1}, NULL};
     void *blocks = must_alloc(matrices_bytes(&w), 1);
-    blocks_every_byte(w.type, w.shape[0] * shape_rows(w.shape), blocks);
+    blocks_every_byte(w.type, shape_elements(w.shape), blocks);
     w.blocks = blocks;
     for (size_t i = 0; i < check->precisions.count; i++)
         test(check, &w, (enum qmat_precision) check->precisions.at[i]);
@@ -64,13 +64,13 @@ static void expect_rows(struct check *check, const qmat_weights *weights, const 
         while (at < bytes && read[at] == written[at])
             at++;
         if (at < bytes)
-            check_fault(check,
-                        "k=%" PRIu64 ": byte %" PRIu64 " of row %" PRIu64
-                        " came back as 0x%02x, not 0x%02x",
-                        w->shape[0], at % row_bytes, range.first + at / row_bytes, read[at],
-                        written[at]);
+            check_fail(check,
+                       "k=%" PRIu64 ": byte %" PRIu64 " of row %" PRIu64
+                       " came back as 0x%02x, not 0x%02x",
+                       w->shape[0], at % row_bytes, range.first + at / row_bytes, read[at],
+                       written[at]);
         if (read[bytes] != 0xa5)
-            check_fault(check, "reading rows back wrote past their end");
+            check_fail(check, "reading rows back wrote past their end");
     }
     free(read);
 }
@@ -129,17 +129,19 @@ static void write_neighbours(struct check *check, const struct matrices *w,
     }
 }
 
-void packing_round_trip(struct check *check, const struct trial *trial)
+void packing_round_trip(struct check *check, const void *params)
 {
-    for (size_t i = 0; i < TRIAL_LIST && trial->k[i]; i++) {
-        at_each_precision(check, trial, i, write_whole);
-        at_each_precision(check, trial, i, write_ranges);
+    const struct product_case *spec = params;
+    for (size_t i = 0; i < CASE_LIST_MAX && spec->k[i]; i++) {
+        at_each_precision(check, spec, i, write_whole);
+        at_each_precision(check, spec, i, write_ranges);
     }
 }
 
-static void neighbours(struct check *check, const struct trial *trial)
+static void neighbours(struct check *check, const void *params)
 {
-    at_each_precision(check, trial, 0, write_neighbours);
+    const struct product_case *spec = params;
+    at_each_precision(check, spec, 0, write_neighbours);
 }
 
 static void expect_small(struct check *check, const struct matrices *w,
@@ -150,16 +152,17 @@ static void expect_small(struct check *check, const struct matrices *w,
         return;
     double bytes = (double) qmat_weights_get_info(weights)->device_bytes;
     double overhead = bytes / (double) matrices_bytes(w) - 1;
-    if (overhead > MOST_OVERHEAD)
-        check_fault(check, "%s, m=%" PRIu64 " k=%" PRIu64 ": %.1f%% more than the GGUF bytes",
-                    precision_name(precision), w->shape[1], w->shape[0], 100 * overhead);
+    if (overhead > MAX_OVERHEAD)
+        check_fail(check, "%s, m=%" PRIu64 " k=%" PRIu64 ": %.1f%% more than the GGUF bytes",
+                   precision_name(precision), w->shape[1], w->shape[0], 100 * overhead);
     qmat_weights_destroy(weights);
 }
 
-static void memory_bound(struct check *check, const struct trial *trial)
+static void memory_bound(struct check *check, const void *params)
 {
-    for (size_t shape = 0; shape < TRIAL_LIST && trial->k[shape]; shape++) {
-        struct matrices w = {check->type, {trial->k[shape], trial->m[shape], 1, 1}, NULL};
+    const struct product_case *spec = params;
+    for (size_t shape = 0; shape < CASE_LIST_MAX && spec->k[shape]; shape++) {
+        struct matrices w = {check->type, {spec->k[shape], spec->m[shape], 1, 1}, NULL};
         if (w.shape[0] % qmat_type_get(check->type)->block_weights)
             continue;
         for (size_t i = 0; i < check->precisions.count; i++)
@@ -167,20 +170,20 @@ static void memory_bound(struct check *check, const struct trial *trial)
     }
 }
 
-/* Each vector picks out a few columns, so that one wrong weight is a large error. */
-static void comb(float *x, uint64_t k, uint64_t vector)
+/* Each token selects a few weights of each row, so that one wrong weight is a large error. */
+static void comb(float *x, uint64_t k, uint64_t token)
 {
     for (uint64_t i = 0; i < k; i++)
-        x[i] = i % COMB_SPACING == vector % COMB_SPACING ? copysignf(1, x[i]) : 0;
+        x[i] = i % COMB_SPACING == token % COMB_SPACING ? copysignf(1, x[i]) : 0;
 }
 
-const struct check_case packing_cases[] = {
+const struct test_case packing_cases[] = {
     {"round-trip", EVERY_TYPE, .run = packing_round_trip,
-     .trial = {.k = {512, 67, 1312}, .m = {ROWS}}},
-    {"neighbours", EVERY_TYPE, .run = neighbours, .trial = {.k = {512}, .m = {ROWS}}},
+     PRODUCT(.k = {512, 67, 1312}, .m = {ROWS})},
+    {"neighbours", EVERY_TYPE, .run = neighbours, PRODUCT(.k = {512}, .m = {ROWS})},
     {"memory", EVERY_TYPE, .run = memory_bound,
-     .trial = {.k = {4096, 14336, 2048, 2880, 768}, .m = {4096, 1024, 768, 2880, 2304}}},
+     PRODUCT(.k = {4096, 14336, 2048, 2880, 768}, .m = {4096, 1024, 768, 2880, 2304})},
     {"decode", EVERY_TYPE,
-     .trial = {.least_vectors = COMB_SPACING, .make_weights = blocks_every_code, .alter_x = comb}},
+     PRODUCT(.min_tokens = COMB_SPACING, .make_weights = blocks_every_code, .alter_x = comb)},
     {0},
 };

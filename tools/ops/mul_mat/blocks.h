@@ -1,7 +1,7 @@
-/* Weights that random ones would never be. Each fits `make_weights` of a trial, where `blocks`
- * holds the usual random ones beforehand. */
-#ifndef QMAT_TOOLS_BLOCKS_H
-#define QMAT_TOOLS_BLOCKS_H
+/* Edge cases of weights, which random data never reaches. Each function is a `make_weights` of a
+ * product_case, so `blocks` holds random weights when it is called. */
+#ifndef QMAT_TOOLS_MUL_MAT_BLOCKS_H
+#define QMAT_TOOLS_MUL_MAT_BLOCKS_H
 
 #include <qmat.h>
 
