@@ -7,19 +7,21 @@ core_libqmat_la_SOURCES = \
 	core/common/clock.h core/common/digest.c core/common/error_bound.h core/common/folders.h \
 	core/common/import.h core/common/parallel.h core/common/status.h \
 	core/device/buffer.c core/device/cache.c core/device/device.c core/device/device.h \
-	core/device/tensor.c \
+	core/device/offers.c core/device/tensor.c \
 	core/formats/block.h core/formats/codebooks.c core/formats/codebooks.h core/formats/decode.c \
 	core/formats/formats.c core/formats/formats.h \
 	core/list/list.c core/list/list.h core/list/slices.c \
 	core/loader/context.c core/loader/context.h core/loader/log.c core/loader/plugins.c \
-	core/ops/mul_mat.c core/ops/multiply.c \
-	core/selection/create_weights.c core/selection/known_answer.c core/selection/select.c \
-	core/selection/select.h \
+	core/ops/mul_mat.c core/ops/multiply.c core/ops/node.c core/ops/node_rules.c \
+	core/ops/node_rules.h core/ops/shapes.h \
+	core/selection/create_weights.c core/selection/known_node.c core/selection/known_product.c \
+	core/selection/select.c core/selection/select.h core/selection/select_node.c \
+	core/selection/verdict.c core/selection/verdict.h \
 	core/tuning/file.c core/tuning/file.h core/tuning/settings.c core/tuning/text.c \
 	core/tuning/text.h core/tuning/tuning.c core/tuning/tuning.h \
 	core/weights/packing.c core/weights/storage.c core/weights/weights.h
 core_libqmat_la_CPPFLAGS = $(AM_CPPFLAGS) -DQMAT_PLUGIN_DIR='"$(plugindir)"'
-core_libqmat_la_LDFLAGS = -no-undefined -version-info 0:0:0 \
+core_libqmat_la_LDFLAGS = -no-undefined -version-info 1:0:1 \
 	-Wl,--version-script=$(top_srcdir)/core/exports.map
 EXTRA_core_libqmat_la_DEPENDENCIES = core/exports.map
 EXTRA_DIST += core/exports.map

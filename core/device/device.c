@@ -11,38 +11,6 @@
 #define DISCRETE_WORK_BITS 38
 #define OTHER_WORK_BITS 34
 
-enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *impl)
-{
-    struct offer offer = {.plugin = ((const struct plugin_probe *) probe)->plugin};
-    TRY(IMPORT(qmat_impl, unpack, &offer.impl, impl));
-    REQUIRE(impl->record && impl->kernels && impl->ops,
-            "it offered an implementation without record, kernels or ops");
-    REQUIRE(impl->band_rows == 0 || (impl->band_bytes && impl->pack && impl->unpack),
-            "it offered a packing without band_bytes, pack or unpack");
-
-    qmat_device *device = probe->device;
-    struct offer *offers = reallocarray(device->offers, device->offer_count + 1, sizeof *offers);
-    if (!offers)
-        return NO_MEMORY();
-    device->offers = offers;
-
-    /* Plugins probe in the order of their names, so this breaks ties by name. */
-    size_t place = device->offer_count++;
-    for (; place > 0 && offers[place - 1].impl.rank < impl->rank; place--)
-        offers[place] = offers[place - 1];
-    offers[place] = offer;
-    return QMAT_OK;
-}
-
-static void withdraw_offers(qmat_device *device, const struct plugin *plugin)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < device->offer_count; i++)
-        if (device->offers[i].plugin != plugin)
-            device->offers[kept++] = device->offers[i];
-    device->offer_count = kept;
-}
-
 static enum qmat_status run_probe_step(struct plugin_probe *probe,
                                        enum qmat_status (*step)(struct qmat_probe *))
 {
@@ -54,7 +22,7 @@ static enum qmat_status run_probe_step(struct plugin_probe *probe,
         return status;
     (void) snprintf(probe->refusal, sizeof probe->refusal, "declines: %.1000s", qmat_last_error());
     qmat_log(probe->api.device, QMAT_LOG_INFO, "%s %s", probe->plugin->info.name, probe->refusal);
-    withdraw_offers(probe->api.device, probe->plugin);
+    qmat_withdraw_offers(probe->api.device, probe->plugin);
     return QMAT_OK;
 }
 
@@ -82,7 +50,7 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
         TRY(runtime->start(device->handle));
     for (struct plugin_probe *probe = device->probes; probe->plugin; probe++)
         TRY(run_probe_step(probe, probe->plugin->api.probe));
-    if (device->offer_count > 0)
+    if (device->offer_count + device->node_offer_count > 0)
         return QMAT_OK;
 
     qmat_fail(QMAT_UNSUPPORTED, "no plugin serves it");
@@ -276,6 +244,7 @@ void qmat_device_close(qmat_device *device)
     pthread_mutex_destroy(&device->verdicts);
     qmat_tuning_close(device->tuning);
     free(device->offers);
+    free(device->node_offers);
     free(device->probes);
     free(device->overrides);
     free(device->settings);

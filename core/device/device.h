@@ -5,6 +5,7 @@
 #include "core/loader/context.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* One plugin's probe of one device. */
 struct plugin_probe {
@@ -13,12 +14,22 @@ struct plugin_probe {
     char refusal[MESSAGE_BYTES]; /* why it offers nothing, or "" */
 };
 
+#define FAILURE_BYTES 256
+
 /* An implementation, as a plugin has registered it with qmat_offer(). */
 struct offer {
     struct qmat_impl impl;
     const struct plugin *plugin;
-    uint64_t verified; /* the op kinds whose known answer came out right */
-    char failure[256]; /* why it was set aside, or "" */
+    uint64_t verified;           /* the op kinds whose known answer came out right */
+    char failure[FAILURE_BYTES]; /* why it was set aside, or "" */
+};
+
+/* The same for qmat_offer_node(). */
+struct node_offer {
+    struct qmat_node_impl impl;
+    const struct plugin *plugin;
+    bool verified;
+    char failure[FAILURE_BYTES];
 };
 
 struct qmat_device {
@@ -35,13 +46,25 @@ struct qmat_device {
     struct plugin_probe *probes; /* followed by one without a plugin */
     struct offer *offers;        /* best first */
     size_t offer_count;
-    pthread_mutex_t verdicts; /* guards `verified` and `failure` of the offers */
+    struct node_offer *node_offers; /* best first */
+    size_t node_offer_count;
+    atomic_uint_fast64_t allocated_bytes; /* in buffers that the runtime allocated on the device */
+    pthread_mutex_t verdicts;             /* guards `verified` and `failure` of the offers */
 };
+
+enum buffer_kind {
+    BUFFER_DEVICE,
+    BUFFER_WRAPPED,
+    BUFFER_PINNED,
+};
+
+#define PINNED "a pinned buffer is used through its address, and in qmat_list_copy() alone"
 
 struct qmat_buffer {
     qmat_device *device;
     void *memory; /* NULL if it is empty */
     uint64_t bytes;
+    enum buffer_kind kind;
 };
 
 /* The bytes that an op reads or writes. */
@@ -57,18 +80,30 @@ static inline bool accesses_conflict(const struct access *a, const struct access
            b->begin < a->end;
 }
 
+/* What a tensor may have beyond a float or i32 type, adjacent elements and a buffer. */
+enum tensor_option {
+    TENSOR_ANY_TYPE = 1,
+    TENSOR_ANY_STRIDE = 2,
+    TENSOR_NO_BUFFER = 4,
+};
+
 #pragma GCC visibility push(hidden)
 
+/* offers.c */
+void qmat_withdraw_offers(qmat_device *device, const struct plugin *plugin);
+
 /* buffer.c */
-uint64_t qmat_max_allocation(const qmat_device *device);
 enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes);
 
 /* tensor.c. `name` starts the messages. */
 enum qmat_status qmat_import_shape(const char *name, uint32_t dims, const uint64_t *from,
                                    uint64_t *shape);
+/* `allowed` is a set of tensor_option. A tensor without a buffer gets an empty access. */
 enum qmat_status qmat_import_tensor(const char *name, const qmat_device *device,
-                                    const struct qmat_tensor *from, struct qmat_operand *operand,
-                                    struct access *access);
+                                    const struct qmat_tensor *from, unsigned allowed,
+                                    struct qmat_operand *operand, struct access *access);
+/* True if no two elements share an address. */
+bool qmat_is_disjoint(const struct qmat_operand *tensor);
 
 #pragma GCC visibility pop
 

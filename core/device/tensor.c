@@ -19,24 +19,41 @@ enum qmat_status qmat_import_shape(const char *name, uint32_t dims, const uint64
     return QMAT_OK;
 }
 
+/* What a tensor's rows consist of: single elements, or blocks. */
+struct element {
+    uint64_t length, bytes, alignment;
+};
+
+static struct element element_of(enum qmat_type type)
+{
+    if (type == QMAT_TYPE_I32 || type == QMAT_TYPE_I64) {
+        const uint64_t bytes = type == QMAT_TYPE_I32 ? sizeof(int32_t) : sizeof(int64_t);
+        return (struct element){1, bytes, bytes};
+    }
+    const struct qmat_type_info *info = qmat_type_get(type);
+    if (!info)
+        return (struct element){0};
+    /* Some blocks have an odd size, and cannot be aligned. */
+    const uint64_t alignment =
+        info->block_weights == 1 ? info->block_bytes : 2 - info->block_bytes % 2;
+    return (struct element){info->block_weights, info->block_bytes, alignment};
+}
+
 static enum qmat_status fill_strides(const char *name, const struct qmat_tensor *tensor,
-                                     uint64_t element, struct qmat_operand *operand,
+                                     struct element element, struct qmat_operand *operand,
                                      uint64_t *extent)
 {
-    REQUIRE(tensor->stride[0] == 0 || tensor->stride[0] == element,
-            "%s: the elements of a row must be adjacent, but stride[0] is %" PRIu64, name,
-            tensor->stride[0]);
     bool empty = false;
     bool overflow = false;
-    uint64_t contiguous = element;
-    *extent = element;
+    uint64_t contiguous = element.bytes;
+    *extent = element.bytes;
     for (uint32_t i = 0; i < QMAT_MAX_DIMS; i++) {
-        const uint64_t length = operand->shape[i];
+        const uint64_t length = operand->shape[i] / (i == 0 ? element.length : 1);
         const uint64_t stride =
             i < tensor->dims && tensor->stride[i] ? tensor->stride[i] : contiguous;
-        REQUIRE(stride % element == 0,
+        REQUIRE(stride % element.alignment == 0,
                 "%s: stride %" PRIu64 " is not a multiple of the element size, %" PRIu64, name,
-                stride, element);
+                stride, element.alignment);
         uint64_t span;
         overflow |= __builtin_mul_overflow(stride, length, &contiguous);
         overflow |= __builtin_mul_overflow(stride, length ? length - 1 : 0, &span);
@@ -50,33 +67,72 @@ static enum qmat_status fill_strides(const char *name, const struct qmat_tensor 
     return QMAT_OK;
 }
 
+static enum qmat_status check_elements(const char *name, const struct qmat_tensor *tensor,
+                                       struct element element, unsigned allowed)
+{
+    if (!(allowed & TENSOR_ANY_TYPE))
+        REQUIRE(element.length == 1 && tensor->type != QMAT_TYPE_I64,
+                "%s: a tensor in a buffer must be of type f32, f16, bf16 or i32", name);
+    if (element.length == 0)
+        return FAIL(QMAT_UNSUPPORTED, "%s: type %d is not one that qmat knows", name,
+                    (int) tensor->type);
+    REQUIRE(tensor->offset % element.alignment == 0,
+            "%s: offset %" PRIu64 " is not a multiple of the element size, %" PRIu64, name,
+            tensor->offset, element.alignment);
+    REQUIRE(tensor->shape[0] % element.length == 0,
+            "%s: a row of %" PRIu64 " is not a whole number of blocks of %" PRIu64, name,
+            tensor->shape[0], element.length);
+    REQUIRE(tensor->stride[0] == 0 || tensor->stride[0] == element.bytes ||
+                (allowed & TENSOR_ANY_STRIDE && element.length == 1),
+            "%s: the elements of a row must be adjacent, but stride[0] is %" PRIu64, name,
+            tensor->stride[0]);
+    return QMAT_OK;
+}
+
 enum qmat_status qmat_import_tensor(const char *name, const qmat_device *device,
-                                    const struct qmat_tensor *from, struct qmat_operand *operand,
-                                    struct access *access)
+                                    const struct qmat_tensor *from, unsigned allowed,
+                                    struct qmat_operand *operand, struct access *access)
 {
     struct qmat_tensor tensor;
     REQUIRE(from, "%s is NULL", name);
     TRY(IMPORT(qmat_tensor, stride, &tensor, from));
-    REQUIRE(tensor.buffer, "%s: the buffer is NULL", name);
-    REQUIRE(tensor.buffer->device == device, "%s is in a buffer of another device", name);
+    const qmat_buffer *buffer = tensor.buffer;
+    REQUIRE(buffer || allowed & TENSOR_NO_BUFFER, "%s: the buffer is NULL", name);
+    REQUIRE(!buffer || buffer->device == device, "%s is in a buffer of another device", name);
+    REQUIRE(!buffer || buffer->kind != BUFFER_PINNED, "%s: " PINNED, name);
 
-    const struct qmat_type_info *type = qmat_type_get(tensor.type);
-    REQUIRE(tensor.type == QMAT_TYPE_I32 || (type && type->block_weights == 1),
-            "%s: a tensor in a buffer must be of type f32, f16, bf16 or i32", name);
-    const uint64_t element = type ? type->block_bytes : sizeof(int32_t);
-    REQUIRE(tensor.offset % element == 0,
-            "%s: offset %" PRIu64 " is not a multiple of the element size, %" PRIu64, name,
-            tensor.offset, element);
-
+    const struct element element = element_of(tensor.type);
+    TRY(check_elements(name, &tensor, element, allowed));
     *operand = (struct qmat_operand){.size = sizeof *operand,
-                                     .memory = tensor.buffer->memory,
+                                     .memory = buffer ? buffer->memory : NULL,
                                      .offset = tensor.offset,
                                      .type = tensor.type};
     uint64_t extent;
     TRY(qmat_import_shape(name, tensor.dims, tensor.shape, operand->shape));
     TRY(fill_strides(name, &tensor, element, operand, &extent));
-    if (qmat_check_range(tensor.buffer, tensor.offset, extent) != QMAT_OK)
+    *access = (struct access){0};
+    if (!buffer)
+        return QMAT_OK;
+    if (qmat_check_range(buffer, tensor.offset, extent) != QMAT_OK)
         return FAIL(QMAT_INVALID, "%s: %s", name, qmat_last_error());
     *access = (struct access){operand->memory, tensor.offset, tensor.offset + extent, false};
     return QMAT_OK;
+}
+
+/* Each stride must step over all that the smaller ones reach. */
+bool qmat_is_disjoint(const struct qmat_operand *tensor)
+{
+    const struct element element = element_of(tensor->type);
+    uint64_t steps[QMAT_MAX_DIMS];
+    for (size_t i = 0; i < QMAT_MAX_DIMS; i++)
+        steps[i] = tensor->shape[i] / (i == 0 ? MAX(element.length, 1) : 1) - 1;
+    for (size_t i = 0; i < QMAT_MAX_DIMS; i++) {
+        uint64_t below = element.bytes;
+        for (size_t j = 0; j < QMAT_MAX_DIMS; j++)
+            if (j != i && tensor->stride[j] <= tensor->stride[i])
+                below += steps[j] * tensor->stride[j];
+        if (steps[i] > 0 && tensor->stride[i] < below)
+            return false;
+    }
+    return true;
 }

@@ -80,7 +80,8 @@ enum qmat_type {
     QMAT_TYPE_IQ3_S = 21,
     QMAT_TYPE_IQ2_S = 22,
     QMAT_TYPE_IQ4_XS = 23,
-    QMAT_TYPE_I32 = 26, /* expert ids; not a weight type */
+    QMAT_TYPE_I32 = 26, /* indices and positions; not a weight type */
+    QMAT_TYPE_I64 = 27, /* likewise */
     QMAT_TYPE_IQ1_M = 29,
     QMAT_TYPE_BF16 = 30,
     QMAT_TYPE_TQ1_0 = 34,
@@ -210,6 +211,13 @@ QMAT_API void qmat_device_close(qmat_device *device);
 /* The context owns the result. Any thread. */
 QMAT_API const struct qmat_device_info *qmat_device_get_info(const qmat_device *device);
 
+/* An estimate of the device memory that can still be allocated. Where the driver does not count
+ * what other processes use, only this device's own allocations are subtracted. Any thread. */
+QMAT_API enum qmat_status qmat_device_get_free_memory(qmat_device *device, uint64_t *bytes);
+
+/* The size of the largest buffer that the device can allocate, if it has the memory. Any thread. */
+QMAT_API uint64_t qmat_device_get_max_buffer(const qmat_device *device);
+
 /* A parameter of a runtime or a plugin: a tile size, a kernel variant, a hidden feature. */
 struct qmat_setting {
     size_t size;
@@ -264,6 +272,13 @@ qmat_device_explain(qmat_device *device, enum qmat_type type, uint64_t ops, bool
 QMAT_API enum qmat_status qmat_buffer_create(qmat_device *device, uint64_t bytes,
                                              qmat_buffer **buffer);
 
+/* A buffer in pinned host memory, which the host reads and writes at `*data`. qmat_list_copy()
+ * moves it to and from the device with no staging copy; ops do not take it. The host leaves a range
+ * alone from the submission of a list that copies it until the wait. QMAT_UNSUPPORTED if the
+ * runtime has no such memory. The caller owns the buffer. Any thread. */
+QMAT_API enum qmat_status qmat_buffer_create_pinned(qmat_device *device, uint64_t bytes,
+                                                    qmat_buffer **buffer, void **data);
+
 /* A buffer on the host's own memory, with no copy, for a device that was opened with `native`. The
  * runtime's header defines the struct: for "vulkan", qmat_vk_host_buffer. The caller owns the
  * buffer, and its memory still. No two buffers may cover the same bytes. Any thread. */
@@ -292,7 +307,9 @@ struct qmat_tensor {
     enum qmat_type type;
     uint32_t dims; /* 1 to QMAT_MAX_DIMS; further dimensions have length 1 */
     uint64_t shape[QMAT_MAX_DIMS];
-    /* In bytes; 0 means contiguous with the dimension before. Elements of a row are adjacent. */
+    /* In bytes; 0 means contiguous with the dimension before. Elements of a row are adjacent,
+     * except where an op says otherwise. In a quantized tensor, which only nodes take, stride[0]
+     * steps from block to block, and the offset and strides are multiples of 2. */
     uint64_t stride[QMAT_MAX_DIMS];
 };
 
@@ -308,7 +325,20 @@ struct qmat_weights_params {
     uint64_t ops;
     enum qmat_precision strictest;
     const void *blocks; /* all rows, to be written at once; or NULL */
+    /* If not NULL, the weights take no memory of their own, and lie in this buffer: at `offset`, a
+     * multiple of QMAT_WEIGHTS_ALIGNMENT, for as many bytes as qmat_weights_get_size() gives. The
+     * buffer outlives them, and nothing else touches that range. */
+    qmat_buffer *buffer;
+    uint64_t offset;
 };
+
+#define QMAT_WEIGHTS_ALIGNMENT 256
+
+/* The device memory that such weights would take. This chooses their plugin, and so may run a
+ * known-answer check. Any thread. */
+QMAT_API enum qmat_status qmat_weights_get_size(qmat_device *device,
+                                                const struct qmat_weights_params *params,
+                                                uint64_t *bytes);
 
 /* Chooses the plugin and takes the device memory. The caller owns the weights. Any thread. */
 QMAT_API enum qmat_status qmat_weights_create(qmat_device *device,
@@ -412,6 +442,178 @@ QMAT_API enum qmat_status qmat_list_elapsed(qmat_list *list, uint64_t *ns);
  * The weights must be a single matrix. Any thread. */
 QMAT_API enum qmat_status qmat_multiply(const qmat_weights *weights, const float *x, uint64_t n,
                                         enum qmat_precision precision, float *y);
+
+/* Nodes: the ops between a model's products. Each has an opcode, sources, one result and a struct
+ * of parameters. The first dimension of a tensor is its row.
+ *
+ * Types. "Float" is f32, f16 or bf16, and each operand has its own. Arithmetic is in f32. A "row
+ * type" is a float or any quantized type; the plugins of this project take q8_0, q4_0, q4_1, q5_0,
+ * q5_1 and iq4_nl. A quantized result is rounded as by ggml's reference quantizers.
+ *
+ * Broadcasting. A source that "repeats over" another tensor has lengths that divide the other's,
+ * and is indexed modulo its own.
+ *
+ * Overlap. Where an op is "in place", the result may be that very source: the same bytes, type,
+ * shape and strides. Otherwise the bytes from the result's first to its last hold nothing of a
+ * source.
+ *
+ * Error. Each op states the most error of a result row, |y - ref| / |ref| in the 2-norm, against
+ * float64. Where terms cancel, the denominator is the result with each term's absolute value. A
+ * result in f16 adds 5e-4 to the bound and one in bf16 4e-3, and values that are subnormal in the
+ * result's type may be flushed. NaN or infinity spoils only the rows that depend on it. The same
+ * call gives the same bits every time, and at precision exact a row's bits do not depend on how
+ * many rows there are. Only attention computes differently at each precision. */
+
+enum qmat_opcode {
+    /* dst = src[0], converted. The shapes may differ: elements pair up in order, first dimension
+     * first. Both are row types, or both i32 or i64. Floats and integers may have any stride[0],
+     * unless the other side is quantized; its blocks then divide the rows of both. Exact, but for
+     * the rounding of the result. */
+    QMAT_NODE_COPY = 1,
+
+    /* dst[:, i, b, c] = src[0][:, src[1][i, b, c], b, c]
+     * src[0] is [d, rows, B, C] of a row type; src[1] is [n, B, C], i32 or i64, with any strides;
+     * dst is [d, n, B, C], float. Or src[0] and dst are both i32. An index out of range gives
+     * zeros. Exact, as a copy is. */
+    QMAT_NODE_GET_ROWS = 2,
+
+    /* dst[:, src[1][i, b, c], b, c] = src[0][:, i, b, c]
+     * src[0] is [d, n, B, C], float; src[1] repeats over [n, B, C] with its own n, i32 or i64, with
+     * any strides; dst is [d, rows, B, C] of a row type, and keeps its other rows. An index out of
+     * range writes nothing. A row that two indices name is undefined. Exact, as a copy is. */
+    QMAT_NODE_SET_ROWS = 3,
+
+    /* dst = src[0] + src[1], or their product. Floats with any strides; src[1] repeats over src[0].
+     * In place on either. Error 1e-6. */
+    QMAT_NODE_ADD = 4,
+    QMAT_NODE_MUL = 5,
+
+    /* dst = src[0] * scale + bias, with qmat_scale_params. Floats; in place. Error 1e-6. */
+    QMAT_NODE_SCALE = 6,
+
+    /* dst = f(src[0]), with qmat_activation_params. Floats; in place. Error 1e-5; the terms of
+     * x * Phi(x) in the GELUs are x / 2 and the rest. */
+    QMAT_NODE_ACTIVATION = 7,
+
+    /* dst = f(src[0]) * src[1], with qmat_activation_params: SwiGLU, GEGLU and their kind. Floats
+     * of one shape; in place on either. Error as for the activation. */
+    QMAT_NODE_GLU = 8,
+
+    /* dst = x / sqrt(mean(x^2) + epsilon) * src[1] + src[2] for each row x of src[0], with
+     * qmat_norm_params. The weight src[1] and the bias src[2] are optional, have whole rows, and
+     * repeat over src[0]. Floats of any finite magnitude; in place on src[0]. Error 1e-5. */
+    QMAT_NODE_RMS_NORM = 9,
+
+    /* The same, where x is the row less its mean. */
+    QMAT_NODE_LAYER_NORM = 10,
+
+    /* Rotary position embedding, with qmat_rope_params. src[0] and dst are [d, heads, n, B], float;
+     * in place. src[1] is [n] positions, i32. The optional src[2] is [dims / 2] frequency factors,
+     * f32. Error 1e-5, for positions within +-2^24 and frequencies up to 1. */
+    QMAT_NODE_ROPE = 11,
+
+    /* dst = softmax(src[0] * scale + slope * mask) for each row, with qmat_softmax_params.
+     * src[0] and dst are [kv, n, heads, B], float; in place. The optional mask src[1] is float, has
+     * the same kv and n, and repeats over the rest. The optional src[2] is [heads] sinks, f32: a
+     * further logit in each row, whose probability is dropped. An element whose mask is -infinity
+     * is 0 whatever src[0] holds, even if that is so for the whole row. Error 1e-5 * (1 + S), where
+     * S is the largest |src[0] * scale| + |slope * mask| that is not masked, over 16. */
+    QMAT_NODE_SOFTMAX = 12,
+
+    /* Flash attention, with qmat_softmax_params: each query's softmax over its dot products with
+     * the keys, as above, and the values summed with those weights. src[0]  queries  [dk, n, heads,
+     * B], float src[1]  keys     [dk, kv, H0, B0], a row type; head h uses h / (heads / H0), and
+     * likewise b src[2]  values   [dv, kv, H0, B0], a row type src[3]  mask     optional, and
+     * src[4], sinks, optional: as for softmax dst              [dv, n, heads, B], f32 A key and
+     * value whose mask is -infinity may hold anything, NaN included, if they are masked for all n
+     * queries. A query that sees no key gives zeros. Sums are in f32. Error 1e-3 * (1 + S), or 1e-5
+     * * (1 + S) at precision exact, where S is the largest scale * sum of |q * k| among the keys
+     * that the query sees. */
+    QMAT_NODE_ATTENTION = 13,
+};
+
+struct qmat_scale_params {
+    size_t size;
+    float scale, bias;
+};
+
+enum qmat_activation {
+    QMAT_ACTIVATION_SILU = 1,
+    QMAT_ACTIVATION_GELU = 2,       /* the approximation by tanh */
+    QMAT_ACTIVATION_GELU_ERF = 3,   /* the exact function */
+    QMAT_ACTIVATION_GELU_QUICK = 4, /* x * sigmoid(1.702 * x) */
+    QMAT_ACTIVATION_RELU = 5,
+    QMAT_ACTIVATION_SIGMOID = 6,
+    QMAT_ACTIVATION_TANH = 7,
+};
+
+struct qmat_activation_params {
+    size_t size;
+    enum qmat_activation function;
+};
+
+struct qmat_norm_params {
+    size_t size;
+    float epsilon; /* 0 or more. With 0, a row x of zeros stays zeros. */
+};
+
+enum qmat_rope_layout {
+    QMAT_ROPE_ADJACENT = 0, /* pair i is the channels 2i and 2i + 1; ggml's normal mode */
+    QMAT_ROPE_NEOX = 1,     /* the channels i and i + dims / 2 */
+};
+
+/* Pair i is rotated by position * frequency radians, and multiplied by `magnitude`:
+ *   frequency = base^(-2i / dims) / factors[i] * (frequency_scale * (1 - r) + r)
+ *   r = yarn_mix * (1 - clamp((i - yarn_low) / max(yarn_high - yarn_low, 0.001), 0, 1)) */
+struct qmat_rope_params {
+    size_t size;
+    enum qmat_rope_layout layout;
+    uint32_t dims; /* even, and at most d; the channels beyond are copied */
+    float base;
+    float frequency_scale, magnitude; /* 0 means 1 */
+    float yarn_mix, yarn_low, yarn_high;
+};
+
+struct qmat_softmax_params {
+    size_t size;
+    float scale;
+    /* ALiBi. If 0, each slope is 1. Otherwise, with P the largest power of 2 up to `heads`, head h
+     * has the slope 2^(-max_bias * (h + 1) / P), or from P on 2^(-max_bias * (h - P + 1/2) / P). */
+    float max_bias;
+    /* If not 0, a scaled score s becomes soft_cap * tanh(s / soft_cap) before the mask is added. */
+    float soft_cap;
+};
+
+#define QMAT_MAX_SOURCES 8
+
+struct qmat_node {
+    size_t size;
+    enum qmat_opcode opcode;
+    enum qmat_precision precision;
+    const struct qmat_tensor *src[QMAT_MAX_SOURCES]; /* NULL where the op has none */
+    const struct qmat_tensor *dst;
+    const void *params; /* the opcode's struct, or NULL if it has none */
+};
+
+/* "rms_norm", or NULL for an opcode that this library lacks. Opcodes count from 1 with no gaps.
+ * Static storage; any thread. */
+QMAT_API const char *qmat_opcode_name(enum qmat_opcode opcode);
+
+/* Records a node, with the implementation of the highest rank that accepts its operands. One
+ * thread. */
+QMAT_API enum qmat_status qmat_list_node(qmat_list *list, const struct qmat_node *node);
+
+/* QMAT_OK if a plugin accepts the node; otherwise the status and message with which it would be
+ * refused. Nothing is recorded or compiled, and known-answer checks that are due are taken to pass.
+ * A tensor's buffer may be NULL: its offset then only gives the alignment. Any thread. */
+QMAT_API enum qmat_status qmat_device_supports_node(qmat_device *device,
+                                                    const struct qmat_node *node);
+
+/* qmat_device_explain() for a node, whose buffers may be NULL likewise. `each` is called for every
+ * implementation of the opcode, the one that serves first. Any thread. */
+QMAT_API enum qmat_status
+qmat_device_explain_node(qmat_device *device, const struct qmat_node *node, bool verify,
+                         void (*each)(void *data, const struct qmat_choice *choice), void *data);
 
 /* Tuning. A device reads its tuning file as it opens, and hosts need do nothing about it. What
  * follows is for tuners, such as `qmat tune`. Precision exact is never tuned: its bits would come

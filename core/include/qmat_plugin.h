@@ -3,11 +3,12 @@
  *
  * A plugin is a shared object that links to libqmat and exports qmat_plugin_entry(). It names a
  * runtime, which owns the memory and queues of some kind of device, and on each such device it
- * offers implementations: a packing of one weight type with the kernels that read it.
+ * offers implementations: a packing of one weight type with the kernels that read it, or the
+ * kernels of one node.
  *
  * The core checks every argument of the host first. A callback never sees an empty op, a range
- * outside its buffer or a result that overlaps an input. A callback that fails returns
- * qmat_fail(...).
+ * outside its buffer or a result that overlaps an input, except as a node allows. A callback that
+ * fails returns qmat_fail(...).
  */
 #ifndef QMAT_PLUGIN_H
 #define QMAT_PLUGIN_H
@@ -189,6 +190,12 @@ struct qmat_runtime {
     enum qmat_status (*adopt)(void *instance, const void *native, qmat_device *device,
                               void **handle);
     enum qmat_status (*wrap)(void *handle, const void *native, uint64_t bytes, void **memory);
+
+    /* See qmat_device_get_free_memory(). Without it, the core subtracts its own buffers from the
+     * device's memory. Fail as QMAT_UNSUPPORTED to get the same. Any thread. */
+    enum qmat_status (*get_free_memory)(void *handle, uint64_t *bytes);
+    /* See qmat_buffer_create_pinned(). The memory reaches only copy() and free(). Any thread. */
+    enum qmat_status (*allocate_pinned)(void *handle, uint64_t bytes, void **memory, void **data);
 };
 
 /* Implementations */
@@ -245,6 +252,36 @@ struct qmat_impl {
                    void *blocks);
 };
 
+/* A qmat_node that the core has validated. Its result is not empty. `params` has this core's size,
+ * with its defaults filled in. Decline a node whose `params` are larger than you know, unless the
+ * rest is zeros, and one that has a source, type or enum value that you do not handle. */
+struct qmat_node_op {
+    size_t size;
+    enum qmat_opcode opcode;
+    enum qmat_precision precision;
+    const struct qmat_operand *src[QMAT_MAX_SOURCES]; /* NULL where there is none */
+    const struct qmat_operand *dst;
+    const void *params;
+};
+
+/* Kernels for one opcode. They may serve only some types, shapes or precisions. */
+struct qmat_node_impl {
+    size_t size;
+    enum qmat_opcode opcode;
+    int32_t rank;        /* of those that accept, the highest serves; then as for qmat_impl */
+    const char *kernels; /* a few words for `qmat info`; lives until the device closes */
+    const void *data;    /* the plugin's own; likewise */
+
+    /* Declines with qmat_fail(QMAT_UNSUPPORTED, ...), and the next implementation is asked. It
+     * compiles nothing, and does not look at `memory`, which may be NULL. `handle` is the
+     * runtime's. Any thread. */
+    enum qmat_status (*accepts)(const struct qmat_node_impl *impl, void *handle,
+                                const struct qmat_node_op *op);
+    /* Records a node that was accepted. Any thread, on different lists. */
+    enum qmat_status (*record)(const struct qmat_node_impl *impl, void *list,
+                               const struct qmat_node_op *op);
+};
+
 /* Plugins */
 
 struct qmat_probe {
@@ -257,6 +294,11 @@ struct qmat_probe {
 
 /* Offers an implementation during qmat_plugin.probe(). The core copies the struct. */
 QMAT_API enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *impl);
+
+/* The same for a node. A plugin may offer several implementations of one opcode. Each computes
+ * those of the core's known answers that it accepts, before it first serves. */
+QMAT_API enum qmat_status qmat_offer_node(struct qmat_probe *probe,
+                                          const struct qmat_node_impl *impl);
 
 struct qmat_plugin {
     size_t size;

@@ -81,6 +81,17 @@ enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *sel
     return after_recording(list, qmat_record_slices(list, selected));
 }
 
+enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,
+                                       const struct qmat_node_op *op, double work,
+                                       const struct access *accesses, size_t count)
+{
+    order_after_pending(list, accesses, count);
+    enum qmat_status status = qmat_add_work(list, work);
+    if (status == QMAT_OK)
+        status = offer->impl.record(&offer->impl, list->handle, op);
+    return after_recording(list, status);
+}
+
 static enum qmat_status check_copy(const qmat_list *list, const qmat_buffer *buffer,
                                    uint64_t offset, uint64_t bytes)
 {
@@ -112,6 +123,7 @@ enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint64_t offs
     if (bytes == 0)
         return QMAT_OK;
     REQUIRE(data, "the data are NULL");
+    REQUIRE(to->kind != BUFFER_PINNED, PINNED);
     order_after_pending(list, &(struct access){to->memory, offset, offset + bytes, true}, 1);
     return after_recording(
         list, list->device->runtime->upload(list->handle, to->memory, offset, data, bytes));
@@ -124,6 +136,7 @@ enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64
     if (bytes == 0)
         return QMAT_OK;
     REQUIRE(data, "the place for the data is NULL");
+    REQUIRE(from->kind != BUFFER_PINNED, PINNED);
     order_after_pending(list, &(struct access){from->memory, offset, offset + bytes, false}, 1);
     return after_recording(
         list, list->device->runtime->download(list->handle, from->memory, offset, data, bytes));

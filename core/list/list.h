@@ -34,8 +34,19 @@ struct selected_op {
 enum qmat_status qmat_list_check_open(const qmat_list *list);
 enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *selected,
                                   const struct access *accesses, size_t count);
+/* `work` is in multiply-adds. */
+enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,
+                                       const struct qmat_node_op *op, double work,
+                                       const struct access *accesses, size_t count);
 
 /* slices.c */
+
+/* Counts work that is about to be recorded, and starts a new segment if the present one is full. */
+enum qmat_status qmat_add_work(qmat_list *list, double work);
+/* How many of `tokens` to record as one op, so that it fits in a segment. */
+uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double work_per_token);
+/* Keeps up to `count` indices of one dimension, from `first` on. */
+void qmat_narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count);
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected);
 
 #pragma GCC visibility pop

@@ -16,7 +16,7 @@ struct part {
     struct qmat_operand w, x, y, ids;
 };
 
-static void narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count)
+void qmat_narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count)
 {
     tensor->offset += first * tensor->stride[dim];
     tensor->shape[dim] = MIN(count, tensor->shape[dim] - first);
@@ -28,28 +28,29 @@ static void take_tokens(struct part *part, const struct qmat_op *op, uint64_t fi
     part->op.w = &part->w;
     part->op.x = &part->x;
     part->op.y = &part->y;
-    narrow(&part->x, n_dim(op), first, count);
-    narrow(&part->y, n_dim(op), first, count);
+    qmat_narrow(&part->x, n_dim(op), first, count);
+    qmat_narrow(&part->y, n_dim(op), first, count);
     if (op->ids) {
         part->ids = *op->ids;
         part->op.ids = &part->ids;
-        narrow(&part->ids, 1, first, count);
+        qmat_narrow(&part->ids, 1, first, count);
     }
 }
 
 static void take_piece(struct part *part, const qmat_weights *weights, size_t piece)
 {
     const uint64_t rows = weights->piece_bands * weights->band_rows;
-    narrow(&part->y, 0, piece * rows, rows);
+    qmat_narrow(&part->y, 0, piece * rows, rows);
     part->w.shape[1] = part->y.shape[0];
     part->w.memory = weights->pieces[piece]->memory;
+    part->w.offset = weights->offset;
     part->w.stride[1] = weights->band_bytes;
     part->w.stride[2] = weights->band_bytes * bands_of_piece(weights, piece);
     part->w.stride[3] = part->w.stride[2] * part->w.shape[2];
 }
 
 /* In multiply-adds. */
-static double work_per_token(const struct qmat_op *op)
+static double token_work(const struct qmat_op *op)
 {
     const uint64_t *y = op->y->shape;
     const uint64_t batches = op->ids ? y[1] : y[2] * y[3];
@@ -57,10 +58,9 @@ static double work_per_token(const struct qmat_op *op)
            (op->precision == QMAT_PRECISION_EXACT ? EXACT_COST : 1);
 }
 
-static uint64_t tokens_in_slice(const qmat_device *device, const struct qmat_op *op)
+uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double work_per_token)
 {
-    const uint64_t tokens = op->y->shape[n_dim(op)];
-    const uint64_t most = (uint64_t) MAX(device->max_work / work_per_token(op), 1);
+    const uint64_t most = (uint64_t) MAX(device->max_work / work_per_token, 1);
     if (!device->runtime->cut || tokens <= most)
         return tokens;
     const uint64_t unit = most >= TOKEN_ALIGNMENT ? TOKEN_ALIGNMENT : 1;
@@ -68,24 +68,30 @@ static uint64_t tokens_in_slice(const qmat_device *device, const struct qmat_op 
     return roundup(howmany(tokens, slices), unit);
 }
 
-static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
-                                    const struct qmat_op *op)
+enum qmat_status qmat_add_work(qmat_list *list, double work)
 {
     const qmat_device *device = list->device;
-    const double work = work_per_token(op) * (double) MAX(op->y->shape[n_dim(op)], MIN_TOKENS);
     if (device->runtime->cut && list->work > 0 && list->work + work > device->max_work) {
         qmat_log(device, QMAT_LOG_DEBUG, "the list goes on in another submission");
         TRY(device->runtime->cut(list->handle));
         list->work = 0;
     }
     list->work += work;
-    return qmat_tuning_record(device, offer, list->handle, op);
+    return QMAT_OK;
+}
+
+static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
+                                    const struct qmat_op *op)
+{
+    TRY(qmat_add_work(list, token_work(op) * (double) MAX(op->y->shape[n_dim(op)], MIN_TOKENS)));
+    return qmat_tuning_record(list->device, offer, list->handle, op);
 }
 
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected)
 {
     const struct qmat_op *op = selected->op;
-    const uint64_t slice = tokens_in_slice(list->device, op);
+    const uint64_t slice =
+        qmat_tokens_in_slice(list->device, op->y->shape[n_dim(op)], token_work(op));
     const size_t pieces = selected->weights ? selected->weights->piece_count : 1;
     for (uint64_t first = 0; first < op->y->shape[n_dim(op)]; first += slice) {
         for (size_t piece = 0; piece < pieces; piece++) {

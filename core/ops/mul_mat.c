@@ -1,6 +1,7 @@
 /* mul_mat and mul_mat_id: from the host's arguments to an op that a plugin can trust. */
 #include "core/list/list.h"
 #include "core/selection/select.h"
+#include "shapes.h"
 
 #include <string.h>
 
@@ -19,34 +20,12 @@ struct call {
     struct access access[ROLES]; /* zero for a role that the op lacks */
 };
 
-#define SHAPE "[%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]"
-#define LENGTHS(shape) (shape)[0], (shape)[1], (shape)[2], (shape)[3]
-
-static bool divides(uint64_t part, uint64_t whole)
-{
-    return whole == 0 || (part != 0 && whole % part == 0);
-}
-
-/* True if no two elements share an address: each stride steps over all that smaller ones reach. */
-static bool is_disjoint(const struct qmat_operand *y)
-{
-    for (size_t i = 1; i < QMAT_MAX_DIMS; i++) {
-        uint64_t below = y->shape[0] * y->stride[0];
-        for (size_t j = 1; j < QMAT_MAX_DIMS; j++)
-            if (j != i && y->stride[j] <= y->stride[i])
-                below += (y->shape[j] - 1) * y->stride[j];
-        if (y->shape[i] > 1 && y->stride[i] < below)
-            return false;
-    }
-    return true;
-}
-
 static enum qmat_status import_x_and_y(const qmat_list *list, const struct qmat_tensor *x,
                                        const struct qmat_tensor *y, struct call *call)
 {
     TRY(qmat_check_precision(call->op.precision));
-    TRY(qmat_import_tensor("x", list->device, x, &call->operand[X], &call->access[X]));
-    TRY(qmat_import_tensor("y", list->device, y, &call->operand[Y], &call->access[Y]));
+    TRY(qmat_import_tensor("x", list->device, x, 0, &call->operand[X], &call->access[X]));
+    TRY(qmat_import_tensor("y", list->device, y, 0, &call->operand[Y], &call->access[Y]));
     REQUIRE(x->type == QMAT_TYPE_F32 || x->type == QMAT_TYPE_F16, "x must be of type f32 or f16");
     REQUIRE(y->type == QMAT_TYPE_F32, "y must be of type f32");
     call->access[Y].writes = true;
@@ -90,7 +69,7 @@ static enum qmat_status record(qmat_list *list, const struct call *call, const u
     if (call->access[Y].begin == call->access[Y].end)
         return QMAT_OK;
     REQUIRE(k >= 1 && k <= QMAT_MAX_K, "k is %" PRIu64 ", and must be 1 to %d", k, QMAT_MAX_K);
-    REQUIRE(is_disjoint(op->y), "the strides of y make its vectors overlap");
+    REQUIRE(qmat_is_disjoint(op->y), "the strides of y make its vectors overlap");
 
     static const char *const names[ROLES] = {"y", "x", "w", "ids"};
     struct access accesses[ROLES] = {call->access[Y]};
@@ -120,7 +99,7 @@ enum qmat_status qmat_list_mul_mat(qmat_list *list, const struct qmat_mul_mat *o
     if (args.weights)
         TRY(import_weights(list, args.weights, &call));
     else
-        TRY(qmat_import_tensor("w", list->device, args.w, &call.operand[W], &call.access[W]));
+        TRY(qmat_import_tensor("w", list->device, args.w, 0, &call.operand[W], &call.access[W]));
     REQUIRE(call.operand[W].type != QMAT_TYPE_I32, "w must be of type f32, f16 or bf16");
 
     const uint64_t *w = call.operand[W].shape;
@@ -140,7 +119,8 @@ enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qmat_mul_mat
     struct call call = {.op.kind = QMAT_OP_MUL_MAT_ID, .op.precision = args.precision};
     TRY(import_x_and_y(list, args.x, args.y, &call));
     TRY(import_weights(list, args.weights, &call));
-    TRY(qmat_import_tensor("ids", list->device, args.ids, &call.operand[IDS], &call.access[IDS]));
+    TRY(qmat_import_tensor("ids", list->device, args.ids, 0, &call.operand[IDS],
+                           &call.access[IDS]));
     REQUIRE(args.ids->type == QMAT_TYPE_I32, "ids must be of type i32");
     call.op.ids = &call.operand[IDS];
 

@@ -67,6 +67,17 @@ static const struct offer *offer_of(const qmat_device *device, const struct plug
     return first;
 }
 
+void qmat_explain_rank(int32_t rank, int32_t best_rank, const struct plugin *best,
+                       char text[MESSAGE_BYTES])
+{
+    if (rank == best_rank)
+        (void) snprintf(text, MESSAGE_BYTES, "ties with %s, whose name comes first",
+                        best->info.name);
+    else
+        (void) snprintf(text, MESSAGE_BYTES, "has a lower rank (%" PRId32 ") than %s", rank,
+                        best->info.name);
+}
+
 /* Why a plugin does not serve. The reason is kept in `text` if it has to be put together. */
 static struct qmat_choice explain_rejection(const struct plugin_probe *probe,
                                             const struct requirements *required,
@@ -78,12 +89,8 @@ static struct qmat_choice explain_rejection(const struct plugin_probe *probe,
                         probe->refusal[0] ? probe->refusal : "does not offer this type");
     else if (!best || rejection(offer, required))
         (void) snprintf(text, MESSAGE_BYTES, "%s", rejection(offer, required));
-    else if (offer->impl.rank == best->impl.rank)
-        (void) snprintf(text, MESSAGE_BYTES, "ties with %s, whose name comes first",
-                        best->plugin->info.name);
     else
-        (void) snprintf(text, MESSAGE_BYTES, "has a lower rank (%" PRId32 ") than %s",
-                        offer->impl.rank, best->plugin->info.name);
+        qmat_explain_rank(offer->impl.rank, best->impl.rank, best->plugin, text);
     return (struct qmat_choice){sizeof(struct qmat_choice), probe->plugin->info.name,
                                 offer ? offer->impl.kernels : "", text, false};
 }

@@ -19,8 +19,21 @@ enum qmat_status qmat_check_precision(enum qmat_precision precision);
 enum qmat_status qmat_select(qmat_device *device, const struct requirements *required,
                              const struct offer **offer);
 const char *qmat_impl_mismatch(const struct qmat_impl *impl, const struct requirements *required);
+/* Why an implementation that could serve is not the one that does. */
+void qmat_explain_rank(int32_t rank, int32_t best_rank, const struct plugin *best,
+                       char text[MESSAGE_BYTES]);
 
-/* known_answer.c */
+/* select_node.c. Without `verify`, known answers that are due are taken to pass. */
+enum qmat_status qmat_select_node(qmat_device *device, const struct qmat_node_op *op, bool verify,
+                                  const struct node_offer **offer);
+enum qmat_status qmat_explain_node(qmat_device *device, const struct qmat_node_op *op, bool verify,
+                                   void (*each)(void *data, const struct qmat_choice *choice),
+                                   void *data);
+
+/* known_node.c */
+enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer);
+
+/* known_product.c */
 enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
                              const struct requirements *required);
 

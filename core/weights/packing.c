@@ -113,7 +113,8 @@ static enum qmat_status copy_bands(const qmat_weights *weights, uint64_t band, u
         const uint64_t piece = band % weights->bands / weights->piece_bands;
         const uint64_t within = band % weights->bands % weights->piece_bands;
         const uint64_t held = bands_of_piece(weights, piece);
-        const uint64_t offset = (band / weights->bands * held + within) * weights->band_bytes;
+        const uint64_t offset =
+            weights->offset + (band / weights->bands * held + within) * weights->band_bytes;
         run = weights->piece_count == 1 ? count : MIN(count, held - within);
         const uint64_t bytes = run * weights->band_bytes;
         TRY(writing ? qmat_buffer_write(weights->pieces[piece], offset, host, bytes)

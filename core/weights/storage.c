@@ -9,10 +9,7 @@ static enum qmat_status plan_pieces(qmat_weights *weights)
 {
     const uint64_t *shape = weights->info.shape;
     const uint64_t layer = weights->band_bytes * shape[2] * shape[3]; /* a band of each matrix */
-    const uint64_t limit = qmat_max_allocation(weights->device);
-    weights->info.device_bytes = layer * weights->bands;
-    weights->piece_bands = weights->bands;
-    weights->piece_count = 1;
+    const uint64_t limit = qmat_device_get_max_buffer(weights->device);
     if (weights->info.device_bytes <= limit)
         return QMAT_OK;
     if (weights->info.device_bytes > weights->device->found->info.memory_bytes)
@@ -38,32 +35,66 @@ static enum qmat_status allocate_pieces(qmat_weights *weights)
     return QMAT_OK;
 }
 
-enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
-                                       const uint64_t *shape, qmat_weights **weights)
+/* As one piece. */
+static enum qmat_status lay_out(const struct offer *offer, const uint64_t *shape,
+                                qmat_weights *plan)
 {
     const struct qmat_impl *impl = &offer->impl;
-    qmat_weights plan = {
-        .info = {.size = sizeof plan.info,
+    *plan = (qmat_weights){
+        .info = {.size = sizeof plan->info,
                  .type = impl->type,
                  .plugin = offer->plugin->info.name,
                  .kernels = impl->kernels},
         .offer = offer,
-        .device = device,
         .band_rows = MAX(impl->band_rows, 1),
         .band_bytes = impl->band_rows && shape[0] ? impl->band_bytes(impl, shape[0])
                                                   : row_bytes(qmat_type_get(impl->type), shape[0]),
+        .piece_count = 1,
     };
-    if (shape[0] && !plan.band_bytes)
+    if (shape[0] && !plan->band_bytes)
         return FAIL(QMAT_UNSUPPORTED, "it does not take rows of %" PRIu64, shape[0]);
-    memcpy(plan.info.shape, shape, sizeof plan.info.shape);
-    plan.bands = howmany(shape[1], plan.band_rows);
-    TRY(plan_pieces(&plan));
+    memcpy(plan->info.shape, shape, sizeof plan->info.shape);
+    plan->piece_bands = plan->bands = howmany(shape[1], plan->band_rows);
+    plan->info.device_bytes = plan->band_bytes * plan->bands * shape[2] * shape[3];
+    return QMAT_OK;
+}
 
-    qmat_weights *created = calloc(1, sizeof plan + plan.piece_count * sizeof(qmat_buffer *));
+enum qmat_status qmat_weights_measure(const struct offer *offer, const uint64_t *shape,
+                                      uint64_t *bytes)
+{
+    qmat_weights plan;
+    TRY(lay_out(offer, shape, &plan));
+    *bytes = plan.info.device_bytes;
+    return QMAT_OK;
+}
+
+static enum qmat_status borrow(qmat_weights *plan, const qmat_buffer *buffer, uint64_t offset)
+{
+    REQUIRE(buffer->device == plan->device, "the weights' buffer belongs to another device");
+    REQUIRE(buffer->kind == BUFFER_DEVICE, "weights need a buffer from qmat_buffer_create()");
+    REQUIRE(offset % QMAT_WEIGHTS_ALIGNMENT == 0, "the weights' offset must be a multiple of %d",
+            QMAT_WEIGHTS_ALIGNMENT);
+    plan->borrowed = true;
+    plan->offset = offset;
+    return qmat_check_range(buffer, offset, plan->info.device_bytes);
+}
+
+enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
+                                       const uint64_t *shape, qmat_buffer *buffer, uint64_t offset,
+                                       qmat_weights **weights)
+{
+    qmat_weights plan;
+    TRY(lay_out(offer, shape, &plan));
+    plan.device = device;
+    TRY(buffer ? borrow(&plan, buffer, offset) : plan_pieces(&plan));
+
+    qmat_weights *created =
+        calloc(1, sizeof plan + MAX(plan.piece_count, 1) * sizeof(qmat_buffer *));
     if (!created)
         return NO_MEMORY();
     *created = plan;
-    const enum qmat_status status = allocate_pieces(created);
+    created->pieces[0] = buffer;
+    const enum qmat_status status = buffer ? QMAT_OK : allocate_pieces(created);
     if (status == QMAT_OK)
         *weights = created;
     else
@@ -73,7 +104,7 @@ enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *
 
 void qmat_weights_destroy(qmat_weights *weights)
 {
-    for (size_t i = 0; weights && i < weights->piece_count; i++)
+    for (size_t i = 0; weights && !weights->borrowed && i < weights->piece_count; i++)
         qmat_buffer_destroy(weights->pieces[i]);
     free(weights);
 }

@@ -15,6 +15,8 @@ struct qmat_weights {
      * There is more than one only where the runtime cannot allocate the whole. */
     uint64_t piece_bands;
     size_t piece_count;
+    bool borrowed;   /* the one piece is the host's buffer */
+    uint64_t offset; /* in that buffer */
     qmat_buffer *pieces[];
 };
 
@@ -25,9 +27,14 @@ static inline uint64_t bands_of_piece(const qmat_weights *weights, size_t piece)
 
 #pragma GCC visibility push(hidden)
 
-/* Takes the memory for weights of `shape` in the packing of `offer`. */
+/* The device memory for weights of `shape` in the packing of `offer`. */
+enum qmat_status qmat_weights_measure(const struct offer *offer, const uint64_t *shape,
+                                      uint64_t *bytes);
+
+/* Takes that memory, or if `buffer` is not NULL, uses that from `offset` on. */
 enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
-                                       const uint64_t *shape, qmat_weights **weights);
+                                       const uint64_t *shape, qmat_buffer *buffer, uint64_t offset,
+                                       qmat_weights **weights);
 
 #pragma GCC visibility pop
 

@@ -70,6 +70,13 @@ static enum qmat_status allocate(void *handle, uint64_t bytes, void **memory)
     return cpu_allocate(bytes, memory);
 }
 
+static enum qmat_status allocate_pinned(void *handle, uint64_t bytes, void **memory, void **data)
+{
+    const enum qmat_status status = allocate(handle, bytes, memory);
+    *data = status == QMAT_OK ? *memory : NULL;
+    return status;
+}
+
 static void free_memory(void *handle, void *memory)
 {
     (void) handle;
@@ -147,4 +154,5 @@ const struct qmat_runtime cpu_runtime = {
     .submit = cpu_list_submit,
     .wait = cpu_list_wait,
     .elapsed = cpu_list_elapsed,
+    .allocate_pinned = allocate_pinned,
 };

@@ -63,7 +63,7 @@ static const char *find_extension(const qmat_vk *vk, const char *name)
     return NULL;
 }
 
-static enum qmat_status require_extension(const qmat_vk *vk, const char *name)
+enum qmat_status vk_require_extension(const qmat_vk *vk, const char *name)
 {
     if (name && !find_extension(vk, name))
         return FAIL(QMAT_UNSUPPORTED, "the device lacks %s", name);
@@ -73,7 +73,7 @@ static enum qmat_status require_extension(const qmat_vk *vk, const char *name)
 enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension, void *features,
                                       size_t bytes)
 {
-    TRY(require_extension(vk, extension));
+    TRY(vk_require_extension(vk, extension));
     const VkStructureType type = type_of(features);
     STRUCT(VkPhysicalDeviceFeatures2, FEATURES_2, all);
     all.pNext = features;
@@ -86,7 +86,7 @@ enum qmat_status qmat_vk_get_features(const qmat_vk *vk, const char *extension, 
 
 enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *extension, void *properties)
 {
-    TRY(require_extension(vk, extension));
+    TRY(vk_require_extension(vk, extension));
     STRUCT(VkPhysicalDeviceProperties2, PROPERTIES_2, all);
     all.pNext = properties;
     vkGetPhysicalDeviceProperties2(vk->info.physical, &all);
@@ -95,7 +95,7 @@ enum qmat_status qmat_vk_get_properties(const qmat_vk *vk, const char *extension
 
 static enum qmat_status enable_extension(qmat_vk *vk, const char *extension)
 {
-    TRY(require_extension(vk, extension));
+    TRY(vk_require_extension(vk, extension));
     const char *name = find_extension(vk, extension);
     for (uint32_t i = 0; i < vk->enabled_count; i++)
         if (vk->enabled[i] == name)

@@ -48,7 +48,7 @@ enum qmat_status vk_list_reset(void *list)
     vk_arena_empty(self->vk, &self->staging);
     free_host_copies(&self->uploads);
     free_host_copies(&self->downloads);
-    self->ended = false;
+    self->ended = self->writes_host_memory = false;
     if (self->timestamps) {
         VkCommandBuffer commands = self->first.commands.buffer;
         vkCmdResetQueryPool(commands, self->timestamps, 0, 2);
@@ -131,7 +131,7 @@ static enum qmat_status end_recording(qmat_vk_list *list)
 {
     struct commands *commands = &list->last->commands;
     /* A host may have mapped its own buffers. */
-    if (list->downloads || list->vk->host.logical)
+    if (list->writes_host_memory || list->vk->host.logical)
         vk_commands_barrier(commands, WORK_STAGES, VK_PIPELINE_STAGE_HOST_BIT);
     if (list->timestamps)
         vkCmdWriteTimestamp(commands->buffer, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,

@@ -155,6 +155,32 @@ enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory)
     return QMAT_OK;
 }
 
+enum qmat_status vk_allocate_pinned(void *handle, uint64_t bytes, void **memory, void **data)
+{
+    struct memory *range;
+    TRY(vk_allocate_range(handle, bytes, true, &range));
+    *memory = range;
+    *data = range->mapped;
+    return QMAT_OK;
+}
+
+/* The budget is a property of the physical device, so its extension need not be enabled. */
+enum qmat_status vk_get_free_memory(void *handle, uint64_t *bytes)
+{
+    const qmat_vk *vk = handle;
+    TRY(vk_require_extension(vk, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME));
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 properties = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
+    vkGetPhysicalDeviceMemoryProperties2(vk->info.physical, &properties);
+    uint32_t type;
+    TRY(choose_type(vk, UINT32_MAX, false, &type));
+    const uint32_t heap = vk->memory_types.memoryTypes[type].heapIndex;
+    *bytes = budget.heapBudget[heap] - MIN(budget.heapUsage[heap], budget.heapBudget[heap]);
+    return QMAT_OK;
+}
+
 uint64_t vk_max_allocation(void *handle)
 {
     const qmat_vk *vk = handle;

@@ -59,6 +59,7 @@ enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *fr
     qmat_vk_list *self = list;
     const struct memory *target = to;
     const struct memory *source = from;
+    self->writes_host_memory |= target->mapped != NULL;
     enter_stage(self, TRANSFER);
     vkCmdCopyBuffer(
         self->last->commands.buffer, source->buffer, target->buffer, 1,

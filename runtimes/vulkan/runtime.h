@@ -24,7 +24,7 @@ struct memory {
     VkBuffer buffer;
     uint64_t offset, bytes;
     VkDeviceAddress address;
-    uint8_t *mapped; /* for staging memory */
+    uint8_t *mapped; /* for staging and pinned memory */
 };
 
 /* A command buffer, with what it takes to run it and to wait for it. */
@@ -100,6 +100,7 @@ struct qmat_vk_list {
     struct segment first, *last; /* any beyond `last` are left from an earlier recording */
     VkQueryPool timestamps;
     bool ended;
+    bool writes_host_memory; /* staging or pinned memory, which the host reads after the wait */
 
     /* A barrier is recorded only when work follows it, and names only the stages that need it. */
     VkPipelineStageFlags busy; /* since the last barrier */
@@ -147,6 +148,7 @@ void vk_release(void *instance);
 
 /* features.c */
 extern const struct qmat_setting *const vk_settings[];
+enum qmat_status vk_require_extension(const qmat_vk *vk, const char *name);
 enum qmat_status vk_inspect(qmat_vk *vk);
 
 /* host.c */
@@ -166,6 +168,8 @@ void vk_close(void *handle);
 enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory);
 enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, bool staging,
                                    struct memory **memory);
+enum qmat_status vk_allocate_pinned(void *handle, uint64_t bytes, void **memory, void **data);
+enum qmat_status vk_get_free_memory(void *handle, uint64_t *bytes);
 uint64_t vk_max_allocation(void *handle);
 void vk_free(void *handle, void *memory);
 void vk_free_blocks(qmat_vk *vk);

@@ -5,8 +5,8 @@
 #include "core/list/list.h"
 #include "core/tuning/tuning.h"
 #include "select.h"
+#include "verdict.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,12 +50,6 @@ struct test_case {
     float y[N][M];
 };
 
-static uint8_t random_byte(uint32_t *seed)
-{
-    *seed = *seed * 1664525 + 1013904223;
-    return (uint8_t) (*seed >> 24);
-}
-
 /* Random bytes, but for the exponents, which are brought near 1. Scales take both signs, so
  * that the weights have no common part for the sums to cancel. */
 static void make_blocks(const struct qmat_format *format, uint32_t *seed, uint8_t *blocks)
@@ -95,7 +89,7 @@ static enum qmat_status set_up(struct problem *problem)
 
     if (problem->kind == QMAT_OP_MUL_MAT_PLAIN)
         return QMAT_OK;
-    TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1},
+    TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1}, NULL, 0,
                               &problem->weights));
     return qmat_weights_write(problem->weights, 0, M, host->blocks);
 }
@@ -118,10 +112,10 @@ static enum qmat_status record(const struct test_case *test)
     struct qmat_operand x, y, ids;
     struct access unused; /* the list has no other op to be ordered against */
     if (!problem->weights)
-        TRY(qmat_import_tensor("w", device, TENSOR(blocks, type, K, M, 1), &w, &unused));
-    TRY(qmat_import_tensor("x", device, TENSOR(x, QMAT_TYPE_F32, K, n1, n2), &x, &unused));
-    TRY(qmat_import_tensor("y", device, TENSOR(y, QMAT_TYPE_F32, M, n1, n2), &y, &unused));
-    TRY(qmat_import_tensor("ids", device, TENSOR(ids, QMAT_TYPE_I32, 1, n2, 1), &ids, &unused));
+        TRY(qmat_import_tensor("w", device, TENSOR(blocks, type, K, M, 1), 0, &w, &unused));
+    TRY(qmat_import_tensor("x", device, TENSOR(x, QMAT_TYPE_F32, K, n1, n2), 0, &x, &unused));
+    TRY(qmat_import_tensor("y", device, TENSOR(y, QMAT_TYPE_F32, M, n1, n2), 0, &y, &unused));
+    TRY(qmat_import_tensor("ids", device, TENSOR(ids, QMAT_TYPE_I32, 1, n2, 1), 0, &ids, &unused));
     const struct qmat_op *op =
         QMAT_PARAMS(qmat_op, .kind = problem->kind, .precision = test->precision, .w = &w, .x = &x,
                     .y = &y, .ids = experts ? &ids : NULL);
@@ -198,31 +192,17 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct offer 
     return status;
 }
 
-static uint64_t verdict_key(const qmat_device *device, const struct offer *offer, uint64_t kind)
-{
-    const uint64_t numbers[] = {offer->plugin->build, (uint64_t) offer->impl.type,
-                                (uint64_t) offer->impl.rank, kind};
-    const char *texts[] = {"verdict", offer->plugin->info.name, offer->impl.kernels,
-                           device->settings, device->overrides ? device->overrides : ""};
-    uint64_t key = qmat_digest(0, numbers, sizeof numbers);
-    for (size_t i = 0; i < COUNT(texts); i++)
-        key = qmat_digest(key, texts[i], strlen(texts[i]) + 1);
-    return qmat_tuning_digest(key, device, offer);
-}
-
 static enum qmat_status get_verdict(qmat_device *device, const struct offer *offer,
                                     enum qmat_op_kind kind, bool *right)
 {
-    const uint64_t key = verdict_key(device, offer, kind);
-    size_t bytes;
-    uint8_t *cached = qmat_cache_load(device, key, &bytes);
-    if (cached) {
-        *right = bytes == 1 && *cached == 1;
-        free(cached);
+    const uint64_t numbers[] = {(uint64_t) offer->impl.type, (uint64_t) offer->impl.rank, kind};
+    const uint64_t key = qmat_tuning_digest(
+        qmat_verdict_key(device, offer->plugin, offer->impl.kernels, numbers, sizeof numbers),
+        device, offer);
+    if (qmat_verdict_load(device, key, right))
         return QMAT_OK;
-    }
     TRY(compute_verdict(device, offer, kind, right));
-    qmat_cache_store(device, key, &(uint8_t){*right}, 1);
+    qmat_verdict_store(device, key, *right);
     return QMAT_OK;
 }
 
@@ -244,12 +224,8 @@ enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
             offer->verified |= kind;
             continue;
         }
-        (void) snprintf(offer->failure, sizeof offer->failure,
-                        "failed its known-answer check: %.200s",
-                        status == QMAT_OK ? "the result was wrong" : qmat_last_error());
-        qmat_log(device, QMAT_LOG_WARNING, "setting %s aside for %s on %s: it %s",
-                 offer->plugin->info.name, qmat_type_get(offer->impl.type)->name,
-                 device->found->info.name, offer->failure);
+        qmat_set_aside(device, offer->plugin, qmat_type_get(offer->impl.type)->name, status,
+                       offer->failure);
     }
     return QMAT_OK;
 }

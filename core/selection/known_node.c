@@ -1,0 +1,198 @@
+/* The small nodes that an implementation must get right before it first serves. The core has no
+ * reference to compare with. So the inputs come from a fixed seed, and the table holds a
+ * fingerprint of each right result: its norm, and its dot products with a few vectors of random
+ * signs. An error shifts each of those by about its own norm. The table is from float64, and the
+ * tests hold the cpu plugin both to it and to their own reference. */
+#include "core/list/list.h"
+#include "select.h"
+#include "verdict.h"
+
+#include <stdlib.h>
+
+#define PROJECTIONS 4
+#define TOLERANCE 1e-2
+#define SLOT_BYTES (UINT64_C(128) << 10) /* of the buffer, for each operand */
+#define SLOTS 5                          /* the result, then the sources */
+
+struct known_node {
+    enum qmat_opcode opcode;
+    struct {
+        enum qmat_type type;
+        uint64_t shape[QMAT_MAX_DIMS];
+    } operand[SLOTS];
+    const void *params;
+    double squared_norm, projection[PROJECTIONS];
+};
+
+/* clang-format off */
+#define F32(a, b, c) {QMAT_TYPE_F32, {a, b, c, 1}}
+#define F16(a, b, c) {QMAT_TYPE_F16, {a, b, c, 1}}
+#define I32(a) {QMAT_TYPE_I32, {a, 1, 1, 1}}
+#define I64(a) {QMAT_TYPE_I64, {a, 1, 1, 1}}
+#define ROWS F32(576, 3, 1)
+#define ROW F32(576, 1, 1)
+
+static const struct qmat_scale_params scale = {sizeof scale, 3, 0.5F};
+static const struct qmat_activation_params gelu = {sizeof gelu, QMAT_ACTIVATION_GELU};
+static const struct qmat_activation_params silu = {sizeof silu, QMAT_ACTIVATION_SILU};
+static const struct qmat_norm_params norm = {sizeof norm, 0.25F};
+static const struct qmat_rope_params rope = {sizeof rope, QMAT_ROPE_NEOX, 64, 1e4F, 1, 1, 0, 0, 0};
+static const struct qmat_softmax_params softmax = {sizeof softmax, 0.5F, 0, 0};
+
+static const struct known_node known_nodes[] = {
+    {QMAT_NODE_COPY, {F16(576, 3, 1), ROWS}, NULL,
+     1726.96, {-67.0908, -15.6436, -51.7646, -54.3408}},
+    {QMAT_NODE_GET_ROWS, {ROWS, F32(576, 8, 1), I32(3)}, NULL,
+     1735.09, {31.4326, 64.4053, 61.7256, -3.66113}},
+    {QMAT_NODE_SET_ROWS, {F16(576, 8, 1), ROWS, I64(3)}, NULL,
+     4683.57, {-46.5488, -104.887, -49.2695, 59.4434}},
+    {QMAT_NODE_ADD, {ROWS, ROWS, ROWS}, NULL,
+     3492.13, {-68.8145, 60.3652, -75.4316, 14.5645}},
+    {QMAT_NODE_MUL, {ROWS, ROWS, ROW}, NULL,
+     1757.62, {-74.7693, -64.751, -61.3151, 5.27733}},
+    {QMAT_NODE_SCALE, {ROWS, ROWS}, &scale,
+     16014.6, {-189.272, -71.9307, -155.294, -183.022}},
+    {QMAT_NODE_ACTIVATION, {ROWS, ROWS}, &gelu,
+     725.14, {-19.5324, -15.4689, -31.9455, -55.1009}},
+    {QMAT_NODE_GLU, {ROWS, ROWS, ROWS}, &silu,
+     574.529, {9.98942, 14.8042, 9.75636, 42.3237}},
+    {QMAT_NODE_RMS_NORM, {ROWS, ROWS, ROW}, &norm,
+     1406.1, {-66.9379, -57.7066, -54.077, 4.62218}},
+    {QMAT_NODE_LAYER_NORM, {ROWS, ROWS, ROW, ROW}, &norm,
+     3362.88, {-16.0081, -29.0038, -50.9334, 19.996}},
+    {QMAT_NODE_ROPE, {F32(64, 4, 3), F32(64, 4, 3), I32(3)}, &rope,
+     783.459, {-23.073, -52.1812, -24.5155, -44.7182}},
+    {QMAT_NODE_SOFTMAX, {F32(256, 3, 2), F32(256, 3, 2), F32(256, 3, 1)}, &softmax,
+     0.0581083, {-0.0258631, -0.17785, -0.0365188, -0.353713}},
+    /* One query reaches the kernels for decoding, and 35 those for prompts. */
+    {QMAT_NODE_ATTENTION, {F32(64, 1, 4), F32(64, 1, 4), F16(64, 256, 2), F16(64, 256, 2), F16(256, 1, 1)}, &softmax,
+     69.9397, {19.6744, 0.501651, -14.6708, -1.41201}},
+    {QMAT_NODE_ATTENTION, {F32(64, 35, 4), F32(64, 35, 4), F16(64, 256, 2), F16(64, 256, 2), F16(256, 35, 1)}, &softmax,
+     3250.18, {44.4791, 23.9192, -74.6334, -6.96342}},
+};
+/* clang-format on */
+
+struct run {
+    const struct known_node *known;
+    qmat_buffer *buffer;
+    qmat_list *list;
+    uint64_t elements[SLOTS];
+    uint8_t bytes[SLOTS][SLOT_BYTES];
+    float result[SLOT_BYTES / sizeof(uint16_t)];
+};
+
+/* Floats have either sign and a magnitude from 1/4 to 2. Indices are 7, 4, 1. */
+static void fill(enum qmat_type type, uint64_t count, uint32_t *seed, uint8_t *bytes)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        const unsigned sign = random_byte(seed) >> 7;
+        const uint16_t half = (uint16_t) (sign << 15 | (0x3400 + 12 * random_byte(seed)));
+        const int64_t index = 7 - 3 * (int64_t) i;
+        if (type == QMAT_TYPE_F16) {
+            memcpy(bytes + i * sizeof half, &half, sizeof half);
+        } else if (type == QMAT_TYPE_F32) {
+            float value;
+            (void) qmat_decode(QMAT_TYPE_F16, &half, 1, &value);
+            memcpy(bytes + i * sizeof value, &value, sizeof value);
+        } else if (type == QMAT_TYPE_I32) {
+            memcpy(bytes + i * sizeof(int32_t), &(int32_t){(int32_t) index}, sizeof(int32_t));
+        } else {
+            memcpy(bytes + i * sizeof index, &index, sizeof index);
+        }
+    }
+}
+
+static bool matches_fingerprint(const struct run *run)
+{
+    const struct known_node *known = run->known;
+    double projection[PROJECTIONS] = {0};
+    uint32_t seed = 2;
+    for (uint64_t i = 0; i < run->elements[0]; i++)
+        for (size_t p = 0; p < PROJECTIONS; p++)
+            projection[p] += random_byte(&seed) >> 7 ? -run->result[i] : run->result[i];
+    bool right = true;
+    for (size_t p = 0; p < PROJECTIONS; p++) {
+        const double error = projection[p] - known->projection[p];
+        right &= error * error <= TOLERANCE * TOLERANCE * known->squared_norm;
+    }
+    return right;
+}
+
+/* A node that the implementation declines is not its to get right. */
+static enum qmat_status compute(qmat_device *device, const struct node_offer *offer,
+                                struct run *run, bool *right)
+{
+    const struct known_node *known = run->known;
+    struct qmat_operand operand[SLOTS];
+    struct qmat_node_op op = {
+        .size = sizeof op, .opcode = known->opcode, .dst = operand, .params = known->params};
+    TRY(qmat_buffer_create(device, sizeof run->bytes, &run->buffer));
+    uint32_t seed = 1;
+    for (size_t i = 0; i < SLOTS && known->operand[i].shape[0]; i++) {
+        const uint64_t *shape = known->operand[i].shape;
+        const struct qmat_tensor *tensor = QMAT_PARAMS(
+            qmat_tensor, .buffer = run->buffer, .offset = i * SLOT_BYTES,
+            .type = known->operand[i].type, .dims = 3, .shape = {shape[0], shape[1], shape[2]});
+        TRY(qmat_import_tensor("an operand", device, tensor, TENSOR_ANY_TYPE, &operand[i],
+                               &(struct access){0}));
+        run->elements[i] = shape[0] * shape[1] * shape[2];
+        fill(tensor->type, run->elements[i], &seed, run->bytes[i]);
+        if (i > 0)
+            op.src[i - 1] = &operand[i];
+    }
+    if (offer->impl.accepts(&offer->impl, device->handle, &op) != QMAT_OK)
+        return QMAT_OK;
+
+    TRY(qmat_buffer_write(run->buffer, 0, run->bytes, sizeof run->bytes));
+    TRY(qmat_list_create(device, &run->list));
+    TRY(qmat_list_record_node(run->list, offer, &op, 0, NULL, 0));
+    TRY(qmat_list_submit(run->list));
+    TRY(qmat_list_wait(run->list, QMAT_FOREVER));
+    TRY(qmat_buffer_read(run->buffer, 0, run->bytes[0], SLOT_BYTES));
+    TRY(qmat_decode(known->operand[0].type, run->bytes[0], run->elements[0], run->result));
+    *right &= matches_fingerprint(run);
+    return QMAT_OK;
+}
+
+static enum qmat_status compute_verdict(qmat_device *device, const struct node_offer *offer,
+                                        bool *right)
+{
+    *right = true;
+    for (size_t i = 0; i < COUNT(known_nodes); i++) {
+        if (known_nodes[i].opcode != offer->impl.opcode)
+            continue;
+        struct run *run = calloc(1, sizeof *run);
+        if (!run)
+            return NO_MEMORY();
+        run->known = &known_nodes[i];
+        const enum qmat_status status = compute(device, offer, run, right);
+        qmat_list_destroy(run->list);
+        qmat_buffer_destroy(run->buffer);
+        free(run);
+        TRY(status);
+    }
+    return QMAT_OK;
+}
+
+/* Sets `verified` or `failure`. Only trouble that is not the implementation's is an error. */
+enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer)
+{
+    const int64_t identity[] = {offer->impl.opcode, offer->impl.rank};
+    const uint64_t key =
+        qmat_verdict_key(device, offer->plugin, offer->impl.kernels, identity, sizeof identity);
+    bool right = true;
+    enum qmat_status status = QMAT_OK;
+    if (qmat_setting_get(device, "core.known_answers", 1) &&
+        !qmat_verdict_load(device, key, &right)) {
+        status = compute_verdict(device, offer, &right);
+        if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
+            return status;
+        if (status == QMAT_OK)
+            qmat_verdict_store(device, key, right);
+    }
+    offer->verified = status == QMAT_OK && right;
+    if (!offer->verified)
+        qmat_set_aside(device, offer->plugin, qmat_opcode_name(offer->impl.opcode), status,
+                       offer->failure);
+    return QMAT_OK;
+}

@@ -1,0 +1,29 @@
+/* What the known-answer checks of products and of nodes share. */
+#ifndef QMAT_VERDICT_H
+#define QMAT_VERDICT_H
+
+#include "core/device/device.h"
+
+static inline uint8_t random_byte(uint32_t *seed)
+{
+    *seed = *seed * 1664525 + 1013904223;
+    return (uint8_t) (*seed >> 24);
+}
+
+#pragma GCC visibility push(hidden)
+
+/* A verdict is cached for one plugin file and the device's settings. `kernels` and `identity` tell
+ * the plugin's implementations apart. */
+uint64_t qmat_verdict_key(const qmat_device *device, const struct plugin *plugin,
+                          const char *kernels, const void *identity, size_t bytes);
+bool qmat_verdict_load(const qmat_device *device, uint64_t key, bool *right);
+void qmat_verdict_store(const qmat_device *device, uint64_t key, bool right);
+
+/* Fills in `failure`, and warns. `status` is that of the run: QMAT_OK if only its result was wrong.
+ */
+void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, const char *subject,
+                    enum qmat_status status, char failure[FAILURE_BYTES]);
+
+#pragma GCC visibility pop
+
+#endif
