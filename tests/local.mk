@@ -52,7 +52,8 @@ tests_support_libfixture_la_LIBADD = tools/harness/libharness.la tests/fakes/lib
 
 core_tests = \
 	tests/core/arguments.test tests/core/caches.test tests/cpu/plugin.test tests/core/devices.test tests/core/lists.test \
-	tests/core/loader.test tests/core/selection.test tests/core/struct_sizes.test tests/core/threads.test
+	tests/core/loader.test tests/core/memory.test tests/core/nodes.test \
+	tests/core/selection.test tests/core/struct_sizes.test tests/core/threads.test
 check_PROGRAMS += $(core_tests) tests/stress/soak.test
 TESTS += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh $(core_tests)
 
@@ -69,6 +70,10 @@ tests_core_lists_test_SOURCES = tests/core/lists.c
 tests_core_lists_test_LDADD = tests/support/libfixture.la
 tests_core_loader_test_SOURCES = tests/core/loader.c
 tests_core_loader_test_LDADD = tests/support/libfixture.la
+tests_core_memory_test_SOURCES = tests/core/memory.c
+tests_core_memory_test_LDADD = tests/support/libfixture.la
+tests_core_nodes_test_SOURCES = tests/core/nodes.c
+tests_core_nodes_test_LDADD = tests/support/libfixture.la
 tests_core_selection_test_SOURCES = tests/core/selection.c
 tests_core_selection_test_LDADD = tests/support/libfixture.la
 tests_stress_soak_test_SOURCES = tests/stress/soak.c

@@ -4,7 +4,14 @@ noinst_LTLIBRARIES += plugins/cpu/libcpu.la
 plugins_cpu_libcpu_la_SOURCES = \
 	plugins/cpu/kernel.c plugins/cpu/kernel.h plugins/cpu/mul_mat.c plugins/cpu/mul_mat.h
 plugins_cpu_libcpu_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=fast
-plugins_cpu_libcpu_la_LIBADD = runtimes/cpu/libruntime.la -lm
+plugins_cpu_libcpu_la_LIBADD = plugins/cpu/libnodes.la runtimes/cpu/libruntime.la -lm
+
+noinst_LTLIBRARIES += plugins/cpu/libnodes.la
+plugins_cpu_libnodes_la_SOURCES = \
+	plugins/cpu/nodes/attention.c plugins/cpu/nodes/elementwise.c plugins/cpu/nodes/encode.c \
+	plugins/cpu/nodes/encode.h plugins/cpu/nodes/node.c plugins/cpu/nodes/node.h \
+	plugins/cpu/nodes/norm.c plugins/cpu/nodes/rope.c plugins/cpu/nodes/rows.c
+plugins_cpu_libnodes_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off
 
 plugin_LTLIBRARIES += plugins/cpu/cpu.la
 plugins_cpu_cpu_la_SOURCES = plugins/cpu/plugin.c

@@ -1,6 +1,7 @@
 /* The plugin that serves where there is no GPU. It reads weights through qmat_decode(), so it knows
  * no format and takes every type of the core. */
 #include "mul_mat.h"
+#include "nodes/node.h"
 #include "runtimes/cpu/runtime.h"
 
 static enum qmat_status probe_device(struct qmat_probe *probe)
@@ -22,7 +23,7 @@ static enum qmat_status probe_device(struct qmat_probe *probe)
         if (status)
             return status;
     }
-    return QMAT_OK;
+    return cpu_offer_nodes(probe);
 }
 
 const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)

@@ -2,6 +2,7 @@
 
 #include "flaws.h"
 #include "plugins/cpu/mul_mat.h"
+#include "plugins/cpu/nodes/node.h"
 #include "runtimes/cpu/queue.h"
 #include "runtimes/cpu/runtime.h"
 #include "tools/harness/util.h"
@@ -155,10 +156,50 @@ PROBE(probe_skips_last_tile, .record = record_without_last_tile)
 PROBE(probe_sums_in_f16, .record = record_with_f16_sums)
 PROBE(probe_writes_past_end, .record = record_past_the_end)
 
+/* A vendor's add, for rows of 64 or more. */
+
+static enum qmat_status accepts_long_rows(const struct qmat_node_impl *impl, void *handle,
+                                          const struct qmat_node_op *op)
+{
+    (void) impl, (void) handle;
+    return op->dst->shape[0] >= 64 ? QMAT_OK : qmat_fail(QMAT_UNSUPPORTED, "the rows are short");
+}
+
+/* `data` is the opcode that it really computes. */
+static enum qmat_status record_add(const struct qmat_node_impl *impl, void *list,
+                                   const struct qmat_node_op *op)
+{
+    struct qmat_node_op computed = *op;
+    computed.opcode = *(const enum qmat_opcode *) impl->data;
+    fake_state.records++;
+    return cpu_record_node(impl, list, &computed);
+}
+
+static enum qmat_status offer_add(struct qmat_probe *probe, const enum qmat_opcode *computed)
+{
+    return qmat_offer_node(probe, QMAT_PARAMS(qmat_node_impl, .opcode = QMAT_NODE_ADD,
+                                              .rank = QMAT_RANK_VENDOR, .kernels = "a fake add",
+                                              .data = computed, .accepts = accepts_long_rows,
+                                              .record = record_add));
+}
+
+static enum qmat_status probe_vendor_add(struct qmat_probe *probe)
+{
+    static const enum qmat_opcode computed = QMAT_NODE_ADD;
+    return offer_add(probe, &computed);
+}
+
+static enum qmat_status probe_wrong_add(struct qmat_probe *probe)
+{
+    static const enum qmat_opcode computed = QMAT_NODE_MUL;
+    return offer_add(probe, &computed);
+}
+
 static enum qmat_status probe_then_fail(struct qmat_probe *probe)
 {
     probe->state = &fake_state;
     probe_vendor(probe);
+    probe_vendor_add(probe);
     return qmat_fail(QMAT_UNSUPPORTED, "the device lacks a fake feature");
 }
 
@@ -185,6 +226,9 @@ static void count_finish(void *state)
 
 static const struct qmat_plugin fakes[] = {
     WELL_FORMED("generic", probe_generic),
+    WELL_FORMED("nodes", cpu_offer_nodes),
+    WELL_FORMED("vendor-add", probe_vendor_add),
+    WELL_FORMED("wrong-add", probe_wrong_add),
     WELL_FORMED("gated", probe_gated),
     WELL_FORMED("vendor-a", probe_vendor),
     WELL_FORMED("vendor-b", probe_vendor),

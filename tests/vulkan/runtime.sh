@@ -21,4 +21,6 @@ ok "polling ends with the work, or gives way to sleep" passes waits ends
 ok "a timeout holds while polling" passes waits timeouts
 ok "a poll that fails is repeated, and a lost device is reported" passes waits faults
 ok "the passes of an op compile side by side" validated 0 "$top_builddir/tests/vulkan/builds.test"
+ok "pinned buffers, free memory, and weights in a buffer" \
+    validated 0 "$top_builddir/tests/core/memory.test" vulkan
 done_testing
