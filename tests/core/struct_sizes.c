@@ -41,6 +41,18 @@ static enum qmat_status record_mul_mat_id(const void *op)
     return qmat_list_mul_mat_id(list, op);
 }
 
+static enum qmat_status record_node(const void *node)
+{
+    return qmat_list_node(list, node);
+}
+
+static enum qmat_status record_scale(const void *params)
+{
+    const struct qmat_tensor *x = TENSOR(NULL, 0, F32, 8);
+    return qmat_device_supports_node(device, QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_SCALE,
+                                                         .src = {x}, .dst = x, .params = params));
+}
+
 static enum qmat_status record_with_x(const void *x)
 {
     const struct qmat_tensor *tensor = x;
@@ -48,8 +60,10 @@ static enum qmat_status record_with_x(const void *x)
                                       .y = TENSOR(tensor->buffer, 64, F32, 1)));
 }
 
-/* Calls `use` with copies of a valid struct that give other sizes. */
-static void test_sizes(const char *name, const void *valid, enum qmat_status (*use)(const void *))
+/* Calls `use` with copies of a valid struct that give other sizes. `first_size` is that of the
+ * first release that had it. */
+static void test_sizes(const char *name, const void *valid, size_t first_size,
+                       enum qmat_status (*use)(const void *))
 {
     size_t words[64] = {0}, size = *(const size_t *) valid;
     memcpy(words, valid, size);
@@ -64,7 +78,11 @@ static void test_sizes(const char *name, const void *valid, enum qmat_status (*u
     words[0] = size;
     tap_ok(!use(words), "%s: nothing is read behind the size that it gives", name);
 
-    const size_t impossible[] = {0, size - sizeof(size_t), SIZE_MAX};
+    words[0] = first_size;
+    memset((char *) words + first_size, 0xff, size - first_size);
+    tap_ok(!use(words), "%s: that of the first release is taken", name);
+
+    const size_t impossible[] = {0, first_size - sizeof(size_t), SIZE_MAX};
     for (size_t i = 0; i < COUNT_OF(impossible); i++) {
         words[0] = impossible[i];
         tap_ok(use(words) == QMAT_INVALID && strstr(qmat_last_error(), name),
@@ -72,7 +90,8 @@ static void test_sizes(const char *name, const void *valid, enum qmat_status (*u
     }
 }
 
-#define TEST_SIZES(use, name, ...) test_sizes(#name, QMAT_PARAMS(name, __VA_ARGS__), use)
+#define TEST_SIZES(use, name, ...) \
+    test_sizes(#name, QMAT_PARAMS(name, __VA_ARGS__), sizeof(struct name), use)
 
 int main(void)
 {
@@ -86,7 +105,11 @@ int main(void)
 
     TEST_SIZES(create_context, qmat_context_params, .plugin_path = "");
     TEST_SIZES(open_device, qmat_device_params, .device = "cpu");
-    TEST_SIZES(create_weights, qmat_weights_params, .dims = 1, .shape = {8});
+    test_sizes("qmat_weights_params", QMAT_PARAMS(qmat_weights_params, .dims = 1, .shape = {8}),
+               offsetof(struct qmat_weights_params, buffer), create_weights);
+    TEST_SIZES(record_node, qmat_node, .opcode = QMAT_NODE_COPY, .src = {x},
+               .dst = TENSOR(buffer, 64, F32, 8));
+    TEST_SIZES(record_scale, qmat_scale_params, .scale = 2);
     TEST_SIZES(record_with_x, qmat_tensor, .buffer = buffer, .dims = 1, .shape = {8});
     TEST_SIZES(record_mul_mat, qmat_mul_mat, .weights = matrix.weights, .x = x, .y = y);
     TEST_SIZES(record_mul_mat_id, qmat_mul_mat_id, .weights = matrix.weights, .x = x, .y = y,
