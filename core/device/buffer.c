@@ -17,8 +17,8 @@ uint64_t qmat_device_get_max_buffer(const qmat_device *device)
 enum qmat_status qmat_device_get_free_memory(qmat_device *device, uint64_t *bytes)
 {
     REQUIRE(device && bytes, "the device or the place for the size is NULL");
-    if (device->runtime->get_free_memory) {
-        const enum qmat_status status = device->runtime->get_free_memory(device->handle, bytes);
+    if (device->extension.get_free_memory) {
+        const enum qmat_status status = device->extension.get_free_memory(device->handle, bytes);
         if (status != QMAT_UNSUPPORTED)
             return status;
     }
@@ -44,7 +44,8 @@ static enum qmat_status get_memory(qmat_buffer *buffer, const void *native, void
     if (buffer->kind == BUFFER_WRAPPED)
         return runtime->wrap(device->handle, native, buffer->bytes, &buffer->memory);
     if (buffer->kind == BUFFER_PINNED)
-        return runtime->allocate_pinned(device->handle, buffer->bytes, &buffer->memory, data);
+        return device->extension.allocate_pinned(device->handle, buffer->bytes, &buffer->memory,
+                                                 data);
     TRY(runtime->allocate(device->handle, buffer->bytes, &buffer->memory));
     device->allocated_bytes += buffer->bytes;
     return QMAT_OK;
@@ -80,7 +81,7 @@ enum qmat_status qmat_buffer_create_pinned(qmat_device *device, uint64_t bytes,
     *buffer = NULL;
     *data = NULL;
     REQUIRE(device, "the device is NULL");
-    if (!device->runtime->allocate_pinned)
+    if (!device->extension.allocate_pinned)
         return FAIL(QMAT_UNSUPPORTED, "runtime %s has no pinned memory", device->runtime->name);
     return create((qmat_buffer){device, NULL, bytes, BUFFER_PINNED}, NULL, data, buffer);
 }

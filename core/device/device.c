@@ -61,6 +61,12 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
     return QMAT_UNSUPPORTED;
 }
 
+enum qmat_status qmat_runtime_extend(qmat_device *device,
+                                     const struct qmat_runtime_extension *extension)
+{
+    return IMPORT(qmat_runtime_extension, allocate_pinned, &device->extension, extension);
+}
+
 static double max_work(const qmat_device *device)
 {
     const bool discrete = device->found->info.kind == QMAT_DEVICE_DISCRETE;

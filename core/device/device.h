@@ -36,6 +36,7 @@ struct qmat_device {
     qmat_context *context;
     const struct found_device *found;
     const struct qmat_runtime *runtime;
+    struct qmat_runtime_extension extension;
     void *handle;
     bool opened;
     bool adopted;    /* the host created it */

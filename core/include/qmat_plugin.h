@@ -190,13 +190,22 @@ struct qmat_runtime {
     enum qmat_status (*adopt)(void *instance, const void *native, qmat_device *device,
                               void **handle);
     enum qmat_status (*wrap)(void *handle, const void *native, uint64_t bytes, void **memory);
+};
 
+/* Further functions of a runtime, all optional. They are not members of qmat_runtime because that
+ * is the type of an exported variable, qmat_vk_runtime, whose size must not change. */
+struct qmat_runtime_extension {
+    size_t size;
     /* See qmat_device_get_free_memory(). Without it, the core subtracts its own buffers from the
      * device's memory. Fail as QMAT_UNSUPPORTED to get the same. Any thread. */
     enum qmat_status (*get_free_memory)(void *handle, uint64_t *bytes);
     /* See qmat_buffer_create_pinned(). The memory reaches only copy() and free(). Any thread. */
     enum qmat_status (*allocate_pinned)(void *handle, uint64_t bytes, void **memory, void **data);
 };
+
+/* During open(), adopt() or start(). The core copies the struct. */
+QMAT_API enum qmat_status qmat_runtime_extend(qmat_device *device,
+                                              const struct qmat_runtime_extension *extension);
 
 /* Implementations */
 

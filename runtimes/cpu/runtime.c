@@ -1,5 +1,6 @@
 #include "runtime.h"
 
+#include "core/common/status.h"
 #include "memory.h"
 #include "queue.h"
 
@@ -48,22 +49,6 @@ static int allowed_processors(void)
     return sched_getaffinity(0, sizeof(allowed), &allowed) ? CPU_SETSIZE : CPU_COUNT(&allowed);
 }
 
-static enum qmat_status open_device(void *instance, size_t number, qmat_device *device,
-                                    void **handle)
-{
-    (void) instance, (void) number;
-    int64_t threads = qmat_setting_get(device, threads_setting.name, allowed_processors());
-    struct cpu_queue *queue = NULL;
-    enum qmat_status status = cpu_queue_create((size_t) threads, &queue);
-    *handle = queue;
-    return status;
-}
-
-static void close_device(void *handle)
-{
-    cpu_queue_destroy(handle);
-}
-
 static enum qmat_status allocate(void *handle, uint64_t bytes, void **memory)
 {
     (void) handle;
@@ -75,6 +60,24 @@ static enum qmat_status allocate_pinned(void *handle, uint64_t bytes, void **mem
     const enum qmat_status status = allocate(handle, bytes, memory);
     *data = status == QMAT_OK ? *memory : NULL;
     return status;
+}
+
+static enum qmat_status open_device(void *instance, size_t number, qmat_device *device,
+                                    void **handle)
+{
+    (void) instance, (void) number;
+    TRY(qmat_runtime_extend(
+        device, QMAT_PARAMS(qmat_runtime_extension, .allocate_pinned = allocate_pinned)));
+    int64_t threads = qmat_setting_get(device, threads_setting.name, allowed_processors());
+    struct cpu_queue *queue = NULL;
+    enum qmat_status status = cpu_queue_create((size_t) threads, &queue);
+    *handle = queue;
+    return status;
+}
+
+static void close_device(void *handle)
+{
+    cpu_queue_destroy(handle);
 }
 
 static void free_memory(void *handle, void *memory)
@@ -154,5 +157,4 @@ const struct qmat_runtime cpu_runtime = {
     .submit = cpu_list_submit,
     .wait = cpu_list_wait,
     .elapsed = cpu_list_elapsed,
-    .allocate_pinned = allocate_pinned,
 };

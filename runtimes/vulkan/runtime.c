@@ -29,8 +29,6 @@ const struct qmat_runtime qmat_vk_runtime = {
     .identify = vk_identify,
     .adopt = vk_adopt,
     .wrap = vk_wrap,
-    .get_free_memory = vk_get_free_memory,
-    .allocate_pinned = vk_allocate_pinned,
 };
 
 enum qmat_status vk_status(const char *function, VkResult result)
