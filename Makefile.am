@@ -35,6 +35,7 @@ DISTCHECK_VARIABLES = LDFLAGS OPENCL_CFLAGS PKG_CONFIG_PATH PYTHON QMAT_TEST_CLA
 
 include core/local.mk
 include shaders/local.mk
+include shaders/common/local.mk
 include shaders/mul_mat/local.mk
 include kernels/local.mk
 include runtimes/cpu/local.mk

@@ -1,31 +1,11 @@
 # Each shader becomes a list of SPIR-V words, for a C file to include. Formats and tile sizes are
 # specialisation constants, so most variants are for a capability that a device may lack.
-SHADER_INCLUDES = \
-	shaders/mul_mat/interface.h shaders/mul_mat/common/prelude.glsl shaders/mul_mat/common/scratch.glsl \
-	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
-	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
-	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl
-SHADER_FILES = $(SHADER_INCLUDES) \
-	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
-	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
-	shaders/mul_mat/simt/encode.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
-EXTRA_DIST += $(SHADER_FILES)
-
+#
+# A folder's local.mk adds its GLSL to SHADER_FILES and what is compiled from it to SPIRV, and says
+# which includes that depends on.
+SHADER_FILES =
 SPIRV =
-if HAVE_VULKAN
-SPIRV += shaders/mul_mat/common/split_k_reduce.spv.inc shaders/mul_mat/common/route.spv.inc \
-	shaders/mul_mat/simt/encode.f32.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
-	shaders/mul_mat/simt/encode.f16.inc shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
-	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/simt/mul_mat.halves.inc
-if GLSLC_INTEGER_DOT
-SPIRV += shaders/mul_mat/simt/encode.int8.inc shaders/mul_mat/simt/mat_vec.int8.inc shaders/mul_mat/simt/mul_mat.int8.inc \
-	shaders/mul_mat/simt/mat_vec.int16.inc
-endif
-endif
-if HAVE_COOPMAT
-SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coopmat1/mul_mat.narrow.inc \
-	shaders/mul_mat/coopmat1/mul_mat.spv.inc shaders/mul_mat/coopmat2/mul_mat.spv16.inc
-endif
+EXTRA_DIST += $(SHADER_FILES)
 BUILT_SOURCES += $(SPIRV)
 CLEANFILES += $(SPIRV)
 
@@ -45,8 +25,6 @@ shaders/unchanged.stamp: $(SHADER_FILES)
 
 $(SPIRV): shaders/unchanged.stamp
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/spirv/$@ >$@
-else
-$(SPIRV): $(SHADER_INCLUDES)
 endif
 
 COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@

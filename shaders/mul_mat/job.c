@@ -8,14 +8,6 @@
 
 _Static_assert(sizeof(struct Arguments) <= QMAT_VK_MAX_ARGUMENT_BYTES, "too many arguments");
 
-bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes)
-{
-    uint64_t all = tensor->offset | tensor->shape[0] * tensor->stride[0];
-    for (size_t i = 1; i < QMAT_MAX_DIMS; i++)
-        all |= tensor->shape[i] > 1 ? tensor->stride[i] : 0;
-    return all % bytes == 0;
-}
-
 static enum qmat_status narrow_stride(const struct qmat_operand *tensor, size_t dim, uint64_t unit,
                                       uint32_t *stride)
 {

@@ -6,6 +6,7 @@
 
 #include <qmat_vulkan.h>
 
+#include "shaders/common/dispatch.h"
 #include "shaders/format/tiling.h"
 
 /* An op that is being recorded. */
@@ -58,9 +59,6 @@ struct plan {
 
 extern const struct qmat_setting *const kernel_settings[];
 
-/* Checks that the device has what every kernel needs. */
-enum qmat_status kernels_probe(const qmat_vk *vk);
-
 /* Offers one type. `impl` gives type, ops, rank, kernels, data and record. */
 enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl);
 
@@ -104,16 +102,5 @@ uint64_t mma_subgroup_bytes(const struct mma *mma, uint32_t warp_tile_m, uint32_
 /* Workgroup-scope matrices, for plain f16 tensors, where they and the result are aligned. */
 bool job_suits_coopmat2(const struct job *job);
 enum qmat_status record_coopmat2(struct job *job, struct plan plan);
-
-/* Round up or down to a power of 2. Both return at least 1. */
-static inline uint32_t power_of_2_above(uint64_t value)
-{
-    return value <= 1 ? 1 : 1U << MIN(64 - __builtin_clzll(value - 1), 31);
-}
-
-static inline uint32_t power_of_2_below(uint64_t value)
-{
-    return power_of_2_above(value / 2 + 1);
-}
 
 #endif

@@ -10,17 +10,6 @@ enum constant {
     FOR_EACH_CONSTANT(CONSTANT_ID) CONSTANT_COUNT
 };
 
-struct shader {
-    const char *name;
-    const uint32_t *spirv;
-    size_t bytes;
-};
-
-#define SHADER(name, words)        \
-    {                              \
-        name, words, sizeof(words) \
-    }
-
 struct pass {
     const struct shader *shader;
     uint64_t workgroups;
@@ -41,9 +30,6 @@ struct pass {
 
 /* settings.c: overrides a plan with the user's and the tuner's settings for a kernel. */
 void plan_override(const struct job *job, const char *kernel, struct plan *plan);
-
-/* job.c: true if every row starts and ends at a multiple of `bytes`. */
-bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes);
 
 /* job.c: set up a pass that reads x, and the pass that multiplies. `shared_bytes` leaves out the
  * codebook, which gets as many copies as still fit. */

@@ -1,19 +1,38 @@
-if HAVE_VULKAN
-KERNEL_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
-if GLSLC_INTEGER_DOT
-KERNEL_CPPFLAGS += -DHAVE_INT8_SHADERS
-endif
-KERNEL_LIBS = shaders/libsimt.la runtimes/vulkan/libqmat-vulkan.la core/libqmat.la
+MUL_MAT_GLSL = \
+	shaders/mul_mat/interface.h shaders/mul_mat/common/prelude.glsl shaders/mul_mat/common/scratch.glsl \
+	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
+	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
+	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl
+SHADER_FILES += $(MUL_MAT_GLSL) \
+	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
+	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
+	shaders/mul_mat/simt/encode.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
 
-noinst_LTLIBRARIES += shaders/libsimt.la
-shaders_libsimt_la_SOURCES = \
+MUL_MAT_SPIRV =
+if HAVE_VULKAN
+MUL_MAT_SPIRV += shaders/mul_mat/common/split_k_reduce.spv.inc shaders/mul_mat/common/route.spv.inc \
+	shaders/mul_mat/simt/encode.f32.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
+	shaders/mul_mat/simt/encode.f16.inc shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
+	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/simt/mul_mat.halves.inc
+if GLSLC_INTEGER_DOT
+MUL_MAT_SPIRV += shaders/mul_mat/simt/encode.int8.inc shaders/mul_mat/simt/mat_vec.int8.inc shaders/mul_mat/simt/mul_mat.int8.inc \
+	shaders/mul_mat/simt/mat_vec.int16.inc
+endif
+endif
+if HAVE_COOPMAT
+MUL_MAT_SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coopmat1/mul_mat.narrow.inc \
+	shaders/mul_mat/coopmat1/mul_mat.spv.inc shaders/mul_mat/coopmat2/mul_mat.spv16.inc
+endif
+SPIRV += $(MUL_MAT_SPIRV)
+$(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl $(MUL_MAT_GLSL)
+
+if HAVE_VULKAN
+shaders_libsimt_la_SOURCES += \
 	shaders/format/band.c shaders/mul_mat/job.c shaders/mul_mat/kernels.h \
 	shaders/mul_mat/launch.h shaders/mul_mat/simt/mat_vec.c shaders/mul_mat/offer.c \
 	shaders/mul_mat/passes.c shaders/mul_mat/settings.c shaders/mul_mat/simt/mul_mat.c \
 	shaders/format/tiling.c shaders/format/tiling.h shaders/mul_mat/common/to_halves.c \
 	shaders/format/unit.c shaders/format/unit.h
-shaders_libsimt_la_CPPFLAGS = $(KERNEL_CPPFLAGS)
-shaders_libsimt_la_LIBADD = -lm
 endif
 
 if HAVE_COOPMAT

@@ -1,18 +1,5 @@
-/* The device checks and the offers that are common to all plugins that use these kernels. */
+/* The offers that are common to all plugins that use these kernels. */
 #include "kernels.h"
-
-enum qmat_status kernels_probe(const qmat_vk *vk)
-{
-    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
-    VkPhysicalDeviceVulkan11Features has = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
-    TRY(qmat_vk_get_features(vk, NULL, &has, sizeof has));
-    if (!has.storageBuffer16BitAccess)
-        return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature storageBuffer16BitAccess");
-    if (!(gpu->subgroup_operations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) || gpu->min_subgroup_size < 4)
-        return FAIL(QMAT_UNSUPPORTED, "the device lacks shuffles in subgroups of 4 or more");
-    return QMAT_OK;
-}
 
 enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl)
 {

@@ -1,8 +1,6 @@
 /* Records the passes of an op. */
 #include "launch.h"
 
-#define MAX_PASSES 4
-
 static const uint32_t route_spirv[] = {
 #include "shaders/mul_mat/common/route.spv.inc"
 };
@@ -12,55 +10,30 @@ static const uint32_t reduce_spirv[] = {
 static const struct shader route = SHADER("route", route_spirv);
 static const struct shader split_k_reduce = SHADER("join_splits", reduce_spirv);
 
+static void to_dispatches(const struct pass *passes, size_t count, struct dispatch *dispatches)
+{
+    for (size_t i = 0; i < count; i++)
+        dispatches[i] =
+            (struct dispatch){passes[i].shader, passes[i].workgroups, passes[i].constant,
+                              CONSTANT_COUNT, passes[i].constant[SUBGROUP]};
+}
+
 enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,
                                 const qmat_vk_pipeline **pipelines)
 {
-    const bool can_require_size = qmat_vk_get_info(vk)->subgroup_size_control;
-    struct qmat_vk_kernel kernels[MAX_PASSES];
-    const struct qmat_vk_kernel *pointers[MAX_PASSES];
-    for (size_t i = 0; i < count; i++) {
-        const struct pass *pass = &passes[i];
-        kernels[i] = *QMAT_PARAMS(qmat_vk_kernel, .name = pass->shader->name,
-                                  .spirv = pass->shader->spirv, .spirv_bytes = pass->shader->bytes,
-                                  .constants = pass->constant, .constant_count = CONSTANT_COUNT,
-                                  .subgroup_size = can_require_size ? pass->constant[SUBGROUP] : 0);
-        pointers[i] = &kernels[i];
-    }
-    return qmat_vk_prepare_all(vk, pointers, count, pipelines);
-}
-
-/* Folds a workgroup count into three axes. The few surplus workgroups exit at once. */
-static enum qmat_status fold_grid(const struct job *job, uint64_t workgroups, uint32_t *axes)
-{
-    const uint32_t *limit = job->gpu->max_groups;
-    const uint64_t z = howmany(workgroups, (uint64_t) limit[0] * limit[1]);
-    const uint64_t y = howmany(howmany(workgroups, z), limit[0]);
-    if (workgroups > INT32_MAX || z > limit[2])
-        return FAIL(QMAT_UNSUPPORTED,
-                    "the op needs %" PRIu64 " workgroups, over the device's limit", workgroups);
-    axes[0] = (uint32_t) howmany(workgroups, y * z);
-    axes[1] = (uint32_t) y;
-    axes[2] = (uint32_t) z;
-    return QMAT_OK;
+    struct dispatch dispatches[MAX_PASSES] = {0};
+    to_dispatches(passes, count, dispatches);
+    return prepare_dispatches(vk, dispatches, count, pipelines);
 }
 
 enum qmat_status record_passes(struct job *job, const struct pass *passes, size_t count,
                                uint64_t scratch_bytes)
 {
-    const qmat_vk_pipeline *pipelines[MAX_PASSES];
-    uint32_t axes[MAX_PASSES][3];
-    for (size_t i = 0; i < count; i++)
-        TRY(fold_grid(job, passes[i].workgroups, axes[i]));
-    TRY(prepare_passes(job->vk, passes, count, pipelines));
-    if (scratch_bytes)
-        TRY(qmat_vk_scratch(job->list, scratch_bytes, &job->args.scratch));
-    for (size_t i = 0; i < count; i++) {
-        if (i > 0)
-            qmat_vk_barrier(job->list);
-        TRY(qmat_vk_dispatch(job->list, pipelines[i], &job->args, sizeof job->args, axes[i][0],
-                             axes[i][1], axes[i][2]));
-    }
-    return QMAT_OK;
+    struct dispatch dispatches[MAX_PASSES] = {0};
+    to_dispatches(passes, count, dispatches);
+    return record_dispatches(
+        job->list, dispatches, count,
+        &(struct push){&job->args, sizeof job->args, scratch_bytes, &job->args.scratch});
 }
 
 /* Tiles along n. For mul_mat_id this is the worst case, in which every expert has one nearly empty

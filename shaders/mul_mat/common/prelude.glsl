@@ -1,48 +1,11 @@
-// Included first by every kernel: extensions, arguments, constants and typed views of device
-// memory.
-#extension GL_EXT_buffer_reference2 : require
-#extension GL_EXT_control_flow_attributes : require
-#extension GL_EXT_shader_16bit_storage : require
-#extension GL_EXT_shader_explicit_arithmetic_types_int32 : require
-#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
-#extension GL_KHR_shader_subgroup_basic : require
-
+// Included first by every mul_mat kernel: its arguments and constants.
+#include "common/prelude.glsl"
 #include "mul_mat/interface.h"
 
-#define DECLARE(id, name) layout(constant_id = id) const uint name = 1;
-FOR_EACH_CONSTANT(DECLARE)
-
-layout(local_size_x_id = 0) in;
+DECLARE_CONSTANTS(FOR_EACH_CONSTANT);
 layout(push_constant) uniform Push { Arguments args; };
-
-#define VIEW(Name, type, alignment) \
-    layout(buffer_reference, buffer_reference_align = alignment) restrict buffer Name { type at[]; }
-layout(buffer_reference, buffer_reference_align = 2)
-readonly restrict buffer Shorts { uint16_t at[]; };
-readonly VIEW(Words, uint, 4);
-readonly VIEW(Words2, uvec2, 8);
-readonly VIEW(Words4, uvec4, 16);
-writeonly VIEW(OutFloats, float, 4);
-writeonly VIEW(OutWords, uint, 4);
-writeonly VIEW(OutWords4, uvec4, 16);
-
-// Registers cannot be indexed at run time, so every loop over an array of them must unroll.
-#define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); i++)
-
-// For constant expressions, where min() and max() are not allowed.
-#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
-#define AT_LEAST_1(a) ((a) > 0 ? (a) : 1)
-
-// The linear index of this workgroup. The grid is folded into three axes to stay within the limit
-// on each, so the last few indices may be past the end of the work.
-uint workgroup_index()
-{
-    return (gl_WorkGroupID.z * gl_NumWorkGroups.y + gl_WorkGroupID.y) * gl_NumWorkGroups.x +
-           gl_WorkGroupID.x;
-}
 
 uint unit_count() { return CEIL_DIV(args.k, UNIT_WEIGHTS); }
 uint step_count() { return CEIL_DIV(args.k, STEP_WEIGHTS); }
 
-// For exponents from -126 to 127.
-float power_of_2(int exponent) { return intBitsToFloat((exponent + 127) << 23); }
+#include "common/power_of_2.glsl"

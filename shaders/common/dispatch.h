@@ -1,0 +1,69 @@
+/* What every launcher needs to turn shaders into dispatches. */
+#ifndef QMAT_SHADERS_DISPATCH_H
+#define QMAT_SHADERS_DISPATCH_H
+
+#include <qmat_vulkan.h>
+
+#include "core/common/status.h"
+
+#define MAX_PASSES 4
+
+struct shader {
+    const char *name;
+    const uint32_t *spirv;
+    size_t bytes;
+};
+
+#define SHADER(name, words)        \
+    {                              \
+        name, words, sizeof(words) \
+    }
+
+/* One pass of an op. */
+struct dispatch {
+    const struct shader *shader;
+    uint64_t workgroups; /* folded into three axes: see workgroup_index() in prelude.glsl */
+    /* Specialisation constants, by id; the first is the size of a workgroup. Those that the shader
+     * ignores stay 0, so that equivalent passes use the same pipeline. */
+    const uint32_t *constants;
+    uint32_t constant_count;
+    uint32_t subgroup; /* full subgroups of this size, where the device can promise them; or 0 */
+};
+
+/* The push constants of an op's passes. */
+struct push {
+    const void *data;
+    size_t bytes;
+    uint64_t scratch_bytes;
+    uint64_t *scratch; /* the member of `data` that gets the address of that much scratch memory */
+};
+
+/* Checks that the device has what every kernel needs. */
+enum qmat_status kernels_probe(const qmat_vk *vk);
+
+/* Folds a workgroup count into three axes. The few surplus workgroups must exit at once. */
+enum qmat_status fold_grid(const struct qmat_vk_info *gpu, uint64_t workgroups, uint32_t *axes);
+
+/* For up to MAX_PASSES passes, which are compiled in parallel. */
+enum qmat_status prepare_dispatches(qmat_vk *vk, const struct dispatch *passes, size_t count,
+                                    const qmat_vk_pipeline **pipelines);
+
+/* Records passes with a barrier between each two. Records nothing if one cannot be prepared. */
+enum qmat_status record_dispatches(qmat_vk_list *list, const struct dispatch *passes, size_t count,
+                                   const struct push *push);
+
+/* True if every row starts and ends at a multiple of `bytes`. */
+bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes);
+
+/* Round up or down to a power of 2. Both return at least 1. */
+static inline uint32_t power_of_2_above(uint64_t value)
+{
+    return value <= 1 ? 1 : 1U << MIN(64 - __builtin_clzll(value - 1), 31);
+}
+
+static inline uint32_t power_of_2_below(uint64_t value)
+{
+    return power_of_2_above(value / 2 + 1);
+}
+
+#endif

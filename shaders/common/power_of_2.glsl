@@ -1,0 +1,2 @@
+// For exponents from -126 to 127.
+float power_of_2(int exponent) { return intBitsToFloat((exponent + 127) << 23); }
