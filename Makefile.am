@@ -37,6 +37,12 @@ include core/local.mk
 include shaders/local.mk
 include shaders/common/local.mk
 include shaders/mul_mat/local.mk
+include shaders/node/local.mk
+include shaders/copy/local.mk
+include shaders/elementwise/local.mk
+include shaders/norm/local.mk
+include shaders/rope/local.mk
+include shaders/softmax/local.mk
 include kernels/local.mk
 include runtimes/cpu/local.mk
 include runtimes/opencl/local.mk

@@ -1,6 +1,8 @@
 /* vulkan-intel: the shared kernels, in the variants and subgroup sizes that suit Intel's GPUs. */
 #include "table.h"
 
+#include "shaders/node/nodes.h"
+
 #include <stdlib.h>
 
 #define VENDOR_INTEL 0x8086
@@ -74,6 +76,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
     if (intel->has_matrices)
         TRY(keep_matrices_if_ok(probe, mma_discover(probe->handle, &intel->mma)));
     describe_kernels(qmat_vk_get_info(probe->handle), intel);
+    TRY(nodes_offer(probe));
 
     struct qmat_impl *offer =
         QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR, .kernels = intel->kernels, .data = intel,

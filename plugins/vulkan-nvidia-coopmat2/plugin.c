@@ -1,6 +1,8 @@
 /* vulkan-nvidia-coopmat2: every type on the tensor cores of NVIDIA GPUs, from Turing on. */
 #include "plans.h"
 
+#include "shaders/node/nodes.h"
+
 #include <stdlib.h>
 
 #define VENDOR_NVIDIA 0x10de
@@ -60,6 +62,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
     if (!mma)
         return NO_MEMORY();
     TRY(mma_discover(probe->handle, mma));
+    TRY(nodes_offer(probe));
     return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR,
                                             .kernels = "tensor-core mul_mat, SIMT mat-vec",
                                             .data = mma, .record = record));

@@ -30,7 +30,9 @@ SWEEPS += $(SIMT_SWEEPS)
 if PLUGIN_CPU
 TESTS += $(VULKAN_RUNTIME_TESTS)
 check_PROGRAMS += tests/vulkan/builds.test tests/vulkan/host_device.test \
-	tests/vulkan/runtime.test tests/vulkan/waits.test
+	tests/vulkan/node_views.test tests/vulkan/runtime.test tests/vulkan/waits.test
+tests_vulkan_node_views_test_SOURCES = tests/vulkan/node_views.c
+tests_vulkan_node_views_test_LDADD = tests/support/libfixture.la -lm
 tests_vulkan_builds_test_SOURCES = tests/vulkan/builds.c
 tests_vulkan_builds_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
 tests_vulkan_builds_test_LDFLAGS = -export-dynamic

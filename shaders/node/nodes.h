@@ -1,0 +1,19 @@
+/* The kernels of every node but attention, as the Vulkan plugins see them. docs/kernels.md has an
+ * overview. */
+#ifndef QMAT_NODES_H
+#define QMAT_NODES_H
+
+#include <qmat_plugin.h>
+
+/* Offers them all, at QMAT_RANK_GENERIC. The device must have passed kernels_probe(). */
+enum qmat_status nodes_offer(struct qmat_probe *probe);
+
+/* The launchers, each in its own folder. */
+enum qmat_status record_copy(void *list, const struct qmat_node_op *op);
+enum qmat_status record_indexed_rows(void *list, const struct qmat_node_op *op);
+enum qmat_status record_elementwise(void *list, const struct qmat_node_op *op);
+enum qmat_status record_norm(void *list, const struct qmat_node_op *op);
+enum qmat_status record_rope(void *list, const struct qmat_node_op *op);
+enum qmat_status record_softmax(void *list, const struct qmat_node_op *op);
+
+#endif

@@ -1,0 +1,113 @@
+/* Which nodes the kernels take, and the launcher of each. */
+#include "core/common/status.h"
+#include "nodes.h"
+
+#include <string.h>
+
+#define PARAMS_END(name, last) (offsetof(struct name, last) + sizeof(((struct name *) 0)->last))
+
+struct node_kernel {
+    enum qmat_opcode opcode;
+    const char *kernels;
+    enum qmat_status (*record)(void *list, const struct qmat_node_op *op);
+    size_t sources;
+    size_t params_bytes; /* that the launcher knows */
+};
+
+#define ACTIVATION_BYTES PARAMS_END(qmat_activation_params, function)
+#define NORM_BYTES PARAMS_END(qmat_norm_params, epsilon)
+
+static const struct node_kernel node_kernels[] = {
+    {QMAT_NODE_COPY, "SIMT copy", record_copy, 1, 0},
+    {QMAT_NODE_GET_ROWS, "SIMT copy", record_indexed_rows, 2, 0},
+    {QMAT_NODE_SET_ROWS, "SIMT copy", record_indexed_rows, 2, 0},
+    {QMAT_NODE_ADD, "SIMT elementwise", record_elementwise, 2, 0},
+    {QMAT_NODE_MUL, "SIMT elementwise", record_elementwise, 2, 0},
+    {QMAT_NODE_SCALE, "SIMT elementwise", record_elementwise, 1,
+     PARAMS_END(qmat_scale_params, bias)},
+    {QMAT_NODE_ACTIVATION, "SIMT elementwise", record_elementwise, 1, ACTIVATION_BYTES},
+    {QMAT_NODE_GLU, "SIMT elementwise", record_elementwise, 2, ACTIVATION_BYTES},
+    {QMAT_NODE_RMS_NORM, "SIMT norm", record_norm, 3, NORM_BYTES},
+    {QMAT_NODE_LAYER_NORM, "SIMT norm", record_norm, 3, NORM_BYTES},
+    {QMAT_NODE_ROPE, "SIMT rope", record_rope, 3, PARAMS_END(qmat_rope_params, yarn_high)},
+    {QMAT_NODE_SOFTMAX, "SIMT softmax", record_softmax, 3,
+     PARAMS_END(qmat_softmax_params, soft_cap)},
+};
+
+static enum qmat_status check_type(const struct qmat_node_op *op,
+                                   const struct qmat_operand *operand)
+{
+    const bool copies = op->opcode <= QMAT_NODE_SET_ROWS;
+    switch (operand->type) {
+    case QMAT_TYPE_F32:
+    case QMAT_TYPE_F16:
+    case QMAT_TYPE_BF16:
+    case QMAT_TYPE_I32:
+        return QMAT_OK;
+    case QMAT_TYPE_I64:
+    case QMAT_TYPE_Q8_0:
+    case QMAT_TYPE_Q4_0:
+    case QMAT_TYPE_Q4_1:
+    case QMAT_TYPE_Q5_0:
+    case QMAT_TYPE_Q5_1:
+    case QMAT_TYPE_IQ4_NL:
+        if (copies)
+            return QMAT_OK;
+        break;
+    default:
+        break;
+    }
+    const struct qmat_type_info *type = qmat_type_get(operand->type);
+    return FAIL(QMAT_UNSUPPORTED, "it has no kernel for rows of %s",
+                type ? type->name : "that type");
+}
+
+/* A newer core may pass parameters and enum values that these kernels predate. */
+static enum qmat_status check_params(const struct node_kernel *kernel, const void *params)
+{
+    size_t size = 0;
+    if (params)
+        memcpy(&size, params, sizeof size);
+    bool known = true;
+    for (size_t i = MAX(kernel->params_bytes, sizeof size); i < size; i++)
+        known &= ((const uint8_t *) params)[i] == 0;
+    if (params && (kernel->opcode == QMAT_NODE_ACTIVATION || kernel->opcode == QMAT_NODE_GLU))
+        known &= ((const struct qmat_activation_params *) params)->function <= QMAT_ACTIVATION_TANH;
+    if (params && kernel->opcode == QMAT_NODE_ROPE)
+        known &= ((const struct qmat_rope_params *) params)->layout <= QMAT_ROPE_NEOX;
+    return known ? QMAT_OK : FAIL(QMAT_UNSUPPORTED, "the parameters are newer than its kernels");
+}
+
+static enum qmat_status accepts(const struct qmat_node_impl *impl, void *handle,
+                                const struct qmat_node_op *op)
+{
+    (void) handle;
+    const struct node_kernel *kernel = impl->data;
+    TRY(check_type(op, op->dst));
+    for (size_t i = 0; i < QMAT_MAX_SOURCES; i++) {
+        if (!op->src[i])
+            continue;
+        if (i >= kernel->sources)
+            return FAIL(QMAT_UNSUPPORTED, "it takes no src[%zu]", i);
+        TRY(check_type(op, op->src[i]));
+    }
+    return check_params(kernel, op->params);
+}
+
+static enum qmat_status record(const struct qmat_node_impl *impl, void *list,
+                               const struct qmat_node_op *op)
+{
+    return ((const struct node_kernel *) impl->data)->record(list, op);
+}
+
+enum qmat_status nodes_offer(struct qmat_probe *probe)
+{
+    for (size_t i = 0; i < COUNT(node_kernels); i++) {
+        const struct node_kernel *kernel = &node_kernels[i];
+        TRY(qmat_offer_node(probe,
+                            QMAT_PARAMS(qmat_node_impl, .opcode = kernel->opcode,
+                                        .rank = QMAT_RANK_GENERIC, .kernels = kernel->kernels,
+                                        .data = kernel, .accepts = accepts, .record = record)));
+    }
+    return QMAT_OK;
+}

@@ -1,0 +1,46 @@
+#include "teams.h"
+
+#define MAX_UNROLL 4
+#define MIN_THREADS 128
+/* Without shuffles, every thread has an entry in each reduction buffer. */
+#define MAX_THREADS_WITHOUT_SUBGROUPS 256
+
+/* Enough threads that each holds only a few quads, for one row in decoding has the GPU to itself.
+ * Few sizes are used, so that few pipelines are compiled. */
+static const struct {
+    uint32_t max_length, team;
+} sizes[] = {{128, 32},   {256, 32},    {1024, 128},  {2048, 256},
+             {4096, 512}, {8192, 1024}, {16384, 1024}};
+
+void plan_teams(struct launch *launch, const struct qmat_node_op *op)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(qmat_vk_of_list(launch->list));
+    uint32_t subgroup = 0;
+    uint64_t limit = MAX_THREADS_WITHOUT_SUBGROUPS;
+    if (gpu->subgroup_size_control) {
+        subgroup = MAX(MIN(32, gpu->max_subgroup_size), gpu->min_subgroup_size);
+        limit = (uint64_t) subgroup * gpu->max_subgroups;
+    }
+    const uint32_t max_threads = power_of_2_below(MIN(limit, gpu->max_threads));
+
+    const uint64_t length = op->dst->shape[0];
+    size_t size = 0;
+    while (size + 1 < COUNT(sizes) && length > sizes[size].max_length)
+        size++;
+    const uint32_t team = MIN(sizes[size].team, max_threads);
+    const uint32_t unroll = MIN(sizes[size].max_length / 4 / team, MAX_UNROLL);
+
+    /* The sinks of softmax are no rows. */
+    const size_t sources = op->opcode == QMAT_NODE_SOFTMAX ? 2 : 3;
+    bool aligned = is_aligned(op->dst, 4 * item_bytes(op->dst));
+    for (size_t i = 0; i < sources; i++)
+        aligned &= !op->src[i] || is_aligned(op->src[i], 4 * item_bytes(op->src[i]));
+
+    launch->threads_per_item = team;
+    launch->constant[THREADS] = MIN(MAX(team, MIN_THREADS), max_threads);
+    launch->constant[TEAM] = team;
+    launch->constant[UNROLL] = unroll;
+    launch->constant[CHUNKED] = length > UINT64_C(4) * team * unroll;
+    launch->constant[SUBGROUP] = subgroup;
+    launch->constant[ALIGNED] = aligned;
+}

@@ -1,0 +1,121 @@
+#version 460
+// rms_norm and layer_norm, with the weight and the bias. A team of threads takes a row, as
+// node/teams.glsl describes. All three sources are loaded before the first reduction, so rms_norm is
+// one round trip to memory and one reduction.
+#extension GL_KHR_shader_subgroup_shuffle : require
+#include "node/prelude.glsl"
+#include "norm/interface.h"
+#include "node/nest.glsl"
+#include "node/teams.glsl"
+
+uvec4 at;
+uvec4 x_bits[UNROLL], weight_bits[UNROLL], bias_bits[UNROLL];
+
+// What layer_norm applies to x, in this order. The mean is in two parts, because the rounding error
+// of the first can be large beside the row's spread.
+float prescale = 1;
+vec2 mean = vec2(0);
+
+void load_x(uint chunk)
+{
+    EACH(i, UNROLL) x_bits[i] = load_from_row(SRC0_TYPE, address_of(SRC0, at), quad_start(chunk, i));
+}
+
+void load_all(uint chunk)
+{
+    load_x(chunk);
+    EACH(i, UNROLL) {
+        if (SRC1_TYPE != ABSENT)
+            weight_bits[i] = load_from_row(SRC1_TYPE, address_of(SRC1, at), quad_start(chunk, i));
+        if (SRC2_TYPE != ABSENT)
+            bias_bits[i] = load_from_row(SRC2_TYPE, address_of(SRC2, at), quad_start(chunk, i));
+    }
+}
+
+vec4 centred(uint chunk, uint i)
+{
+    precise vec4 x = to_float(SRC0_TYPE, x_bits[i]);
+    if (OPCODE == LAYER_NORM)
+        x = x * prescale - mean.x - mean.y;
+    return mix(vec4(0), x, is_in_row(quad_start(chunk, i)));
+}
+
+// The three passes that sum over a row. Each sums at several scales at once, as in Blue's algorithm
+// for the 2-norm, and one that neither overflowed nor underflowed is chosen afterwards. Finding the
+// scale first would take another reduction.
+const uint ELEMENTS = 0, RESIDUALS = 1, SQUARES = 2;
+#define SUM_DOWN power_of_2(-34)
+#define SQUARE_DOWN power_of_2(-80)
+#define SQUARE_UP power_of_2(90)
+
+vec3 sum_row(uint pass)
+{
+    Sum sum = EMPTY_SUM;
+    EACH_CHUNK(chunk) {
+        if (CHUNKED != 0)
+            load_x(chunk);
+        precise vec3 terms = vec3(0);
+        EACH(i, UNROLL) {
+            const vec4 x = centred(chunk, i);
+            precise const vec4 down = x * (pass == SQUARES ? SQUARE_DOWN : SUM_DOWN);
+            precise const vec4 up = x * SQUARE_UP;
+            precise const vec4 a = x * x, b = down * down, c = up * up;
+            if (pass == SQUARES)
+                terms += vec3(sum_of(a), sum_of(b), sum_of(c));
+            else if (pass == ELEMENTS)
+                terms += vec3(sum_of(x), sum_of(down), sum_of(abs(down)));
+            else
+                terms.x += sum_of(x);
+        }
+        add_chunk(sum, terms);
+    }
+    return reduce_team(sum.value, false, pass);
+}
+
+void find_mean()
+{
+    const vec3 sums = sum_row(ELEMENTS);
+    const bool is_huge = sums.z > power_of_2(66);
+    const bool is_tiny = sums.z < power_of_2(-94) && params.epsilon < 1;
+    prescale = is_huge ? SUM_DOWN : is_tiny ? power_of_2(40) : 1;
+    precise const float first = (is_huge ? sums.y : sums.x * prescale) * params.inverse_length;
+    mean.x = first;
+    // An exact quotient makes a constant row exactly 0.
+    mean.y = rounded_quotient(sum_row(RESIDUALS).x, float(params.row_length));
+}
+
+// Two factors, whose product may be out of range.
+vec2 find_factors()
+{
+    const vec3 sums = sum_row(SQUARES);
+    precise const float epsilon = params.epsilon * prescale * prescale;
+    precise const float plain = sums.x * params.inverse_length + epsilon;
+    const bool is_huge = floatBitsToUint(sums.x) > floatBitsToUint(power_of_2(100));
+    const bool is_tiny = plain < power_of_2(-90);
+    const float scale = is_huge ? SQUARE_DOWN : is_tiny ? SQUARE_UP : 1;
+    const float sum = is_huge ? sums.y : is_tiny ? sums.z : sums.x;
+    precise const float total = sum * params.inverse_length + epsilon * scale * scale;
+    return vec2(scale, total == 0 ? 0 : inversesqrt(total));
+}
+
+void main()
+{
+    at = row_counters();
+    if (CHUNKED == 0)
+        load_all(0);
+    if (OPCODE == LAYER_NORM)
+        find_mean();
+    const vec2 factors = find_factors();
+    EACH_CHUNK(chunk) {
+        if (CHUNKED != 0)
+            load_all(chunk);
+        EACH(i, UNROLL) {
+            precise vec4 y = centred(chunk, i) * factors.x * factors.y;
+            if (SRC1_TYPE != ABSENT)
+                y *= to_float(SRC1_TYPE, weight_bits[i]);
+            if (SRC2_TYPE != ABSENT)
+                y += to_float(SRC2_TYPE, bias_bits[i]);
+            store_to_row(address_of(DST, at), quad_start(chunk, i), y);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+ROPE_GLSL = shaders/rope/interface.h shaders/rope/angles.glsl shaders/rope/double_float.glsl
+ROPE_SPIRV = shaders/rope/rope.spv.inc
+SHADER_FILES += $(ROPE_GLSL) shaders/rope/rope.comp
+$(ROPE_SPIRV): $(COMMON_GLSL) $(NODE_GLSL) $(ROPE_GLSL)
+
+if HAVE_VULKAN
+SPIRV += $(ROPE_SPIRV)
+shaders_libsimt_la_SOURCES += shaders/rope/rope.c
+endif

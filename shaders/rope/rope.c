@@ -1,0 +1,82 @@
+/* Launches rope.comp. */
+#include "shaders/node/nest.h"
+#include "shaders/node/nodes.h"
+
+#include "interface.h"
+
+#include <math.h>
+
+#define MAX_HEADS 8
+/* Under this many pairs the GPU is mostly idle, and a thread takes a single head. */
+#define FEW_PAIRS 16384
+
+static const uint32_t spirv[] = {
+#include "shaders/rope/rope.spv.inc"
+};
+static const struct nest_shader kernel = {SHADER("rope", spirv), DIMS, OPERANDS};
+
+static struct Params params_of(const struct qmat_node_op *op)
+{
+    const struct qmat_rope_params *rope = op->params;
+    const uint32_t pairs = rope->dims / 2;
+    const bool in_place = qmat_vk_address(op->dst) == qmat_vk_address(op->src[0]);
+    const uint32_t length = in_place ? rope->dims : (uint32_t) op->dst->shape[0];
+    const double slope = 1 / fmax((double) rope->yarn_high - rope->yarn_low, 0.001);
+    return (struct Params){
+        .factors = op->src[2] ? qmat_vk_address(op->src[2]) : 0,
+        .log2_ratio = llround(ldexp(-log2((double) rope->base) / pairs, FRACTION_BITS)),
+        .dst_head_stride = (uint32_t) op->dst->stride[1],
+        .src_head_stride = (uint32_t) op->src[0]->stride[1],
+        .row_length = length,
+        .pairs = pairs,
+        .slots = howmany(length, 2),
+        .slots_magic = magic_multiplier(howmany(length, 2)),
+        .magnitude = rope->magnitude,
+        .frequency_scale = rope->frequency_scale,
+        .yarn_mix = rope->yarn_mix,
+        .yarn_low = rope->yarn_low,
+        .yarn_slope = {(float) slope, (float) (slope - (float) slope)},
+    };
+}
+
+/* The heads that share one computation of an angle. */
+static uint32_t heads_per_thread(const struct qmat_node_op *op, uint64_t slots)
+{
+    const uint64_t *shape = op->dst->shape;
+    if (slots * shape[1] * shape[2] * shape[3] < FEW_PAIRS ||
+        MAX(op->dst->stride[1], op->src[0]->stride[1]) > UINT32_MAX / MAX_HEADS)
+        return 1;
+    uint32_t heads = MAX_HEADS;
+    while (shape[1] % heads != 0)
+        heads--;
+    return heads;
+}
+
+enum qmat_status record_rope(void *list, const struct qmat_node_op *op)
+{
+    const struct Params params = params_of(op);
+    const enum qmat_rope_layout layout = ((const struct qmat_rope_params *) op->params)->layout;
+    const uint32_t heads = heads_per_thread(op, params.slots);
+    struct launch launch = launch_begin(list, &kernel, op);
+    launch.params = &params;
+    launch.params_bytes = sizeof params;
+    launch.threads_per_item = params.slots;
+    launch.constant[THREADS] = 128;
+    launch.constant[VARIANT] = layout;
+    launch.constant[UNROLL] = heads;
+    launch.constant[ALIGNED] = layout == QMAT_ROPE_ADJACENT &&
+                               is_aligned(op->dst, 2 * item_bytes(op->dst)) &&
+                               is_aligned(op->src[0], 2 * item_bytes(op->src[0]));
+
+    struct qmat_operand side[] = {*op->dst, *op->src[0]}, positions = *op->src[1];
+    for (size_t i = 0; i < COUNT(side); i++) {
+        side[i].shape[1] /= heads;
+        side[i].stride[1] *= heads;
+    }
+    positions.shape[2] = positions.shape[0];
+    positions.stride[2] = positions.stride[0];
+    struct nest nest = {0};
+    nest_add_operands(&nest, (const struct qmat_operand *[]){&side[0], &side[1], &positions, NULL},
+                      1);
+    return record_nest(&launch, &nest);
+}
