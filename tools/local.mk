@@ -41,6 +41,24 @@ tools_ops_libops_la_SOURCES += \
 	tools/ops/mul_mat/repeated.c tools/ops/mul_mat/repeated.h \
 	tools/ops/mul_mat/workloads.c
 
+tools_ops_libops_la_SOURCES += \
+	tools/ops/nodes/attention.c tools/ops/nodes/attention.h \
+	tools/ops/nodes/attention_cases.c \
+	tools/ops/nodes/common_cases.c \
+	tools/ops/nodes/compare.c tools/ops/nodes/compare.h \
+	tools/ops/nodes/device_node.c tools/ops/nodes/device_node.h \
+	tools/ops/nodes/elementwise.c \
+	tools/ops/nodes/node.h \
+	tools/ops/nodes/node_profiler.c tools/ops/nodes/node_profiler.h \
+	tools/ops/nodes/norm.c \
+	tools/ops/nodes/problem.c \
+	tools/ops/nodes/quantize.c tools/ops/nodes/quantize.h \
+	tools/ops/nodes/rope.c \
+	tools/ops/nodes/rows.c \
+	tools/ops/nodes/run_case.c \
+	tools/ops/nodes/softmax.c tools/ops/nodes/softmax.h \
+	tools/ops/nodes/workloads.c
+
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
 	tools/check/plan.c tools/check/plan.h \

@@ -26,13 +26,22 @@ bool check_ok(struct check *check, enum qmat_status status)
     return !status;
 }
 
+void check_decline(struct check *check, const char *label)
+{
+    /* Failing a known answer takes an implementation out of service, and is no mere decline. */
+    if (check->strict || strstr(qmat_last_error(), "known-answer"))
+        check_fail(check, "%s: %s", label, qmat_last_error());
+    if (!check->declined++)
+        check->first_decline = must_format("%s: %s", label, qmat_last_error());
+}
+
 bool check_run(struct check *check, qmat_list *list)
 {
     return check_ok(check, qmat_list_submit(list)) &&
            check_ok(check, qmat_list_wait(list, QMAT_FOREVER));
 }
 
-static void note_plugin(struct check *check, const char *plugin)
+void check_note_plugin(struct check *check, const char *plugin)
 {
     char *before = check->plugins;
     if (before && strstr(before, plugin))
@@ -45,7 +54,7 @@ void check_note_selected_plugin(struct check *check, enum qmat_op_kind op)
 {
     char *plugin = serving_plugin(check->device, check->type, op);
     if (plugin)
-        note_plugin(check, plugin);
+        check_note_plugin(check, plugin);
     free(plugin);
 }
 
@@ -55,7 +64,7 @@ qmat_weights *check_upload(struct check *check, const struct matrices *w, enum q
     qmat_weights *weights = NULL;
     if (!check_ok(check, matrices_upload(check->device, w, op, strictest, &weights)))
         return NULL;
-    note_plugin(check, qmat_weights_get_info(weights)->plugin);
+    check_note_plugin(check, qmat_weights_get_info(weights)->plugin);
     return weights;
 }
 
@@ -86,7 +95,7 @@ static bool upload(struct check *check, struct device_problem *run)
                                                &weights, &run->weights)))
         return false;
     if (run->weights.packed)
-        note_plugin(check, qmat_weights_get_info(run->weights.packed)->plugin);
+        check_note_plugin(check, qmat_weights_get_info(run->weights.packed)->plugin);
     else
         check_note_selected_plugin(check, params->op->kind);
 

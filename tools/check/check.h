@@ -17,10 +17,25 @@ enum scope {
     SIMPLE_BLOCKS, /* q4_0 and q8_0 */
     FLOAT_TYPES,
     ONE_FLOAT, /* f16 */
+
+    /* For nodes. --thorough widens these two to every float type: */
+    ONE_F32,
+    F32_AND_F16,
+    /* these four to every row type: */
+    F16_CACHE,
+    Q8_0_CACHE,
+    F16_AND_Q8_0,
+    CACHE_TYPES, /* the floats, q8_0 and q4_0 */
+    /* and leaves these as they are: */
+    ROW_TYPES, /* the floats, and the six quantized types that qmat.h names */
+    ONLY_F32,
+    HALF_TYPES,  /* f16 and bf16 */
+    WIDE_FLOATS, /* f32 and bf16 */
 };
 
 /* The state of one running test. */
 struct check {
+    const struct op *op;
     struct test_devices *devices;
     qmat_device *device;
     enum qmat_type type;
@@ -31,6 +46,9 @@ struct check {
     char **failures;
     size_t failure_count;
     bool device_lost;
+    bool strict;             /* a node that is declined fails the test */
+    size_t served, declined; /* how many of the test's nodes */
+    char *first_decline;
 };
 
 struct test_case {
@@ -59,6 +77,12 @@ void check_fail(struct check *check, const char *format, ...) QMAT_PRINTF(2);
 
 /* Fails the test, with the library's message, unless `status` is QMAT_OK. */
 bool check_ok(struct check *check, enum qmat_status status);
+
+/* Counts a node that was just refused as QMAT_UNSUPPORTED. */
+void check_decline(struct check *check, const char *label);
+
+/* Adds a plugin to the test's name. */
+void check_note_plugin(struct check *check, const char *plugin);
 
 /* Submits the list and waits for it. */
 bool check_run(struct check *check, qmat_list *list);

@@ -2,6 +2,7 @@
 
 #include "tools/cli/host.h"
 #include "tools/harness/util.h"
+#include "tools/ops/nodes/device_node.h"
 #include "tools/ops/registry.h"
 
 #include <fnmatch.h>
@@ -24,10 +25,40 @@ static bool represents_family(enum qmat_type type)
     return false;
 }
 
+static bool in_node_scope(enum scope scope, bool thorough, enum qmat_type type)
+{
+    if (thorough && (scope == ONE_F32 || scope == F32_AND_F16))
+        return type_is_float(type);
+    if (thorough && scope >= F16_CACHE && scope <= CACHE_TYPES)
+        return type_is_row_type(type);
+    switch (scope) {
+    case F32_AND_F16:
+        return type == QMAT_TYPE_F32 || type == QMAT_TYPE_F16;
+    case F16_CACHE:
+        return type == QMAT_TYPE_F16;
+    case Q8_0_CACHE:
+        return type == QMAT_TYPE_Q8_0;
+    case F16_AND_Q8_0:
+        return type == QMAT_TYPE_F16 || type == QMAT_TYPE_Q8_0;
+    case CACHE_TYPES:
+        return type_is_float(type) || type == QMAT_TYPE_Q8_0 || type == QMAT_TYPE_Q4_0;
+    case ROW_TYPES:
+        return type_is_row_type(type);
+    case HALF_TYPES:
+        return type == QMAT_TYPE_F16 || type == QMAT_TYPE_BF16;
+    case WIDE_FLOATS:
+        return type == QMAT_TYPE_F32 || type == QMAT_TYPE_BF16;
+    default:
+        return type == QMAT_TYPE_F32;
+    }
+}
+
 static bool applies(const struct plan *plan, const struct test_case *row, enum qmat_type type)
 {
     if (row->exact_only && !list_has(&plan->precisions, QMAT_PRECISION_EXACT))
         return false;
+    if (row->scope >= ONE_F32)
+        return in_node_scope(row->scope, plan->thorough, type);
     if (row->scope == ONE_FLOAT && !plan->thorough)
         return type == QMAT_TYPE_F16;
     if (row->scope == FLOAT_TYPES || row->scope == ONE_FLOAT)
@@ -78,19 +109,50 @@ static bool plan_group(struct plan *plan, const char *pattern, const struct op *
             if (!applies(plan, row, type))
                 continue;
             plan->tests = must_grow(plan->tests, plan->count, sizeof *plan->tests);
-            plan->tests[plan->count++] = (struct test){op, group->name, row, type, named};
+            plan->tests[plan->count++] = (struct test){op, group->name, row, type, named, false};
         }
     }
     return known;
 }
 
-static void plan_cases(struct plan *plan, const char *pattern)
+/* The products share their groups, so naming any of them plans all of those. */
+static bool plan_products(struct plan *plan, const char *pattern)
 {
+    bool wanted = false;
+    for (size_t i = 0; i < plan->ops.count; i++)
+        wanted |= !op_registry[plan->ops.at[i]]->node;
     bool known = false;
-    for (const struct op *const *op = op_registry; *op; op++) {
+    for (const struct op *const *op = op_registry; wanted && *op; op++) {
         for (const struct test_group *group = (*op)->test_groups; group && group->name; group++)
             known |= plan_group(plan, pattern, *op, group);
     }
+    return known;
+}
+
+static bool plan_nodes(struct plan *plan, const char *pattern, bool required)
+{
+    const size_t first = plan->count;
+    bool known = false;
+    for (size_t i = 0; i < plan->ops.count; i++) {
+        const struct op *op = op_registry[plan->ops.at[i]];
+        for (const struct test_case *const *table = op->test_tables; table && *table; table++)
+            known |= plan_group(plan, pattern, op, &(struct test_group){op->name, *table});
+    }
+    for (size_t i = first; i < plan->count; i++)
+        plan->tests[i].required = required;
+    return known;
+}
+
+/* Without --op, a run that is narrowed by --type or --case keeps to the products, unless the
+ * pattern matches none of their cases. */
+static void plan_cases(struct plan *plan, const struct arguments *arguments, const char *pattern)
+{
+    const char *const *given = arguments->value;
+    bool known = plan_products(plan, pattern);
+    if (given[OPTION_OP] || !known)
+        known |= plan_nodes(plan, pattern, true);
+    else if (!given[OPTION_CASE] && !given[OPTION_TYPE])
+        plan_nodes(plan, pattern, plan->strict);
     if (!known)
         usage_error("no case is named '%s'; 'qmat check --list' shows them", pattern);
 }
@@ -98,16 +160,18 @@ static void plan_cases(struct plan *plan, const char *pattern)
 struct plan plan_make(const struct arguments *arguments)
 {
     struct plan plan = {
+        .ops = option_ops(arguments, "all"),
         .types = option_types(arguments, "all"),
         .precisions = option_precisions(arguments, "all"),
         .thorough = arguments->value[OPTION_THOROUGH],
+        .strict = arguments->value[OPTION_STRICT],
         .seed = option_number(arguments, OPTION_SEED, "1", UINT32_MAX),
         .rounds = option_number(arguments, OPTION_ROUNDS, DEFAULT_ROUNDS, UINT32_MAX),
     };
     const char *given = arguments->value[OPTION_CASE];
     char *patterns = must_format("%s", given ? given : "*");
     for (char *rest = patterns; rest;)
-        plan_cases(&plan, strsep(&rest, ","));
+        plan_cases(&plan, arguments, strsep(&rest, ","));
     free(patterns);
     if (!plan.count)
         usage_error("none of these cases runs on these types and precisions; see --thorough");
@@ -125,8 +189,27 @@ static bool fits(const struct test *test, const struct test_devices *devices)
            row->huge_bytes(row->params, test->type) < devices->info->memory_bytes / 2;
 }
 
+static void drop_unoffered(struct plan *plan, qmat_device *device, int64_t index)
+{
+    const struct op *op = op_registry[index];
+    size_t optional = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        optional += plan->tests[i].op == op && !plan->tests[i].required;
+    if (!op->node || !optional || node_is_offered(device, op->node))
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->tests[i].op != op)
+            plan->tests[kept++] = plan->tests[i];
+    }
+    plan->count = kept;
+    plan->unoffered.at[plan->unoffered.count++] = index;
+}
+
 void plan_fit(struct plan *plan, const struct test_devices *devices)
 {
+    for (size_t i = 0; i < plan->ops.count; i++)
+        drop_unoffered(plan, devices->device, plan->ops.at[i]);
     size_t kept = 0;
     for (size_t i = 0; i < plan->count; i++) {
         if (fits(&plan->tests[i], devices))

@@ -9,12 +9,15 @@ struct test {
     const char *group;
     const struct test_case *row;
     enum qmat_type type;
-    bool named; /* in full, and not by a group or a pattern */
+    bool named;    /* in full, and not by a group or a pattern */
+    bool required; /* the user asked for its op, so something must serve that */
 };
 
 struct plan {
+    struct list ops; /* indices into op_registry */
     struct list types, precisions;
-    bool thorough;
+    bool thorough, strict;
+    struct list unoffered; /* the ops that plan_fit() dropped, because no plugin offers them */
     uint64_t seed, rounds;
     struct test *tests; /* for the caller to free() */
     size_t count;
@@ -23,7 +26,8 @@ struct plan {
 /* Exits on wrong usage. */
 struct plan plan_make(const struct arguments *arguments);
 
-/* Drops the tests that the device has no setting for, or is too small or too slow for. */
+/* Drops the tests that the device has no setting for, or is too small or too slow for, and those of
+ * nodes that are neither offered nor required. */
 void plan_fit(struct plan *plan, const struct test_devices *devices);
 
 /* The batch sizes for a case that names none; ends with 0. */

@@ -3,6 +3,7 @@
 #include "text.h"
 #include "tools/harness/timing.h"
 #include "tools/harness/util.h"
+#include "tools/ops/registry.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -22,10 +23,12 @@ static const struct {
     [OPTION_JSON] = {"json", NULL, "write JSON"},
     [OPTION_LIST_SETTINGS] = {"settings-help", NULL, "list the names that --settings takes"},
     [OPTION_CSV] = {"csv", NULL, "write CSV"},
+    [OPTION_OP] = {"op", "LIST", "ops, such as rope,attention; or nodes, or all"},
     [OPTION_TYPE] = {"type", "LIST", "weight types, such as q4_K,f16; or all"},
     [OPTION_CASE] = {"case", "LIST", "only these cases or groups; * and ? match names"},
     [OPTION_LIST_CASES] = {"list", NULL, "list the cases and run none"},
     [OPTION_THOROUGH] = {"thorough", NULL, "run every case on every type"},
+    [OPTION_STRICT] = {"strict", NULL, "fail a node's case that the plugins decline"},
     [OPTION_SEED] = {"seed", "N", "where the random cases start"},
     [OPTION_ROUNDS] = {"rounds", "N", "how many random cases to run"},
     [OPTION_M] = {"m", "LIST", "rows of the weights"},
@@ -36,6 +39,11 @@ static const struct {
     [OPTION_PLAIN] = {"plain", NULL, "weights as a strided float tensor, like a KV cache"},
     [OPTION_BATCH] = {"batch", "N", "matrices of activations, such as attention heads"},
     [OPTION_WEIGHT_BATCH] = {"weight-batch", "N", "matrices of weights, broadcast over --batch"},
+    [OPTION_HEADS] = {"heads", "LIST", "heads of attention, softmax and rope"},
+    [OPTION_KV_HEADS] = {"kv-heads", "LIST", "heads of the KV cache"},
+    [OPTION_HEAD_SIZE] = {"head-size", "LIST", "channels of a head; the column k"},
+    [OPTION_KV] = {"kv", "LIST", "length of the KV cache; the column m"},
+    [OPTION_MASK] = {"mask", "KIND", "causal, open (all zeros) or none"},
     [OPTION_WARMUP] = {"warmup", "SECONDS", "run this long before each timing (default 0.4)"},
     [OPTION_SWEEP] = {"sweep", "FILE", "time each line of FILE as settings; a line of - is none"},
     [OPTION_SECONDS] = {"seconds", "SECONDS", "search for about this long (default 120)"},
@@ -196,6 +204,24 @@ static void parse_precision(struct list_parser *parser, const char *item)
         usage_error("--precision takes fast, default or exact, not '%s'", item);
 }
 
+static void parse_op(struct list_parser *parser, const char *item)
+{
+    char names[512] = "";
+    bool known = false;
+    for (int64_t i = 0; op_registry[i]; i++) {
+        const struct op *op = op_registry[i];
+        snprintf(names + strlen(names), sizeof names - strlen(names), " %s", op->name);
+        if (strcmp(item, "all") != 0 && strcasecmp(item, op->name) != 0 &&
+            !(op->node && strcmp(item, "nodes") == 0))
+            continue;
+        known = true;
+        if (!list_has(&parser->list, i))
+            append(parser, i);
+    }
+    if (!known)
+        usage_error("'%s' is not an op; the ops are%s", item, names);
+}
+
 static int64_t only_item(struct list list, enum option_id option)
 {
     if (list.count != 1)
@@ -223,6 +249,11 @@ struct list option_types(const struct arguments *arguments, const char *fallback
 struct list option_precisions(const struct arguments *arguments, const char *fallback)
 {
     return parse_list(arguments, OPTION_PRECISION, fallback, 0, parse_precision);
+}
+
+struct list option_ops(const struct arguments *arguments, const char *fallback)
+{
+    return parse_list(arguments, OPTION_OP, fallback, 0, parse_op);
 }
 
 enum qmat_precision option_precision(const struct arguments *arguments)

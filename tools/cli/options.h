@@ -12,10 +12,12 @@ enum option_id {
     OPTION_JSON,
     OPTION_LIST_SETTINGS,
     OPTION_CSV,
+    OPTION_OP,
     OPTION_TYPE,
     OPTION_CASE,
     OPTION_LIST_CASES,
     OPTION_THOROUGH,
+    OPTION_STRICT,
     OPTION_SEED,
     OPTION_ROUNDS,
     OPTION_M,
@@ -26,6 +28,11 @@ enum option_id {
     OPTION_PLAIN,
     OPTION_BATCH,
     OPTION_WEIGHT_BATCH,
+    OPTION_HEADS,
+    OPTION_KV_HEADS,
+    OPTION_HEAD_SIZE,
+    OPTION_KV,
+    OPTION_MASK,
     OPTION_WARMUP,
     OPTION_SWEEP,
     OPTION_SECONDS,
@@ -39,7 +46,7 @@ enum option_id {
     OPTION_COUNT,
 };
 
-#define TAKES(option) (1U << OPTION_##option)
+#define TAKES(option) (UINT64_C(1) << OPTION_##option)
 
 struct arguments {
     const char *value[OPTION_COUNT]; /* NULL if not given; "" for a flag */
@@ -52,7 +59,7 @@ struct command {
     const char *operands; /* as the help shows them */
     const char *summary;
     int least_operands, most_operands;
-    unsigned options;                              /* a set of TAKES(), beside the common ones */
+    uint64_t options;                              /* a set of TAKES(), beside the common ones */
     int (*run)(const struct arguments *arguments); /* gives the exit status */
 };
 
@@ -84,6 +91,9 @@ uint64_t option_number(const struct arguments *arguments, enum option_id option,
 /* An item may be "all". */
 struct list option_types(const struct arguments *arguments, const char *fallback);
 struct list option_precisions(const struct arguments *arguments, const char *fallback);
+
+/* Indices into op_registry, for the names in --op. An item may be "all", or "nodes". */
+struct list option_ops(const struct arguments *arguments, const char *fallback);
 
 enum qmat_precision option_precision(const struct arguments *arguments);
 

@@ -7,9 +7,12 @@
 #include "tools/harness/op.h"
 
 /* The options that any op's `read_options` looks at. */
-#define PROBLEM_OPTIONS                                                                           \
-    (TAKES(TYPE) | TAKES(M) | TAKES(K) | TAKES(N) | TAKES(EXPERTS) | TAKES(USED) | TAKES(PLAIN) | \
-     TAKES(BATCH) | TAKES(WEIGHT_BATCH))
+#define PROBLEM_OPTIONS                                                                        \
+    (TAKES(OP) | TAKES(TYPE) | TAKES(M) | TAKES(K) | TAKES(N) | TAKES(EXPERTS) | TAKES(USED) | \
+     TAKES(PLAIN) | TAKES(BATCH) | TAKES(WEIGHT_BATCH))
+
+/* Those that only nodes look at. */
+#define NODE_OPTIONS (TAKES(HEADS) | TAKES(KV_HEADS) | TAKES(HEAD_SIZE) | TAKES(KV) | TAKES(MASK))
 
 enum workload_purpose {
     FOR_BENCH,
@@ -18,6 +21,7 @@ enum workload_purpose {
 
 struct workload_shape {
     uint64_t m, k;
+    uint64_t heads, kv_heads; /* of a node */
 };
 
 struct workload {
@@ -36,9 +40,16 @@ struct workload {
     uint64_t params[MAX_OP_PARAMS];
 };
 
-/* Exits on wrong usage. */
+/* The ops that the options select, as indices into op_registry. For tuning there is one. Exits on
+ * wrong usage. */
+struct list workload_ops(const struct arguments *arguments, enum workload_purpose purpose);
+
+/* For the first of those ops. Likewise. */
 struct workload workload_read(const struct arguments *arguments, enum workload_purpose purpose,
                               enum qmat_device_kind device_kind);
+/* For any of them. */
+struct workload workload_read_op(const struct arguments *arguments, const struct op *op,
+                                 enum workload_purpose purpose, enum qmat_device_kind device_kind);
 void workload_free(struct workload *workload);
 
 /* Reads the options only to refuse wrong usage, before any driver is loaded. */

@@ -4,6 +4,8 @@
 #include "tools/cli/workload.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
+#include "tools/ops/nodes/node_profiler.h"
+#include "tools/ops/registry.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,12 +27,13 @@ enum column {
     ERROR,
     SETTINGS,
     NOTE,
+    SHAPE,
     COLUMNS
 };
 
 static const char *const headings[COLUMNS] = {
     "op", "plugin", "precision", "type",  "m",        "n",    "k",
-    "us", "GB/s",   "TFLOP/s",   "error", "settings", "note",
+    "us", "GB/s",   "TFLOP/s",   "error", "settings", "note", "shape",
 };
 
 struct bench {
@@ -39,63 +42,103 @@ struct bench {
     struct list precisions;
     double warmup;
     bool csv;
-    char **sweep; /* NULL without --sweep */
+    bool has_nodes; /* their rows have the column SHAPE */
+    char **sweep;   /* NULL without --sweep */
     size_t sweep_count;
     bool failed, device_lost;
 };
 
 /* What the rows of one type, shape and batch size share. */
 struct bench_problem {
-    const struct profiler *profiler;
     struct problem_size size;
-    struct problem problem;
-    struct reference *reference;
+    double flops, bytes;
+    const char *shape;
+    /* Of a product: */
+    const struct profiler *profiler;
+    const struct problem *problem;
+    const struct reference *reference;
+    /* Of a node: */
+    struct node_profiler *node_profiler;
+    const struct node_problem *node_problem;
+};
+
+struct row_result {
+    enum qmat_status status;
+    double us, error;
+    char *plugin; /* or NULL */
+    char *note;   /* why the row has no time, or NULL */
 };
 
 static void print_row(const struct bench *bench, const char *const cell[COLUMNS])
 {
     if (bench->csv) {
-        say_csv(cell, bench->sweep ? COLUMNS : SETTINGS);
+        const char *shown[COLUMNS];
+        size_t count = bench->sweep ? SHAPE : SETTINGS;
+        memcpy((void *) shown, (const void *) cell, sizeof shown);
+        shown[count] = cell[SHAPE];
+        say_csv(shown, count + bench->has_nodes);
         return;
     }
+    char *shape = bench->has_nodes ? must_format("  %s", cell[SHAPE]) : NULL;
     char *sweep = bench->sweep ? must_format("  %s  %s", cell[SETTINGS], cell[NOTE]) : NULL;
-    say("%-13s %-22s %-9s %-7s %6s %5s %6s %10s %7s %8s %8s%s", cell[OP], cell[PLUGIN],
+    say("%-13s %-22s %-9s %-7s %6s %5s %6s %10s %7s %8s %8s%s%s", cell[OP], cell[PLUGIN],
         cell[PRECISION], cell[TYPE], cell[M], cell[N], cell[K], cell[US], cell[GBPS], cell[TFLOPS],
-        cell[ERROR], sweep ? sweep : "");
+        cell[ERROR], shape ? shape : "", sweep ? sweep : "");
     free(sweep);
+    free(shape);
 }
 
-/* `measurement` is NULL if the op did not run. */
 static void print_result(const struct bench *bench, const struct bench_problem *shared,
                          enum qmat_precision precision, const char *settings,
-                         const struct measurement *measurement, const char *note)
+                         const struct row_result *result)
 {
-    const struct op *op = bench->workload.op;
-    const struct problem *problem = &shared->problem;
     char numbers[COLUMNS][32] = {0};
     const size_t size = sizeof numbers[0];
     snprintf(numbers[M], size, "%" PRIu64, shared->size.m);
     snprintf(numbers[N], size, "%" PRIu64, shared->size.n);
     snprintf(numbers[K], size, "%" PRIu64, shared->size.k);
-    if (measurement)
-        snprintf(numbers[ERROR], size, "%.1e", measurement->deviation.error);
-    if (measurement && measurement->correct) {
-        double us = measurement->us;
-        snprintf(numbers[US], size, "%.2f", us);
-        snprintf(numbers[GBPS], size, "%.1f", (double) op->bytes(problem) / us / 1e3);
-        snprintf(numbers[TFLOPS], size, "%.4g", op->flops(problem) / us / 1e6);
+    if (!result->status)
+        snprintf(numbers[ERROR], size, "%.1e", result->error);
+    if (!result->note) {
+        snprintf(numbers[US], size, "%.2f", result->us);
+        snprintf(numbers[GBPS], size, "%.1f", shared->bytes / result->us / 1e3);
+        snprintf(numbers[TFLOPS], size, "%.4g", shared->flops / result->us / 1e6);
     }
 
     const char *cell[COLUMNS];
     for (int column = 0; column < COLUMNS; column++)
         cell[column] = numbers[column];
-    cell[OP] = op->name;
-    cell[PLUGIN] = profiler_plugin(shared->profiler);
+    cell[OP] = bench->workload.op->name;
+    cell[PLUGIN] = result->plugin ? result->plugin : "none";
     cell[PRECISION] = precision_name(precision);
     cell[TYPE] = qmat_type_get(shared->size.type)->name;
     cell[SETTINGS] = settings;
-    cell[NOTE] = note ? note : "";
+    cell[NOTE] = result->note ? result->note : "";
+    cell[SHAPE] = shared->shape ? shared->shape : "";
     print_row(bench, cell);
+}
+
+static void time_product(const struct bench *bench, const struct bench_problem *shared,
+                         enum qmat_precision precision, struct row_result *result)
+{
+    struct measurement measurement;
+    result->status = profiler_time(shared->profiler, shared->problem, shared->reference, precision,
+                                   bench->warmup, &measurement);
+    result->us = measurement.us;
+    result->error = measurement.deviation.error;
+    if (!result->status && !measurement.correct)
+        result->note = measurement_failure(&measurement);
+}
+
+static void time_node(const struct bench *bench, const struct bench_problem *shared,
+                      enum qmat_precision precision, struct row_result *result)
+{
+    struct verdict verdict;
+    result->plugin = node_serving_plugin(bench->host.device, shared->node_problem, precision);
+    result->status =
+        node_profiler_time(shared->node_profiler, precision, bench->warmup, &result->us, &verdict);
+    result->error = verdict.error;
+    result->note = verdict.failure;
 }
 
 static void time_row(struct bench *bench, const struct bench_problem *shared,
@@ -103,45 +146,94 @@ static void time_row(struct bench *bench, const struct bench_problem *shared,
 {
     const char *type = qmat_type_get(shared->size.type)->name;
     progress("timing %s at n=%" PRIu64 " %s", type, shared->size.n, settings);
-    struct measurement measurement = {0};
-    enum qmat_status status = qmat_device_set(bench->host.device, settings);
-    if (!status)
-        status = profiler_time(shared->profiler, &shared->problem, shared->reference, precision,
-                               bench->warmup, &measurement);
-    char *note = NULL;
-    if (status)
-        note = must_format("%s", qmat_last_error());
-    else if (!measurement.correct)
-        note = measurement_failure(&measurement);
-    print_result(bench, shared, precision, settings, status ? NULL : &measurement, note);
+    struct row_result result = {.status = qmat_device_set(bench->host.device, settings)};
+    if (shared->profiler)
+        result.plugin = must_format("%s", profiler_plugin(shared->profiler));
+    if (!result.status)
+        (shared->profiler ? time_product : time_node)(bench, shared, precision, &result);
+    if (result.status)
+        result.note = must_format("%s", qmat_last_error());
+    print_result(bench, shared, precision, settings, &result);
 
     /* A sweep is expected to try some settings that a device cannot take. */
-    if (note && !(bench->sweep && status == QMAT_UNSUPPORTED)) {
+    if (result.note && !(bench->sweep && result.status == QMAT_UNSUPPORTED)) {
         complain("%s at n=%" PRIu64 ", precision %s: %s", type, shared->size.n,
-                 precision_name(precision), note);
+                 precision_name(precision), result.note);
         bench->failed = true;
     }
+    bench->device_lost = result.status == QMAT_DEVICE_LOST;
+    free(result.note);
+    free(result.plugin);
+}
+
+static void time_rows(struct bench *bench, const struct bench_problem *shared)
+{
+    for (size_t i = 0; i < bench->precisions.count; i++) {
+        enum qmat_precision precision = (enum qmat_precision) bench->precisions.at[i];
+        for (size_t line = 0; line < MAX(bench->sweep_count, 1) && !bench->device_lost; line++)
+            time_row(bench, shared, precision, bench->sweep ? bench->sweep[line] : "");
+    }
+}
+
+static void fail_to_prepare(struct bench *bench, enum qmat_type type, enum qmat_status status)
+{
+    complain("%s: %s", qmat_type_get(type)->name, qmat_last_error());
+    bench->failed = true;
     bench->device_lost = status == QMAT_DEVICE_LOST;
-    free(note);
 }
 
 static void time_batch_size(struct bench *bench, const struct profiler *profiler,
                             const struct matrices *w, struct problem_size size)
 {
     const struct op *op = bench->workload.op;
-    struct bench_problem shared = {
-        .profiler = profiler,
+    struct problem problem = op->make_problem(w, &size);
+    struct reference *reference = op->reference(&problem, REFERENCE_DEFAULT);
+    const struct bench_problem shared = {
         .size = size,
-        .problem = op->make_problem(w, &size),
+        .flops = op->flops(&problem),
+        .bytes = (double) op->bytes(&problem),
+        .profiler = profiler,
+        .problem = &problem,
+        .reference = reference,
     };
-    shared.reference = op->reference(&shared.problem, REFERENCE_DEFAULT);
-    for (size_t i = 0; i < bench->precisions.count; i++) {
-        enum qmat_precision precision = (enum qmat_precision) bench->precisions.at[i];
-        for (size_t line = 0; line < MAX(bench->sweep_count, 1) && !bench->device_lost; line++)
-            time_row(bench, &shared, precision, bench->sweep ? bench->sweep[line] : "");
-    }
-    reference_free(shared.reference);
-    problem_free(&shared.problem);
+    time_rows(bench, &shared);
+    reference_free(reference);
+    problem_free(&problem);
+}
+
+static void time_node_size(struct bench *bench, enum qmat_type type, struct workload_shape shape,
+                           uint64_t n)
+{
+    const struct workload *workload = &bench->workload;
+    progress("preparing %s at n=%" PRIu64, workload->op->name, n);
+    const struct node_case spec = node_workload_case(workload, shape);
+    const struct node_size size = {type, .d = shape.k, .n = n, .kv = shape.m, .heads = shape.heads};
+    struct node_problem problem = node_problem_make(workload->op->node, &spec, size);
+    struct node_reference reference = node_reference_make(&problem, REFERENCE_DEFAULT);
+    char *text = node_workload_text(workload, shape);
+    struct bench_problem shared = {
+        .size = {.type = type, .m = problem.size.kv, .k = problem.size.d, .n = n},
+        .flops = node_flops(&problem),
+        .bytes = (double) node_bytes(&problem),
+        .shape = text,
+        .node_problem = &problem,
+    };
+    enum qmat_status status =
+        node_profiler_create(bench->host.device, &reference, &shared.node_profiler);
+    if (status)
+        fail_to_prepare(bench, type, status);
+    else
+        time_rows(bench, &shared);
+    node_profiler_free(shared.node_profiler);
+    free(text);
+    node_reference_free(&reference);
+    node_problem_free(&problem);
+}
+
+static void time_node_shape(struct bench *bench, enum qmat_type type, struct workload_shape shape)
+{
+    for (size_t i = 0; i < bench->workload.ns.count && !bench->device_lost; i++)
+        time_node_size(bench, type, shape, (uint64_t) bench->workload.ns.at[i]);
 }
 
 static void time_shape(struct bench *bench, enum qmat_type type, struct workload_shape shape)
@@ -161,11 +253,8 @@ static void time_shape(struct bench *bench, enum qmat_type type, struct workload
     enum qmat_status status = qmat_device_set(bench->host.device, "");
     if (!status)
         status = profiler_create(bench->host.device, &w, &params, &profiler);
-    if (status) {
-        complain("%s: %s", name, qmat_last_error());
-        bench->failed = true;
-        bench->device_lost = status == QMAT_DEVICE_LOST;
-    }
+    if (status)
+        fail_to_prepare(bench, type, status);
     for (size_t i = 0; profiler && i < workload->ns.count && !bench->device_lost; i++) {
         size.n = (uint64_t) workload->ns.at[i];
         time_batch_size(bench, profiler, &w, size);
@@ -174,16 +263,30 @@ static void time_shape(struct bench *bench, enum qmat_type type, struct workload
     free((void *) w.blocks);
 }
 
-static void time_all(struct bench *bench)
+static void time_workload(struct bench *bench)
 {
+    const struct workload *workload = &bench->workload;
+    for (size_t type = 0; type < workload->types.count; type++) {
+        for (size_t i = 0; i < workload->shape_count && !bench->device_lost; i++)
+            (workload->op->node ? time_node_shape : time_shape)(
+                bench, (enum qmat_type) workload->types.at[type], workload->shapes[i]);
+    }
+}
+
+static void time_all(struct bench *bench, const struct arguments *arguments)
+{
+    const struct list ops = workload_ops(arguments, FOR_BENCH);
+    for (size_t i = 0; i < ops.count; i++)
+        bench->has_nodes |= op_registry[ops.at[i]]->node != NULL;
     if (!bench->csv)
         say("%s: %s, driver %s", bench->host.info->id, bench->host.info->name,
             bench->host.info->driver);
     print_row(bench, headings);
-    const struct workload *workload = &bench->workload;
-    for (size_t type = 0; type < workload->types.count; type++) {
-        for (size_t i = 0; i < workload->shape_count && !bench->device_lost; i++)
-            time_shape(bench, (enum qmat_type) workload->types.at[type], workload->shapes[i]);
+    for (size_t i = 0; i < ops.count; i++) {
+        bench->workload =
+            workload_read_op(arguments, op_registry[ops.at[i]], FOR_BENCH, bench->host.info->kind);
+        time_workload(bench);
+        workload_free(&bench->workload);
     }
 }
 
@@ -234,16 +337,14 @@ static int bench(const struct arguments *arguments)
     workload_check_usage(arguments, FOR_BENCH);
     if (!host_open(arguments, &bench.host))
         return EXIT_FAILURE;
-    bench.workload = workload_read(arguments, FOR_BENCH, bench.host.info->kind);
 
     const char *sweep = arguments->value[OPTION_SWEEP];
     int status = sweep ? read_sweep(&bench, sweep) : EXIT_SUCCESS;
     if (!status)
-        time_all(&bench);
+        time_all(&bench, arguments);
     for (size_t line = 0; line < bench.sweep_count; line++)
         free(bench.sweep[line]);
     free((void *) bench.sweep);
-    workload_free(&bench.workload);
     host_close(&bench.host);
     return bench.failed ? EXIT_FAILURE : status;
 }
@@ -252,6 +353,6 @@ const struct command bench_command = {
     .name = "bench",
     .operands = "",
     .summary = "Time the kernels, by type and shape",
-    .options = TAKES(CSV) | PROBLEM_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
+    .options = TAKES(CSV) | PROBLEM_OPTIONS | NODE_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
     .run = bench,
 };

@@ -2,6 +2,7 @@
 #include "tools/check/plan.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
+#include "tools/ops/registry.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@ static void list_plan(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++) {
         const struct test *test = &plan->tests[i];
-        if (i == 0 || test->row != test[-1].row)
+        if (i == 0 || test->row != test[-1].row || test->op != test[-1].op)
             say("%s/%s", test->group, test->row->name);
     }
 }
@@ -48,11 +49,18 @@ static void say_how_to_repeat(const struct test *test, const struct check *check
     put_option(command, "settings", given[OPTION_SETTINGS]);
     if (given[OPTION_THOROUGH])
         fputs(" --thorough", command);
+    if (check->strict)
+        fputs(" --strict", command);
     if (check->seed)
         fprintf(command, " --seed %" PRIu64 " --rounds 1", check->seed);
     if (fclose(command) == 0)
         say("#   to repeat: %s", text);
     free(text);
+}
+
+static bool was_skipped(const struct check *check)
+{
+    return check->declined && !check->served && !check->failure_count;
 }
 
 static void report(const struct test *test, size_t number, const struct check *check)
@@ -61,8 +69,12 @@ static void report(const struct test *test, size_t number, const struct check *c
     for (char *hash = check->plugins; hash && (hash = strchr(hash, '#'));)
         *hash = '?';
     const char *type = qmat_type_get(test->type)->name;
-    say("%s %zu - %s/%s %s (%s)", check->failure_count ? "not ok" : "ok", number, test->group,
-        test->row->name, type, check->plugins ? check->plugins : "no plugin");
+    say("%s %zu - %s/%s %s (%s)%s", check->failure_count ? "not ok" : "ok", number, test->group,
+        test->row->name, type, check->plugins ? check->plugins : "no plugin",
+        was_skipped(check) ? " # SKIP declined" : "");
+    if (check->declined && !check->failure_count)
+        say("#   declined %zu of %zu, first %s", check->declined, check->declined + check->served,
+            check->first_decline);
     for (size_t i = 0; i < MIN(check->failure_count, MAX_FAILURES_SHOWN); i++)
         say("#   %s", check->failures[i]);
     if (check->failure_count > MAX_FAILURES_SHOWN)
@@ -77,6 +89,7 @@ static void check_free(struct check *check)
         free(check->failures[i]);
     free((void *) check->failures);
     free(check->plugins);
+    free(check->first_decline);
 }
 
 static void run_case(const struct plan *plan, const struct test *test, struct check *check)
@@ -92,23 +105,73 @@ static void run_case(const struct plan *plan, const struct test *test, struct ch
     }
 }
 
+/* What became of the tests of one op. */
+struct tally {
+    size_t served;  /* tests in which a plugin took some node */
+    size_t skipped; /* tests in which all nodes were declined */
+    size_t partly_declined;
+};
+
+static size_t registry_index(const struct op *op)
+{
+    size_t index = 0;
+    while (op_registry[index] != op)
+        index++;
+    return index;
+}
+
+/* The last test of a required node fails if nothing has served any of them. */
+static void count_test(const struct plan *plan, size_t index, struct check *check,
+                       struct tally *tally)
+{
+    const struct test *test = &plan->tests[index];
+    bool last = true;
+    for (size_t i = index + 1; last && i < plan->count; i++)
+        last = plan->tests[i].op != test->op;
+    tally->served += check->served > 0;
+    if (test->required && last && !tally->served && was_skipped(check))
+        check_fail(check, "no case of %s was served: %s", test->op->name, check->first_decline);
+    tally->skipped += was_skipped(check);
+    tally->partly_declined += check->served && check->declined;
+}
+
+/* Returns how many tests were skipped. */
+static size_t report_nodes(const struct plan *plan, const struct tally *tallies)
+{
+    size_t skipped = 0;
+    for (size_t i = 0; op_registry[i]; i++) {
+        const struct tally *tally = &tallies[i];
+        skipped += tally->skipped;
+        if (list_has(&plan->unoffered, (int64_t) i))
+            say("# %s: not checked, since no plugin offers it", op_registry[i]->name);
+        else if (tally->served || tally->skipped)
+            say("# %s: %zu ran, %zu declined, %zu declined in part", op_registry[i]->name,
+                tally->served, tally->skipped, tally->partly_declined);
+    }
+    return skipped;
+}
+
 static int run_plan(const struct plan *plan, struct test_devices *devices)
 {
     say("1..%zu", plan->count);
     say("# qmat %s on %s: %s, driver %s", qmat_version(), devices->info->id, devices->info->name,
         devices->info->driver);
     size_t failed = 0;
+    struct tally tallies[LIST_MAX] = {0};
     for (size_t i = 0; i < plan->count; i++) {
         const struct test *test = &plan->tests[i];
         progress("%zu of %zu: %s %s", i + 1, plan->count, test->row->name,
                  qmat_type_get(test->type)->name);
         struct check check = {
+            .op = test->op,
+            .strict = plan->strict,
             .devices = devices,
             .type = test->type,
             .precisions = plan->precisions,
             .batch_sizes = plan_batch_sizes(plan, test),
         };
         run_case(plan, test, &check);
+        count_test(plan, i, &check, &tallies[registry_index(test->op)]);
         report(test, i + 1, &check);
         failed += check.failure_count > 0;
         check_free(&check);
@@ -117,7 +180,12 @@ static int run_plan(const struct plan *plan, struct test_devices *devices)
             return EXIT_FAILURE;
         }
     }
-    say("# %zu passed, %zu failed", plan->count - failed, failed);
+    size_t skipped = report_nodes(plan, tallies);
+    if (skipped)
+        say("# %zu passed, %zu failed, %zu declined", plan->count - failed - skipped, failed,
+            skipped);
+    else
+        say("# %zu passed, %zu failed", plan->count - failed, failed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -152,7 +220,7 @@ const struct command check_command = {
     .name = "check",
     .operands = "",
     .summary = "Test whichever plugins serve a device against the contract, as TAP",
-    .options = TAKES(TYPE) | TAKES(CASE) | TAKES(LIST_CASES) | TAKES(THOROUGH) | TAKES(SEED) |
-               TAKES(ROUNDS),
+    .options = TAKES(OP) | TAKES(STRICT) | TAKES(TYPE) | TAKES(CASE) | TAKES(LIST_CASES) |
+               TAKES(THOROUGH) | TAKES(SEED) | TAKES(ROUNDS),
     .run = check,
 };

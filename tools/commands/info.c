@@ -116,7 +116,7 @@ static void explain_device(cJSON *object, qmat_device *device)
 {
     add_tuning(object, device);
     cJSON *selection = cJSON_AddArrayToObject(object, "selection");
-    for (const struct op *const *op = op_registry; device && *op; op++) {
+    for (const struct op *const *op = op_registry; device && *op && !(*op)->node; op++) {
         cJSON *groups = explain_op(device, *op);
         append_name(group_with(selection, "groups", groups), "ops", (*op)->name);
     }

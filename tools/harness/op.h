@@ -8,6 +8,8 @@
 
 struct arguments;
 struct check;
+struct node_op;
+struct test_case;
 struct test_group;
 struct workload;
 
@@ -25,6 +27,12 @@ struct op {
     enum qmat_op_kind kind;
     bool float_types_only;
 
+    /* Set for a node: see tools/ops/nodes/node.h. Its cases are one group with the op's name, in
+     * tables that end with NULL. Of what follows, it has only `run_test_case` and `read_options`.
+     */
+    const struct node_op *node;
+    const struct test_case *const *test_tables;
+
     /* Test cases: see tools/check/check.h. The groups end with one that has no name. Ops whose
      * cases share groups list them with the first op, and the others leave both members NULL. */
     const struct test_group *test_groups;
@@ -32,7 +40,7 @@ struct op {
     void (*run_test_case)(struct check *check, const void *params);
 
     /* The command line of bench and tune: see tools/cli/workload.h. */
-    unsigned selected_by; /* a set of TAKES(): any of these options selects the op */
+    uint64_t selected_by; /* a set of TAKES(): any of these options selects the op */
     void (*read_options)(const struct arguments *arguments, struct workload *workload);
 
     /* Weights are an operand that is the same for every batch size, such as a matrix or a KV cache.

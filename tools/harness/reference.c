@@ -14,7 +14,7 @@
 
 /* One index from each of `count` equal parts of the range. It is random within its part, so that
  * the sample does not always meet the same position in a kernel's tiles. */
-static uint64_t *sample(uint64_t total, uint64_t count)
+uint64_t *reference_sample(uint64_t total, uint64_t count)
 {
     uint64_t *picks = must_alloc(count, sizeof *picks);
     uint64_t state = total;
@@ -38,12 +38,12 @@ struct reference *reference_create(const struct problem *problem, uint64_t eleme
         .problem = problem,
         .row_count = rows,
         .column_count = columns,
-        .rows = sample(all_rows, rows),
+        .rows = reference_sample(all_rows, rows),
         .columns = must_alloc(columns, sizeof *reference->columns),
         .values = must_alloc(columns * rows, sizeof *reference->values),
         .not_finite = must_alloc(all_columns, sizeof *reference->not_finite),
     };
-    uint64_t *picks = sample(all_columns, columns);
+    uint64_t *picks = reference_sample(all_columns, columns);
     for (uint64_t i = 0; i < columns; i++)
         reference->columns[i] =
             (struct reference_column){.index = picks[i], .values = reference->values + i * rows};

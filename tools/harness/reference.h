@@ -32,6 +32,10 @@ struct reference {
  * must outlive the reference. */
 struct reference *reference_create(const struct problem *problem, uint64_t elements);
 
+/* `count` indices below `total`, evenly spread, with the first and the last. The caller frees them.
+ */
+uint64_t *reference_sample(uint64_t total, uint64_t count);
+
 /* Accepts NULL. */
 void reference_free(struct reference *reference);
 

@@ -56,6 +56,8 @@ uint64_t type_bytes(enum qmat_type type, uint64_t count)
 {
     if (type == QMAT_TYPE_I32)
         return count * sizeof(int32_t);
+    if (type == QMAT_TYPE_I64)
+        return count * sizeof(int64_t);
     const struct qmat_type_info *info = qmat_type_get(type);
     return count / info->block_weights * info->block_bytes;
 }
@@ -63,6 +65,13 @@ uint64_t type_bytes(enum qmat_type type, uint64_t count)
 bool type_is_float(enum qmat_type type)
 {
     return qmat_format_get(type)->family == QMAT_FAMILY_FLOAT;
+}
+
+bool type_is_row_type(enum qmat_type type)
+{
+    return type_is_float(type) || type == QMAT_TYPE_Q8_0 || type == QMAT_TYPE_Q4_0 ||
+           type == QMAT_TYPE_Q4_1 || type == QMAT_TYPE_Q5_0 || type == QMAT_TYPE_Q5_1 ||
+           type == QMAT_TYPE_IQ4_NL;
 }
 
 const char *precision_name(enum qmat_precision precision)

@@ -23,10 +23,13 @@ char *must_vformat(const char *format, va_list arguments)
 /* On a clock that never steps. */
 double seconds_now(void);
 
-/* The size of `count` elements, which are whole blocks of a weight type, or i32. */
+/* The size of `count` elements, which are whole blocks of a weight type, i32 or i64. */
 uint64_t type_bytes(enum qmat_type type, uint64_t count);
 
 bool type_is_float(enum qmat_type type);
+
+/* A float, or one of the quantized types that nodes are tested on. */
+bool type_is_row_type(enum qmat_type type);
 
 /* "fast", "default" or "exact". */
 const char *precision_name(enum qmat_precision precision);

@@ -18,7 +18,10 @@
  *
  * Then add a row to the table in registry.c, and the file to tools/local.mk. Tuning needs nothing
  * more: it searches the settings that the plugin reads while the op is recorded.
- * mul_mat/ops.c is the example to follow. */
+ * mul_mat/ops.c is the example to follow.
+ *
+ * A node needs less: a `struct node_op` (nodes/node.h) with a function that adds its operands and
+ * one that computes a row in float64, and a table of cases. nodes/norm.c is the example. */
 #ifndef QMAT_TOOLS_REGISTRY_H
 #define QMAT_TOOLS_REGISTRY_H
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MAX_BATCH (1 << 20)
+#define DEFAULT_EXPERTS "32"
 
 /* The shape with partial tiles. No tile divides its m, and its k is 5 times 256. */
 #define TAIL_M 333
@@ -128,7 +129,7 @@ void mul_mat_id_read_options(const struct arguments *arguments, struct workload 
     const char *const *given = arguments->value;
     if (given[OPTION_PLAIN] || given[OPTION_BATCH] || given[OPTION_WEIGHT_BATCH])
         usage_error("--experts does not go with --plain, --batch or --weight-batch");
-    uint64_t experts = option_number(arguments, OPTION_EXPERTS, NULL, QMAT_MAX_EXPERTS);
+    uint64_t experts = option_number(arguments, OPTION_EXPERTS, DEFAULT_EXPERTS, QMAT_MAX_EXPERTS);
     workload->params[PARAM_MATRICES] = experts;
     workload->params[PARAM_BATCH] =
         option_number(arguments, OPTION_USED, experts < 8 ? "1" : "8", (int64_t) experts);

@@ -1,0 +1,117 @@
+#include "node_profiler.h"
+
+#include "tools/harness/timing.h"
+#include "tools/harness/util.h"
+
+#include <stdlib.h>
+
+/* All ops of the list write the same result, so that each waits for the one before. */
+struct node_profiler {
+    const struct node_reference *reference;
+    struct device_node *copies; /* the first owns the operands that they share */
+    size_t count;
+    qmat_list *list;
+    size_t ops;
+};
+
+static uint64_t bytes_of(const struct node_problem *problem, unsigned operands)
+{
+    uint64_t bytes = 0;
+    for (unsigned i = 0; i < OPERANDS; i++)
+        bytes += operands & OPERAND(i) ? host_tensor_bytes(&problem->operands[i]) : 0;
+    return bytes;
+}
+
+double node_flops(const struct node_problem *problem)
+{
+    if (problem->op->flops)
+        return problem->op->flops(problem);
+    return (double) shape_elements(problem->operands[problem->op->scatters ? 0 : DST].shape);
+}
+
+uint64_t node_bytes(const struct node_problem *problem)
+{
+    return problem->op->bytes ? problem->op->bytes(problem) : bytes_of(problem, EVERY_OPERAND);
+}
+
+enum qmat_status node_profiler_create(qmat_device *device, const struct node_reference *reference,
+                                      struct node_profiler **made)
+{
+    const struct node_problem *problem = reference->problem;
+    const unsigned resident = problem->op->resident;
+    const size_t count =
+        resident ? timing_copies(qmat_device_get_info(device), bytes_of(problem, resident)) : 1;
+    struct node_profiler *profiler = *made = must_alloc(1, sizeof *profiler);
+    profiler->reference = reference;
+    profiler->copies = must_alloc(count, sizeof *profiler->copies);
+    enum qmat_status status = device_node_create(device, problem, &profiler->copies[0]);
+    for (profiler->count = 1; !status && profiler->count < count; profiler->count++) {
+        struct device_node *copy = &profiler->copies[profiler->count];
+        copy->problem = problem;
+        for (unsigned i = 0; !status && i < OPERANDS; i++) {
+            if (resident & OPERAND(i))
+                status = device_node_upload(device, problem, i, &copy->operands[i]);
+            else
+                copy->operands[i] = profiler->copies[0].operands[i];
+        }
+    }
+    return status ? status : qmat_list_create(device, &profiler->list);
+}
+
+void node_profiler_free(struct node_profiler *profiler)
+{
+    qmat_list_destroy(profiler->list);
+    for (size_t copy = 1; copy < profiler->count; copy++) {
+        for (unsigned i = 0; i < OPERANDS; i++) {
+            if (profiler->reference->problem->op->resident & OPERAND(i))
+                guarded_free(&profiler->copies[copy].operands[i]);
+        }
+    }
+    device_node_free(&profiler->copies[0]);
+    free(profiler->copies);
+    free(profiler);
+}
+
+static enum qmat_status record(struct node_profiler *profiler, size_t ops)
+{
+    profiler->ops = ops;
+    enum qmat_status status = qmat_list_reset(profiler->list);
+    for (size_t op = 0; !status && op < ops; op++)
+        status = device_node_record(&profiler->copies[op % profiler->count], profiler->list,
+                                    profiler->reference->problem->size.n);
+    return status;
+}
+
+static enum qmat_status run(void *data, double *op_us)
+{
+    const struct node_profiler *profiler = data;
+    uint64_t ns = 0;
+    enum qmat_status status = qmat_list_submit(profiler->list);
+    if (!status)
+        status = qmat_list_elapsed(profiler->list, &ns);
+    *op_us = (double) ns / 1e3 / (double) profiler->ops;
+    return status;
+}
+
+enum qmat_status node_profiler_time(struct node_profiler *profiler, enum qmat_precision precision,
+                                    double warmup, double *us, struct verdict *verdict)
+{
+    *verdict = (struct verdict){0};
+    for (size_t copy = 0; copy < profiler->count; copy++)
+        profiler->copies[copy].precision = precision;
+    enum qmat_status status = record(profiler, 1);
+    /* Twice, because some drivers compile a kernel only when it first runs. */
+    for (int i = 0; !status && i < 2; i++)
+        status = run(profiler, us);
+    if (!status)
+        status = record(profiler, timing_batch_ops(profiler->count, *us));
+    if (!status)
+        status = device_node_reset(&profiler->copies[0]);
+    if (!status)
+        status = timing_median(run, profiler, warmup, us);
+    struct host_tensor result = {0};
+    if (!status)
+        status = device_node_verify(&profiler->copies[0], profiler->reference, &result, verdict);
+    host_tensor_free(&result);
+    return status;
+}

@@ -1,0 +1,141 @@
+/* The node rope. */
+#include "node.h"
+
+#include "tools/harness/generate.h"
+#include "tools/harness/util.h"
+
+#include <math.h>
+
+enum {
+    POSITIONS = 1,
+    FACTORS = 2
+};
+
+#define USUAL_CONTEXT 4096
+
+static void make_rope(struct node_problem *problem)
+{
+    struct node_size *size = &problem->size;
+    struct qmat_rope_params *params = &problem->params.rope;
+    size->d = MAX(size->d, 2);
+    params->size = sizeof *params;
+    params->layout = size->variant == 1 + QMAT_ROPE_NEOX ? QMAT_ROPE_NEOX : QMAT_ROPE_ADJACENT;
+    params->dims = params->dims ? params->dims : (uint32_t) (size->d - size->d % 2);
+    params->base = params->base != 0 ? params->base : 10000;
+
+    const uint64_t shape[] = {size->d, size->heads, size->n, problem->batch};
+    node_add(problem, 0, QMAT_TYPE_F32, shape, 2);
+    node_add(problem, DST, QMAT_TYPE_F32, shape, 2);
+    const struct host_tensor *positions =
+        node_add(problem, POSITIONS, QMAT_TYPE_I32, SHAPE_OF(size->n, 1, 1, 1), 0);
+    for (uint64_t i = 0; i < size->n; i++)
+        positions->integers[i] = (int64_t) (random_next(&problem->random) % USUAL_CONTEXT);
+    const struct host_tensor *factors =
+        node_add(problem, FACTORS, QMAT_TYPE_F32, SHAPE_OF(params->dims / 2, 1, 1, 1), NO_TOKENS);
+    for (uint64_t i = 0; factors && i < params->dims / 2; i++)
+        factors->values[i] = (float) random_between(&problem->random, 1, 8);
+}
+
+static double frequency_of(const struct node_problem *problem, uint64_t pair)
+{
+    const struct qmat_rope_params *params = &problem->params.rope;
+    const struct host_tensor *factors = node_source(problem, FACTORS);
+    double width = fmax((double) params->yarn_high - params->yarn_low, 0.001);
+    double ramp = fmin(fmax(((double) pair - params->yarn_low) / width, 0), 1);
+    double mix = params->yarn_mix * (1 - ramp);
+    double scale = params->frequency_scale != 0 ? params->frequency_scale : 1;
+    return pow(params->base, -2.0 * (double) pair / params->dims) /
+           (factors ? factors->values[pair] : 1) * (scale * (1 - mix) + mix);
+}
+
+static void rope_reference(const struct node_problem *problem, struct reference_row *row)
+{
+    const struct qmat_rope_params *params = &problem->params.rope;
+    const struct row_place place = row_place_of(&problem->operands[DST], row->index);
+    const float *x = row_at(&problem->operands[0], place);
+    const double position = (double) problem->operands[POSITIONS].integers[place.i2];
+    const double magnitude = params->magnitude != 0 ? params->magnitude : 1;
+    for (uint64_t i = 0; i < problem->size.d; i++) {
+        row->values[i] = x[i];
+        row->terms[i] = fabsf(x[i]);
+        row->spoiled |= !isfinite(x[i]);
+    }
+    for (uint64_t pair = 0; pair < params->dims / 2; pair++) {
+        uint64_t a = params->layout == QMAT_ROPE_NEOX ? pair : 2 * pair;
+        uint64_t b = params->layout == QMAT_ROPE_NEOX ? pair + params->dims / 2 : 2 * pair + 1;
+        double angle = position * frequency_of(problem, pair);
+        double cosine = cos(angle) * magnitude;
+        double sine = sin(angle) * magnitude;
+        row->values[a] = x[a] * cosine - x[b] * sine;
+        row->values[b] = x[a] * sine + x[b] * cosine;
+        row->terms[a] = fabs(x[a] * cosine) + fabs(x[b] * sine);
+        row->terms[b] = fabs(x[a] * sine) + fabs(x[b] * cosine);
+    }
+}
+
+/* Cases */
+
+/* A context shift rotates by negative positions. */
+static void far_positions(struct node_problem *problem)
+{
+    static const int64_t positions[] = {0,       -1,      -4095,         131071,
+                                        1000003, 1 << 24, (1 << 24) - 1, -(1 << 24)};
+    for (uint64_t i = 0; i < problem->size.n; i++)
+        problem->operands[POSITIONS].integers[i] = positions[i % COUNT_OF(positions)];
+}
+
+static void unit_vector_far_out(struct node_problem *problem)
+{
+    node_fill(problem, 0, 0);
+    problem->operands[0].values[0] = 1;
+    problem->operands[POSITIONS].integers[0] = 131071;
+}
+
+static double rotated_unit_vector(const struct node_problem *problem, uint64_t row,
+                                  uint64_t element)
+{
+    (void) problem, (void) row;
+    static const double pair[] = {-0.817983, -0.575242};
+    return element < 2 ? pair[element] : 0;
+}
+
+#define BOTH_LAYOUTS .variant = {1 + QMAT_ROPE_ADJACENT, 1 + QMAT_ROPE_NEOX}
+#define ROPE(...) .params = QMAT_PARAMS(qmat_rope_params, __VA_ARGS__)
+#define YARN .frequency_scale = 0.25F, .magnitude = 1.1386F, .yarn_low = 9, .yarn_high = 26
+
+static const struct test_case rope_cases[] = {
+    {"layouts", FLOAT_TYPES, NODE(BOTH_LAYOUTS, .d = {2, 6, 64, 80, 128, 256}, .heads = {5})},
+    {"neox-in-place", F32_AND_F16,
+     NODE(.variant = {1 + QMAT_ROPE_NEOX}, .d = {6, 128, 2050}, .in_place = OPERAND(0))},
+    {"far-out", ONLY_F32,
+     NODE(.n = {1}, .heads = {1}, .alter = unit_vector_far_out, .expect = rotated_unit_vector)},
+    {"far-positions", ONE_F32,
+     NODE(BOTH_LAYOUTS, .d = {80, 128}, .n = {8}, ROPE(.base = 500000), .alter = far_positions)},
+    {"partial", F32_AND_F16,
+     NODE(BOTH_LAYOUTS, .d = {4, 5}, ROPE(.dims = 2), .at = {{.offset = 1, .row_gap = 3}})},
+    {"partial-head", ONE_F32, NODE(BOTH_LAYOUTS, .d = {80}, ROPE(.dims = 20, .magnitude = 1.5F))},
+    {"partial-in-place", ONE_F32,
+     NODE(BOTH_LAYOUTS, .d = {96}, ROPE(.dims = 32), .in_place = OPERAND(0))},
+    {"factors", F32_AND_F16, NODE(BOTH_LAYOUTS, .d = {96, 128}, .with = OPERAND(FACTORS))},
+    {"linear-scaling", ONE_F32, NODE(ROPE(.base = 1e6F, .frequency_scale = 0.3F))},
+    {"yarn", ONE_F32, NODE(BOTH_LAYOUTS, .d = {128}, ROPE(YARN, .yarn_mix = 1))},
+    {"yarn-with-a-step", ONE_F32,
+     NODE(ROPE(.frequency_scale = 0.5F, .yarn_mix = 1, .yarn_low = 7, .yarn_high = 7))},
+    {"yarn-and-factors-far-out", ONE_F32,
+     NODE(.d = {128}, .n = {8}, ROPE(YARN, .yarn_mix = 0.7F), .with = OPERAND(FACTORS),
+          .alter = far_positions)},
+    {0},
+};
+
+static const struct node_op rope = {
+    .opcode = QMAT_NODE_ROPE,
+    .typed = OPERAND(0) | OPERAND(DST),
+    .optional = OPERAND(FACTORS),
+    .make = make_rope,
+    .reference = rope_reference,
+    .error = 1e-5,
+    .on_gpu = {"128", .heads = "32"},
+    .on_processor = {"64", .heads = "8"},
+};
+
+const struct op rope_op = NODE_OP("rope", &rope, layout_cases, arithmetic_cases, rope_cases);
