@@ -38,7 +38,13 @@ AS_IF([test "$with_ggml_source" != no], [
   AC_MSG_RESULT([${GGML_VERSION:-unknown}])
   AS_IF([test -z "$GGML_VERSION"],
     [AC_MSG_ERROR([$qmat_ggml/CMakeLists.txt states no version; give it as GGML_VERSION=X.Y.Z])])
-  AC_SUBST([GGML_SOURCE_CFLAGS], ["-isystem $qmat_ggml/include -isystem $qmat_ggml/src"])
+  GGML_SOURCE_CFLAGS="-isystem $qmat_ggml/include -isystem $qmat_ggml/src"
+  # ggml's API number does not tell which of these it has.
+  AS_IF([grep -q ggml_backend_graph_optimize_params "$qmat_ggml/src/ggml-backend-impl.h"],
+    [GGML_SOURCE_CFLAGS="$GGML_SOURCE_CFLAGS -DHAVE_GRAPH_OPTIMIZE_PARAMS"])
+  AS_IF([grep -q mmap_support "$qmat_ggml/include/ggml-backend.h"],
+    [GGML_SOURCE_CFLAGS="$GGML_SOURCE_CFLAGS -DHAVE_MMAP_SUPPORT_CAP"])
+  AC_SUBST([GGML_SOURCE_CFLAGS])
 ])
 AM_CONDITIONAL([HAVE_GGML_SOURCE], [test "$with_ggml_source" != no])
 ])

@@ -1,7 +1,11 @@
-/* A ggml back end that sends MUL_MAT and MUL_MAT_ID to qmat, through qmat.h alone.
+/* A ggml GPU device that computes with qmat, through qmat.h alone.
  *
- * Activations and results stay in host memory, where ggml's CPU back end does all other ops. Only
- * weights live on the device.
+ *   entry.c, device.c    what ggml sees first: the registry, the device and its events
+ *   store.h              memory: device buffers, packed weights, pinned buffers and copies
+ *   plan.h               lowers ggml's nodes to qmat's; supports_op is a dry run of that
+ *   program.h            records a plan into lists, and keeps them for the next token
+ *   stream.c, reorder.c  the back end that runs graphs, and its graph_optimize
+ *   fallback.c           runs a node on ggml's CPU back end when the scheduler cannot move it there
  */
 #ifndef ADAPTER_H
 #define ADAPTER_H
@@ -9,39 +13,57 @@
 #include <ggml-backend-impl.h>
 #include <qmat.h>
 
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
 #define ADAPTER_NAME "QMAT"
 
-/* The context of the ggml device, and of its buffer type. It lasts as long as the process. */
+/* Copies that the host has waited for. */
+struct traffic {
+    uint64_t copies, bytes, ns;
+};
+
+/* The context of the ggml device, and of its buffer types. It lasts as long as the process. */
 struct adapter {
-    qmat_device *device;
+    qmat_device *device; /* NULL if there is no GPU, and ggml's CPU back end does all the work */
+    char description[256];
     enum qmat_precision precision;
-    uint64_t ops[GGML_TYPE_COUNT]; /* the set of qmat_op_kind that is served on each type */
-    char *skip;                    /* a pattern for the names of weights to decline, or NULL */
-    bool explain;                  /* log why a product is declined */
+    bool shares_type[GGML_TYPE_COUNT]; /* the number means the same to qmat */
+    uint64_t ops[GGML_TYPE_COUNT];     /* the set of qmat_op_kind that is served on each type */
+    bool has_nodes;                    /* otherwise the plugins have products only */
+    bool has_pinned;
+    char *skip;   /* a pattern for the names of weights to decline, or NULL */
+    bool explain; /* log why a node is declined */
     bool profile;
+    struct ggml_backend_buffer_type device_type, pinned_type;
+    qmat_buffer *zeros;  /* ZERO_BYTES of them, for padding */
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */
+
+    /* Several contexts may compute with one model. The lock is recursive, and guards what follows
+     * and every store. A stream holds it until its graph is submitted, but not while that runs. */
+    pthread_mutex_t lock;
+    uint64_t epoch; /* grows when a recorded list may have come to name freed or repacked memory */
+    qmat_list *transfers;
+    struct pinned *pinned;
+    struct traffic traffic;
 };
 
-/* Bytes of host memory. */
-struct span {
-    char *start;
-    size_t bytes;
+enum {
+    ZERO_BYTES = 1 << 20,
 };
 
-static inline struct span span_of(const struct ggml_tensor *tensor)
+/* Whether the node is a leaf or a view, which computes nothing. */
+static inline bool is_view_op(const struct ggml_tensor *node)
 {
-    return (struct span){tensor->data, ggml_nbytes(tensor)};
+    return node->op == GGML_OP_NONE || node->op == GGML_OP_RESHAPE || node->op == GGML_OP_VIEW ||
+           node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
 }
 
-static inline bool spans_overlap(struct span a, struct span b)
+/* The tensor that owns the memory. */
+static inline const struct ggml_tensor *root_of(const struct ggml_tensor *tensor)
 {
-    return (uintptr_t) a.start < (uintptr_t) b.start + b.bytes &&
-           (uintptr_t) b.start < (uintptr_t) a.start + a.bytes;
-}
-
-static inline enum qmat_op_kind kind_of(const struct ggml_tensor *product)
-{
-    return product->op == GGML_OP_MUL_MAT_ID ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT;
+    return tensor->view_src ? tensor->view_src : tensor;
 }
 
 /* report.c */
@@ -54,11 +76,21 @@ void report(enum ggml_log_level level, const char *format, ...)
 bool succeeded(enum qmat_status status);
 
 /* Whether `memory` is not NULL. If it is, that is logged. */
-static inline bool allocated(void *memory)
+static inline bool allocated(const void *memory)
 {
     if (!memory)
         report(GGML_LOG_LEVEL_ERROR, "out of host memory");
     return memory;
+}
+
+/* An array of `count` items with room for one more, or NULL with `items` intact. Capacities are
+ * powers of 2, and so need not be stored. */
+static inline void *with_room(void *items, size_t count, size_t item_bytes)
+{
+    if (items && !powerof2(count))
+        return items;
+    void *grown = reallocarray(items, MAX(2 * count, 1), item_bytes);
+    return allocated(grown) ? grown : NULL;
 }
 
 /* version.c */
@@ -66,36 +98,30 @@ static inline bool allocated(void *memory)
 /* Whether the ggml of this process is the one that the adapter was built for; if not, says why. */
 bool ggml_matches(void);
 
-/* support.c */
+/* device.c */
 
-void find_served_ops(struct adapter *adapter);
-bool is_product(const struct ggml_tensor *node);
-/* Whether the node is a leaf or a view, which computes nothing. */
-bool is_view_op(const struct ggml_tensor *node);
-/* Why the adapter cannot compute `node`, or NULL if it can. */
-const char *unsupported_reason(const struct adapter *adapter, const struct ggml_tensor *node);
-
-/* store.c */
-
-extern const struct ggml_backend_buffer_type_i store_type_interface;
-
-bool is_store_type(ggml_backend_buffer_type_t type);
-
-struct packed {
-    const qmat_weights *weights;
-    uint64_t serial; /* unique for all time, unlike the pointer */
-};
-
-/* The weights of a product, which are packed now if they were not at load. */
-bool store_weights(const struct ggml_tensor *product, struct packed *packed);
-
-/* Before tensor->data is read, and before it is written. The tensor may be in any buffer. */
-bool store_will_read(const struct ggml_tensor *tensor);
-bool store_will_write(const struct ggml_tensor *tensor);
+extern const struct ggml_backend_device_i device_interface;
 
 /* stream.c */
 
 /* The ggml back end itself: one for each llama.cpp context. */
 ggml_backend_t stream_create(ggml_backend_dev_t device, const char *params);
+
+/* reorder.c */
+
+/* Keeps `tensor` allocated until the node `until` has run. */
+typedef void keep_alive_fn(void *data, struct ggml_tensor *tensor, struct ggml_tensor *until);
+
+/* Moves independent nodes next to each other. `keep_alive` may be NULL. */
+void reorder_graph(struct ggml_cgraph *graph, keep_alive_fn *keep_alive, void *data);
+
+/* fallback.c */
+
+/* Whether the program has ggml's registry, through which the CPU back end is found. */
+bool fallback_exists(void);
+
+/* Computes a node with `*cpu`, which is created if NULL. The caller holds the lock, and has waited
+ * for the device. */
+bool fallback_compute(ggml_backend_t *cpu, const struct ggml_tensor *node);
 
 #endif

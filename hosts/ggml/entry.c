@@ -1,90 +1,12 @@
 /* What ggml sees first: a registry with one device, which is qmat's default or QMAT_DEVICE. */
-#include "adapter.h"
+#include "store.h"
 
-#include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* ggml has no call that closes a back end, so these stay until the process ends. */
-static struct adapter adapter;
-static char description[256];
+static struct adapter adapter = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 static struct ggml_backend_device device;
-static struct ggml_backend_buffer_type buffer_type;
-
-/* The device */
-
-static const char *device_name(ggml_backend_dev_t self)
-{
-    (void) self;
-    return ADAPTER_NAME;
-}
-
-static const char *device_description(ggml_backend_dev_t self)
-{
-    (void) self;
-    return description;
-}
-
-/* qmat does not know how much is free. */
-static void device_memory(ggml_backend_dev_t self, size_t *available, size_t *total)
-{
-    (void) self;
-    *available = *total = qmat_device_get_info(adapter.device)->memory_bytes;
-}
-
-/* llama.cpp offers such a device the weights of all layers that it keeps on the CPU. */
-static enum ggml_backend_dev_type device_type(ggml_backend_dev_t self)
-{
-    (void) self;
-    return GGML_BACKEND_DEVICE_TYPE_ACCEL;
-}
-
-static void device_properties(ggml_backend_dev_t self, struct ggml_backend_dev_props *properties)
-{
-    *properties = (struct ggml_backend_dev_props){
-        .name = ADAPTER_NAME, .description = description, .type = device_type(self)};
-    device_memory(self, &properties->memory_free, &properties->memory_total);
-}
-
-static ggml_backend_buffer_type_t device_buffer_type(ggml_backend_dev_t self)
-{
-    (void) self;
-    return &buffer_type;
-}
-
-static bool supports_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
-{
-    (void) self;
-    const char *why = unsupported_reason(&adapter, node);
-    if (why && adapter.explain)
-        report(GGML_LOG_LEVEL_WARN, "declined %s \"%s\": %s", ggml_op_desc(node), node->name, why);
-    /* ggml is about to abort, and its own message names no remedy. */
-    const struct ggml_tensor *target = node->view_src;
-    if (why && target && target->buffer && is_store_type(target->buffer->buft))
-        report(GGML_LOG_LEVEL_ERROR, "only weights can be kept here, not %s: add -ngl 0",
-               target->name);
-    return !why;
-}
-
-/* Activations are uploaded from where the CPU back end left them. */
-static bool supports_buffer_type(ggml_backend_dev_t self, ggml_backend_buffer_type_t type)
-{
-    (void) self;
-    return is_store_type(type) || ggml_backend_buft_is_host(type);
-}
-
-static const struct ggml_backend_device_i device_interface = {
-    .get_name = device_name,
-    .get_description = device_description,
-    .get_memory = device_memory,
-    .get_type = device_type,
-    .get_props = device_properties,
-    .init_backend = stream_create,
-    .get_buffer_type = device_buffer_type,
-    .supports_op = supports_op,
-    .supports_buft = supports_buffer_type,
-};
 
 /* The registry */
 
@@ -145,32 +67,146 @@ static void forward_log(void *data, enum qmat_log_level level, const char *messa
         report(GGML_LOG_LEVEL_WARN, "%s", message);
 }
 
+/* What the plugins serve */
+
+struct survey {
+    char plugins[256]; /* each that serves something, after a space */
+    bool served;       /* the latest thing that was asked for */
+};
+
+static void note_choice(void *data, const struct qmat_choice *choice)
+{
+    struct survey *survey = data;
+    if (!choice->serves)
+        return;
+    survey->served = true;
+    char entry[128];
+    snprintf(entry, sizeof entry, " %s,", choice->plugin);
+    const size_t used = strlen(survey->plugins);
+    if (!strstr(survey->plugins, entry))
+        snprintf(survey->plugins + used, sizeof survey->plugins - used, "%s", entry);
+}
+
+static void survey_products(struct survey *survey)
+{
+    const struct qmat_type_info *info;
+    adapter.shares_type[GGML_TYPE_I32] = adapter.shares_type[GGML_TYPE_I64] = true;
+    for (size_t i = 0; (info = qmat_type_at(i)); i++) {
+        /* Both take their numbers from GGUF, but a fork of ggml may use one for another type. */
+        const enum ggml_type type = (enum ggml_type) info->type;
+        if (type >= GGML_TYPE_COUNT || ggml_blck_size(type) != info->block_weights ||
+            ggml_type_size(type) != info->block_bytes)
+            continue;
+        adapter.shares_type[type] = true;
+        const uint64_t last = ggml_is_quantized(type) ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT_PLAIN;
+        for (uint64_t kind = QMAT_OP_MUL_MAT; kind <= last; kind *= 2) {
+            survey->served = false;
+            qmat_device_explain(adapter.device, info->type, kind, false, note_choice, survey);
+            adapter.ops[type] |= survey->served ? kind : 0;
+        }
+    }
+}
+
+/* Asks for a cache write and for attention. Without the first, layers are better off on the CPU. */
+static void survey_nodes(struct survey *survey)
+{
+    const struct qmat_tensor *row = QMAT_PARAMS(qmat_tensor, .dims = 1, .shape = {128});
+    const struct qmat_tensor *index =
+        QMAT_PARAMS(qmat_tensor, .type = QMAT_TYPE_I64, .dims = 1, .shape = {1});
+    const struct qmat_tensor *cache =
+        QMAT_PARAMS(qmat_tensor, .type = QMAT_TYPE_F16, .dims = 2, .shape = {128, 256});
+    const struct qmat_node *write =
+        QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_SET_ROWS, .src = {row, index}, .dst = cache);
+    const struct qmat_node *attention =
+        QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ATTENTION, .src = {row, cache, cache},
+                    .dst = row, .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1));
+    survey->served = false;
+    qmat_device_explain_node(adapter.device, write, false, note_choice, survey);
+    adapter.has_nodes = survey->served;
+    qmat_device_explain_node(adapter.device, attention, false, note_choice, survey);
+}
+
+static bool can_pin(void)
+{
+    qmat_buffer *buffer = NULL;
+    void *data;
+    const enum qmat_status status = qmat_buffer_create_pinned(adapter.device, 1, &buffer, &data);
+    qmat_buffer_destroy(buffer);
+    return status == QMAT_OK;
+}
+
+static bool create_zeros(void)
+{
+    void *zeros = calloc(1, ZERO_BYTES);
+    const bool ok = allocated(zeros) &&
+                    succeeded(qmat_buffer_create(adapter.device, ZERO_BYTES, &adapter.zeros)) &&
+                    succeeded(qmat_buffer_write(adapter.zeros, 0, zeros, ZERO_BYTES));
+    free(zeros);
+    return ok;
+}
+
+static bool set_up_device(void)
+{
+    if (!succeeded(qmat_list_create(adapter.device, &adapter.transfers)) || !create_zeros())
+        return false;
+    struct survey survey = {0};
+    survey_products(&survey);
+    survey_nodes(&survey);
+    adapter.has_pinned = can_pin();
+    adapter.device_type = (struct ggml_backend_buffer_type){
+        .iface = device_type_interface, .device = &device, .context = &adapter};
+    adapter.pinned_type = (struct ggml_backend_buffer_type){
+        .iface = pinned_type_interface, .device = &device, .context = &adapter};
+
+    const struct qmat_device_info *info = qmat_device_get_info(adapter.device);
+    snprintf(adapter.description, sizeof adapter.description, "%s (%s)", info->name, info->id);
+    report(GGML_LOG_LEVEL_INFO, "qmat %s on %s, with%.*s%s", qmat_version(), adapter.description,
+           (int) strlen(survey.plugins) - 1, survey.plugins,
+           adapter.has_nodes ? "" : "; products only, and the other ops on the CPU");
+    return true;
+}
+
+static void close_device(qmat_context *context)
+{
+    qmat_list_destroy(adapter.transfers);
+    qmat_buffer_destroy(adapter.zeros);
+    qmat_device_close(adapter.device);
+    qmat_context_destroy(context);
+    adapter.device = NULL;
+}
+
+/* ggml's own CPU code is many times as fast as qmat's reference, or as an emulated GPU. */
+static bool is_worth_using(void)
+{
+    const char *named = secure_getenv("QMAT_DEVICE");
+    const enum qmat_device_kind kind = qmat_device_get_info(adapter.device)->kind;
+    return (named && *named) || (kind != QMAT_DEVICE_CPU && kind != QMAT_DEVICE_SOFTWARE);
+}
+
 static void start(void)
 {
     qmat_context *context = NULL;
     if (!ggml_matches() || !read_precision(&adapter.precision) ||
         !succeeded(
             qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = forward_log), &context)) ||
-        !succeeded(qmat_device_open(context, NULL, &adapter.device))) {
-        qmat_context_destroy(context);
+        !succeeded(qmat_device_open(context, NULL, &adapter.device)) ||
+        (is_worth_using() && !set_up_device())) {
+        close_device(context);
         return;
+    }
+    if (!is_worth_using()) {
+        close_device(context);
+        snprintf(adapter.description, sizeof adapter.description, "no GPU");
+        report(GGML_LOG_LEVEL_WARN,
+               "no GPU was found, so ggml's CPU back end does the work; to use qmat anyway, set "
+               "QMAT_DEVICE to a device that `qmat info` lists");
     }
     const char *skip = secure_getenv("GGML_QMAT_SKIP");
     adapter.skip = skip && *skip ? strdup(skip) : NULL;
     adapter.explain = is_switched_on("GGML_QMAT_EXPLAIN");
     adapter.profile = is_switched_on("GGML_QMAT_PROFILE");
-    find_served_ops(&adapter);
-
-    const struct qmat_device_info *info = qmat_device_get_info(adapter.device);
-    snprintf(description, sizeof description, "%s (%s)", info->name, info->id);
-    report(GGML_LOG_LEVEL_INFO, "qmat %s on %s", qmat_version(), description);
-    if (info->kind == QMAT_DEVICE_CPU || info->kind == QMAT_DEVICE_SOFTWARE)
-        report(GGML_LOG_LEVEL_WARN, "that is no GPU; `qmat info` lists the devices");
-
     device = (struct ggml_backend_device){
         .iface = device_interface, .reg = &registry, .context = &adapter};
-    buffer_type = (struct ggml_backend_buffer_type){
-        .iface = store_type_interface, .device = &device, .context = &adapter};
 }
 
 /* The one symbol that is exported. ggml calls it each time that it looks for back ends. */
@@ -178,5 +214,5 @@ __attribute__((visibility("default"))) ggml_backend_reg_t ggml_backend_init(void
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
-    return adapter.device ? &registry : NULL;
+    return device.reg ? &registry : NULL;
 }

@@ -5,11 +5,14 @@ if HAVE_GGML_SOURCE
 hostdir = $(plugindir)/hosts
 host_LTLIBRARIES = hosts/ggml/libggml-qmat.la
 hosts_ggml_libggml_qmat_la_SOURCES = \
-	hosts/ggml/adapter.h hosts/ggml/batch.c hosts/ggml/batch.h hosts/ggml/entry.c \
-	hosts/ggml/profile.c hosts/ggml/profile.h hosts/ggml/report.c hosts/ggml/store.c \
-	hosts/ggml/stream.c hosts/ggml/support.c hosts/ggml/version.c
+	hosts/ggml/adapter.h hosts/ggml/buffer.c hosts/ggml/cache.c hosts/ggml/device.c \
+	hosts/ggml/entry.c hosts/ggml/fallback.c hosts/ggml/nodes.c hosts/ggml/pinned.c \
+	hosts/ggml/plan.c hosts/ggml/plan.h hosts/ggml/products.c hosts/ggml/profile.c \
+	hosts/ggml/profile.h hosts/ggml/program.h hosts/ggml/record.c hosts/ggml/reorder.c \
+	hosts/ggml/report.c hosts/ggml/steps.c hosts/ggml/store.h hosts/ggml/stream.c \
+	hosts/ggml/transfer.c hosts/ggml/version.c hosts/ggml/weights.c
 hosts_ggml_libggml_qmat_la_CPPFLAGS = \
 	$(AM_CPPFLAGS) $(GGML_SOURCE_CFLAGS) -DBUILT_FOR_GGML='"$(GGML_VERSION)"'
 hosts_ggml_libggml_qmat_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^ggml_backend_init$$'
-hosts_ggml_libggml_qmat_la_LIBADD = core/libqmat.la
+hosts_ggml_libggml_qmat_la_LIBADD = core/libqmat.la -lm
 endif

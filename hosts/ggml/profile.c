@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <time.h>
 
-/* A buffer does not know its stream, but ggml copies on the thread that computes. */
-static _Thread_local uint64_t copy_out_since_graph;
-
 uint64_t profile_clock(void)
 {
     struct timespec now;
@@ -14,64 +11,70 @@ uint64_t profile_clock(void)
     return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 }
 
-bool profile_run(struct profile *profile, qmat_list *const lists[STAGES])
+void profile_begin_graph(struct profile *profile, const struct adapter *adapter)
 {
-    /* The host's memcpy() calls happen in the first submission and in the last wait. */
-    const uint64_t start = profile_clock();
-    if (!succeeded(qmat_list_submit(lists[UPLOAD])))
-        return false;
-    const uint64_t staged = profile_clock();
-    if (!succeeded(qmat_list_submit(lists[MULTIPLY])) ||
-        !succeeded(qmat_list_submit(lists[DOWNLOAD])) ||
-        !succeeded(qmat_list_wait(lists[MULTIPLY], QMAT_FOREVER)))
-        return false;
-    const uint64_t multiplied = profile_clock();
-    if (!succeeded(qmat_list_wait(lists[DOWNLOAD], QMAT_FOREVER)))
-        return false;
-    const uint64_t downloaded = profile_clock();
-
-    uint64_t upload, kernels;
-    if (!succeeded(qmat_list_elapsed(lists[UPLOAD], &upload)) ||
-        !succeeded(qmat_list_elapsed(lists[MULTIPLY], &kernels)))
-        return false;
-    profile->kernels += kernels;
-    profile->copies += (staged - start) + upload + (downloaded - multiplied);
-    profile->batches++;
-    return true;
+    if (profile->graphs++ == 0) {
+        *profile = (struct profile){.graphs = 1, .start = profile_clock()};
+        profile->traffic_at_start = adapter->traffic;
+    }
 }
 
-void profile_graph(struct profile *profile, uint64_t start)
+void profile_end_graph(struct profile *profile, const struct adapter *adapter)
 {
-    if (profile->first)
-        profile->copy_out += copy_out_since_graph;
-    else
-        profile->first = start;
-    copy_out_since_graph = 0;
-    profile->last = profile_clock();
-    profile->inside += profile->last - start;
+    profile->end = profile_clock();
+    profile->traffic_at_end = adapter->traffic;
 }
 
-void profile_copy_out(uint64_t start)
+static bool depends_on(const struct step *step, const struct step *earlier)
 {
-    copy_out_since_graph += profile_clock() - start;
+    for (int i = 0; i < STEP_SOURCES; i++)
+        if (operands_overlap(&step->src[i], &earlier->dst) ||
+            operands_overlap(&step->dst, &earlier->src[i]))
+            return true;
+    return operands_overlap(&step->dst, &earlier->dst);
 }
 
-static double ms(uint64_t ns)
+uint64_t count_stages(const struct plan *plan)
 {
-    return (double) ns / 1e6;
+    uint64_t stages = 1;
+    for (size_t first = 0, i = 1; i < plan->step_count; i++) {
+        for (size_t j = first; j < i; j++) {
+            if (depends_on(&plan->steps[i], &plan->steps[j])) {
+                stages++;
+                first = i;
+                break;
+            }
+        }
+    }
+    return stages;
 }
 
+/* Not to ggml's log: llama-bench drops that, and the other tools exit before its end is out. */
 void profile_report(const struct profile *profile)
 {
-    if (!profile->batches)
+    if (!profile->graphs)
         return;
-    const double whole = ms(profile->last - profile->first);
-    const double counted = ms(profile->recording + profile->kernels + profile->copies);
-    /* Not to ggml's log: llama-bench drops that, and the other tools exit before its end is out. */
+    const double each = 1 / (double) profile->graphs, us_each = each / 1e3;
+    const struct traffic *from = &profile->traffic_at_start, *to = &profile->traffic_at_end;
+    const double copying = (double) (to->ns - from->ns);
+    const double inside = (double) (profile->planning_ns + profile->recording_ns +
+                                    profile->submitting_ns + profile->waiting_ns);
     fprintf(stderr,
-            "ggml-qmat: batches %" PRIu64 ", ms %.1f: kernels %.1f, copies %.1f, waits %.1f, "
-            "recording %.1f, other back ends %.1f\n",
-            profile->batches, whole, ms(profile->kernels), ms(profile->copies + profile->copy_out),
-            ms(profile->inside) - counted, ms(profile->recording),
-            whole - ms(profile->inside + profile->copy_out));
+            "ggml-qmat: graphs %" PRIu64 ", planned %" PRIu64 ", recorded %" PRIu64
+            ", nodes on the CPU %" PRIu64 "; ms in all: planning %.2f, recording %.2f\n",
+            profile->graphs, profile->plans, profile->recordings, profile->fallbacks,
+            (double) profile->planning_ns / 1e6, (double) profile->recording_ns / 1e6);
+    fprintf(stderr,
+            "ggml-qmat: for each graph: ops %.1f, stages %.1f, submissions %.2f, inputs %.2f, "
+            "asynchronous copies %.2f, blocking copies %.2f of %.0f KiB\n",
+            (double) profile->steps * each, (double) profile->stages * each,
+            (double) profile->submissions * each, (double) profile->inputs * each,
+            (double) profile->async_copies * each, (double) (to->copies - from->copies) * each,
+            (double) (to->bytes - from->bytes) * each / 1024);
+    fprintf(stderr,
+            "ggml-qmat: us for each graph: device %.1f; host: submitting %.1f, waiting %.1f, "
+            "blocking copies %.1f, outside the back end %.1f\n",
+            (double) profile->device_ns * us_each, (double) profile->submitting_ns * us_each,
+            (double) profile->waiting_ns * us_each, copying * us_each,
+            ((double) (profile->end - profile->start) - inside - copying) * us_each);
 }

@@ -1,28 +1,27 @@
-/* Where the time goes, for GGML_QMAT_PROFILE. */
+/* Where a stream's time goes, for GGML_QMAT_PROFILE. */
 #ifndef PROFILE_H
 #define PROFILE_H
 
-#include "batch.h"
+#include "plan.h"
 
-/* Nanoseconds, from the start of a stream's first graph to the end of its last. */
+/* Sums, from the start of a stream's first graph to the end of its last. */
 struct profile {
-    uint64_t first, last;
-    uint64_t inside; /* the adapter's graphs; the next three are parts of it */
-    uint64_t recording, kernels, copies;
-    uint64_t copy_out; /* ggml copying results out of the adapter's buffers */
-    uint64_t batches;
+    uint64_t start, end;
+    uint64_t graphs, plans, recordings;
+    uint64_t steps, stages, fallbacks, submissions;
+    uint64_t inputs, async_copies;
+    uint64_t device_ns, planning_ns, recording_ns, submitting_ns, waiting_ns;
+    struct traffic traffic_at_start, traffic_at_end; /* the adapter's, over all streams */
 };
 
 uint64_t profile_clock(void);
 
-/* Runs a batch whose stages have a list each, which is what tells them apart. */
-bool profile_run(struct profile *profile, qmat_list *const lists[STAGES]);
+/* The caller holds the lock. */
+void profile_begin_graph(struct profile *profile, const struct adapter *adapter);
+void profile_end_graph(struct profile *profile, const struct adapter *adapter);
 
-/* Counts a graph that began at `start` and ends now. */
-void profile_graph(struct profile *profile, uint64_t start);
-
-/* Counts a copy of a result that began at `start` and ends now, for this thread's next graph. */
-void profile_copy_out(uint64_t start);
+/* The runs of steps that may overlap, by the rule of qmat's lists. A barrier follows each. */
+uint64_t count_stages(const struct plan *plan);
 
 void profile_report(const struct profile *profile);
 

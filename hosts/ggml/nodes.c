@@ -1,0 +1,349 @@
+/* Lowers each ggml op that the adapter takes. The layout of op_params is ggml's. */
+#include "plan.h"
+
+#include <math.h>
+#include <string.h>
+
+static float float_param(const struct ggml_tensor *node, int index)
+{
+    float value;
+    memcpy(&value, &node->op_params[index], sizeof value);
+    return value;
+}
+
+/* Starts a step with the node as its result, and the node's first `sources` as its own. */
+static const char *begin(struct plan *plan, struct step *step, enum qmat_opcode opcode,
+                         const struct ggml_tensor *node, int sources)
+{
+    init_step(step, STEP_NODE, opcode);
+    step->precision = plan->adapter->precision;
+    for (int i = 0; i < sources; i++)
+        LOWER(take_source(plan, node->src[i], &step->src[i]));
+    return take_result(plan, node, &step->dst);
+}
+
+static const char *lower_plainly(struct plan *plan, const struct ggml_tensor *node,
+                                 enum qmat_opcode opcode, int sources)
+{
+    struct step step;
+    LOWER(begin(plan, &step, opcode, node, sources));
+    return add_node(plan, &step);
+}
+
+/* Copies */
+
+/* A CPY's second source, and SET_ROWS's third, only name the result. */
+static const char *lower_copy(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_COPY, 1);
+}
+
+static const char *lower_get_rows(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_GET_ROWS, 2);
+}
+
+static const char *lower_set_rows(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_SET_ROWS, 2);
+}
+
+/* Copies `source` into the part of `node` that starts at `first` along `dim`. */
+static const char *copy_into(struct plan *plan, const struct qmat_tensor *source,
+                             const struct ggml_tensor *node, int dim, int64_t first)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_COPY, node, 0));
+    step.src[0] = *source;
+    memcpy(step.dst.shape, source->shape, sizeof source->shape);
+    step.dst.offset += first * node->nb[dim];
+    return add_node(plan, &step);
+}
+
+static const char *lower_concat(struct plan *plan, const struct ggml_tensor *node)
+{
+    const int dim = node->op_params[0];
+    struct qmat_tensor a, b;
+    if (ggml_is_quantized(node->type))
+        return "the operands are quantized";
+    LOWER(take_source(plan, node->src[0], &a));
+    LOWER(take_source(plan, node->src[1], &b));
+    LOWER(copy_into(plan, &a, node, dim, 0));
+    return copy_into(plan, &b, node, dim, node->src[0]->ne[dim]);
+}
+
+/* Encoders pad their keys and values. The parameters are the padding before and after each
+ * dimension. The zeros come from a small buffer, read through strides that overlap. */
+static const char *lower_pad(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct qmat_tensor source;
+    if (ggml_is_quantized(node->type))
+        return "the operands are quantized";
+    LOWER(take_source(plan, node->src[0], &source));
+    LOWER(copy_into(plan, &source, node, 0, 0));
+    for (size_t dim = 0; dim < QMAT_MAX_DIMS; dim++) {
+        if (node->op_params[2 * dim])
+            return "it pads before the first element";
+        struct qmat_tensor zeros = *QMAT_PARAMS(qmat_tensor, .buffer = plan->adapter->zeros,
+                                                .type = source.type, .dims = QMAT_MAX_DIMS);
+        for (size_t i = 0; i < QMAT_MAX_DIMS; i++) {
+            zeros.shape[i] = i < dim ? (uint64_t) node->ne[i] : source.shape[i];
+            zeros.stride[i] = i == 0 ? 0 : 16; /* keeps rows aligned for vector loads */
+        }
+        zeros.shape[dim] = node->ne[dim] - source.shape[dim];
+        if (zeros.shape[dim])
+            LOWER(copy_into(plan, &zeros, node, (int) dim, node->src[0]->ne[dim]));
+    }
+    return NULL;
+}
+
+/* Element by element */
+
+static const char *lower_add(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_ADD, 2);
+}
+
+static const char *lower_mul(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_MUL, 2);
+}
+
+static const char *lower_square(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_MUL, node, 1));
+    step.src[1] = step.src[0];
+    return add_node(plan, &step);
+}
+
+static const char *lower_scale(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_SCALE, node, 1));
+    step.params.size = sizeof step.params.scale;
+    step.params.scale.scale = float_param(node, 0);
+    step.params.scale.bias = float_param(node, 1);
+    return add_node(plan, &step);
+}
+
+static const char *set_activation(struct step *step, const struct ggml_tensor *node)
+{
+    static const struct {
+        enum ggml_op op;
+        int32_t variant;
+        enum qmat_activation function;
+    } activations[] = {
+        {GGML_OP_GLU, GGML_GLU_OP_SWIGLU, QMAT_ACTIVATION_SILU},
+        {GGML_OP_GLU, GGML_GLU_OP_GEGLU, QMAT_ACTIVATION_GELU},
+        {GGML_OP_GLU, GGML_GLU_OP_GEGLU_ERF, QMAT_ACTIVATION_GELU_ERF},
+        {GGML_OP_GLU, GGML_GLU_OP_GEGLU_QUICK, QMAT_ACTIVATION_GELU_QUICK},
+        {GGML_OP_GLU, GGML_GLU_OP_REGLU, QMAT_ACTIVATION_RELU},
+        {GGML_OP_UNARY, GGML_UNARY_OP_SILU, QMAT_ACTIVATION_SILU},
+        {GGML_OP_UNARY, GGML_UNARY_OP_GELU, QMAT_ACTIVATION_GELU},
+        {GGML_OP_UNARY, GGML_UNARY_OP_GELU_ERF, QMAT_ACTIVATION_GELU_ERF},
+        {GGML_OP_UNARY, GGML_UNARY_OP_GELU_QUICK, QMAT_ACTIVATION_GELU_QUICK},
+        {GGML_OP_UNARY, GGML_UNARY_OP_RELU, QMAT_ACTIVATION_RELU},
+        {GGML_OP_UNARY, GGML_UNARY_OP_SIGMOID, QMAT_ACTIVATION_SIGMOID},
+        {GGML_OP_UNARY, GGML_UNARY_OP_TANH, QMAT_ACTIVATION_TANH},
+    };
+    for (size_t i = 0; i < sizeof activations / sizeof *activations; i++) {
+        if (activations[i].op == node->op && activations[i].variant == node->op_params[0]) {
+            step->params.size = sizeof step->params.activation;
+            step->params.activation.function = activations[i].function;
+            return NULL;
+        }
+    }
+    return "qmat lacks the op";
+}
+
+static const char *lower_unary(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_ACTIVATION, node, 1));
+    LOWER(set_activation(&step, node));
+    return add_node(plan, &step);
+}
+
+/* With one source, the gate is the first half of each row, or if swapped the second. */
+static const char *lower_glu(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_GLU, node, 2));
+    LOWER(set_activation(&step, node));
+    if (!node->src[1]) {
+        const bool swapped = node->op_params[1];
+        step.src[0].shape[0] = node->ne[0];
+        step.src[1] = step.src[0];
+        step.src[swapped ? 0 : 1].offset += node->ne[0] * node->src[0]->nb[0];
+    }
+    return add_node(plan, &step);
+}
+
+/* Norms */
+
+static const char *begin_norm(struct plan *plan, struct step *step, const struct ggml_tensor *norm,
+                              const struct ggml_tensor *result)
+{
+    LOWER(begin(plan, step, norm->op == GGML_OP_NORM ? QMAT_NODE_LAYER_NORM : QMAT_NODE_RMS_NORM,
+                result, 0));
+    step->params.size = sizeof step->params.norm;
+    step->params.norm.epsilon = float_param(norm, 0);
+    return take_source(plan, norm->src[0], &step->src[0]);
+}
+
+static const char *lower_norm(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin_norm(plan, &step, node, node));
+    return add_node(plan, &step);
+}
+
+/* Rope */
+
+/* The pair that turns `turns` times over the context that the model was trained with. */
+static float yarn_pair(const struct qmat_rope_params *rope, float context, float turns)
+{
+    return (float) rope->dims * logf(context / (turns * 2 * (float) M_PI)) / (2 * logf(rope->base));
+}
+
+static const char *lower_rope(struct plan *plan, const struct ggml_tensor *node)
+{
+    enum {
+        DIMS = 1,
+        MODE,
+        KEEP_FRACTIONS,
+        TRAINED_CONTEXT,
+        BASE,
+        FREQUENCY_SCALE,
+        YARN_MIX,
+        MAGNITUDE,
+        BETA_FAST,
+        BETA_SLOW
+    };
+    const int32_t *params = node->op_params;
+    if (params[0] || (params[MODE] != 0 && params[MODE] != GGML_ROPE_TYPE_NEOX))
+        return "qmat lacks this mode of rope";
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_ROPE, node, 3));
+    struct qmat_rope_params *rope = &step.params.rope;
+    rope->size = sizeof *rope;
+    rope->layout = params[MODE] ? QMAT_ROPE_NEOX : QMAT_ROPE_ADJACENT;
+    rope->dims = params[DIMS];
+    rope->base = float_param(node, BASE);
+    rope->frequency_scale = float_param(node, FREQUENCY_SCALE);
+    rope->magnitude = float_param(node, MAGNITUDE);
+    rope->yarn_mix = float_param(node, YARN_MIX);
+    if (plan->dry && rope->dims == 0 && rope->base == 0) {
+        /* llama.cpp asks with all parameters 0, to learn where the frequency factors belong. */
+        rope->dims = 2;
+        rope->base = 1;
+    } else if (rope->frequency_scale == 0 || rope->magnitude == 0) {
+        return "a factor is 0, which qmat would take for 1";
+    }
+    if (rope->yarn_mix != 0) {
+        const float context = (float) params[TRAINED_CONTEXT];
+        const float low = yarn_pair(rope, context, float_param(node, BETA_FAST));
+        const float high = yarn_pair(rope, context, float_param(node, BETA_SLOW));
+        const float last = (float) rope->dims - 1;
+        rope->yarn_low = fminf(fmaxf(params[KEEP_FRACTIONS] ? low : floorf(low), 0), last);
+        rope->yarn_high = fmaxf(fminf(params[KEEP_FRACTIONS] ? high : ceilf(high), last), 0);
+        rope->magnitude *= 1 + 0.1F * logf(1 / rope->frequency_scale);
+    }
+    step.src[2].shape[0] = MIN(step.src[2].shape[0], rope->dims / 2);
+    return add_node(plan, &step);
+}
+
+/* Attention */
+
+/* ggml's masks may have more rows than there are queries. */
+static void set_softmax(struct step *step, const struct ggml_tensor *node, struct qmat_tensor *mask)
+{
+    step->params.size = sizeof step->params.softmax;
+    step->params.softmax.scale = float_param(node, 0);
+    step->params.softmax.max_bias = float_param(node, 1);
+    mask->shape[1] = MIN(mask->shape[1], step->src[0].shape[1]);
+}
+
+static const char *lower_softmax(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_SOFTMAX, node, 3));
+    set_softmax(&step, node, &step.src[1]);
+    return add_node(plan, &step);
+}
+
+/* Two parameters need nothing: the precision of sums, which are always f32, and a bound on the keys
+ * that the mask leaves visible. */
+static const char *lower_attention(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin(plan, &step, QMAT_NODE_ATTENTION, node, 5));
+    set_softmax(&step, node, &step.src[3]);
+    step.params.softmax.soft_cap = float_param(node, 2);
+    /* ggml's result has the heads before the tokens. */
+    for (int i = 1; i <= 2; i++) {
+        step.dst.shape[i] = node->ne[3 - i];
+        step.dst.stride[i] = node->nb[3 - i];
+    }
+    return add_node(plan, &step);
+}
+
+/* The table */
+
+/* ggml adds sources and parameters to old ops. A node with more than these is declined. */
+static const struct lowering {
+    const char *(*lower)(struct plan *plan, const struct ggml_tensor *node);
+    int sources, params;
+} lowerings[GGML_OP_COUNT] = {
+    [GGML_OP_MUL_MAT] = {lower_product, 2, 4},   [GGML_OP_MUL_MAT_ID] = {lower_product, 3, 4},
+    [GGML_OP_DUP] = {lower_copy, 1, 0},          [GGML_OP_CONT] = {lower_copy, 1, 0},
+    [GGML_OP_CPY] = {lower_copy, 2, 0},          [GGML_OP_GET_ROWS] = {lower_get_rows, 2, 0},
+    [GGML_OP_SET_ROWS] = {lower_set_rows, 3, 0}, [GGML_OP_CONCAT] = {lower_concat, 2, 1},
+    [GGML_OP_PAD] = {lower_pad, 1, 8},           [GGML_OP_ADD] = {lower_add, 2, 0},
+    [GGML_OP_MUL] = {lower_mul, 2, 0},           [GGML_OP_SQR] = {lower_square, 1, 0},
+    [GGML_OP_SCALE] = {lower_scale, 1, 2},       [GGML_OP_UNARY] = {lower_unary, 1, 1},
+    [GGML_OP_GLU] = {lower_glu, 2, 2},           [GGML_OP_NORM] = {lower_norm, 1, 1},
+    [GGML_OP_RMS_NORM] = {lower_norm, 1, 1},     [GGML_OP_ROPE] = {lower_rope, 3, 11},
+    [GGML_OP_SOFT_MAX] = {lower_softmax, 3, 2},  [GGML_OP_FLASH_ATTN_EXT] = {lower_attention, 5, 5},
+};
+
+static const char *check_known(const struct ggml_tensor *node)
+{
+    if (node->op >= GGML_OP_COUNT || !lowerings[node->op].lower)
+        return "qmat lacks the op";
+    for (int i = lowerings[node->op].sources; i < GGML_MAX_SRC; i++)
+        if (node->src[i])
+            return "it has a source that the back end does not handle";
+    for (size_t i = lowerings[node->op].params; i < GGML_MAX_OP_PARAMS / sizeof(int32_t); i++)
+        if (node->op_params[i])
+            return "it has a parameter that the back end does not handle";
+    return NULL;
+}
+
+const char *lower_node(struct plan *plan, const struct ggml_tensor *node)
+{
+    LOWER(check_known(node));
+    return lowerings[node->op].lower(plan, node);
+}
+
+static const struct ggml_tensor *other_source(const struct ggml_tensor *node,
+                                              const struct ggml_tensor *source)
+{
+    return node->src[node->src[0] == source];
+}
+
+/* ggml's allocator knows nothing of the fusion, and may have put the result over a source. qmat
+ * then refuses, unless that makes the node run in place. */
+const char *lower_fused_norm(struct plan *plan, const struct ggml_tensor *norm,
+                             const struct ggml_tensor *mul, const struct ggml_tensor *add)
+{
+    struct step step;
+    LOWER(check_known(norm));
+    LOWER(check_known(mul));
+    LOWER(add ? check_known(add) : NULL);
+    LOWER(begin_norm(plan, &step, norm, add ? add : mul));
+    LOWER(take_source(plan, other_source(mul, norm), &step.src[1]));
+    LOWER(take_source(plan, add ? other_source(add, mul) : NULL, &step.src[2]));
+    return try_node(plan, &step);
+}

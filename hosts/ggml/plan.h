@@ -1,0 +1,110 @@
+/* A plan is a graph in qmat's terms: a sequence of steps, each of which is one call that records.
+ *
+ * supports_op lowers a node into a dry plan, which checks the steps and keeps none, so that what is
+ * accepted and what is computed cannot drift apart. A function that lowers returns NULL, or why the
+ * device cannot run the node. That text is valid until the next call into qmat. */
+#ifndef PLAN_H
+#define PLAN_H
+
+#include "store.h"
+
+enum {
+    STEP_SOURCES = 5,
+};
+
+enum step_kind {
+    STEP_NODE,
+    STEP_MUL_MAT,    /* the sources are w, unless there are weights, and x */
+    STEP_MUL_MAT_ID, /* likewise, and then the ids */
+    STEP_FALLBACK,   /* ggml's CPU back end computes the nodes */
+};
+
+/* It is zero wherever unused, padding included: plans with equal bytes record equal lists. */
+struct step {
+    enum step_kind kind;
+    enum qmat_opcode opcode;
+    enum qmat_precision precision;
+    int first_node, end_node; /* those of the graph that it helps to compute */
+    const qmat_weights *weights;
+    union {
+        size_t size; /* 0 for none */
+        struct qmat_scale_params scale;
+        struct qmat_activation_params activation;
+        struct qmat_norm_params norm;
+        struct qmat_rope_params rope;
+        struct qmat_softmax_params softmax;
+    } params;
+    /* An absent operand has size 0. One with no buffer is in the stream's temporary buffer. */
+    struct qmat_tensor dst, src[STEP_SOURCES];
+};
+
+struct plan {
+    struct adapter *adapter;
+    bool dry;
+    bool failed; /* for a reason that has been logged, and that the CPU would not cure */
+    struct step *steps;
+    size_t step_count;
+    struct store **stores; /* all that it touches */
+    size_t store_count;
+    uint64_t temporary_bytes; /* the most that any node takes */
+    uint64_t temporary_used;  /* by the node in hand */
+};
+
+/* plan.c */
+
+/* Why the device cannot run the node, or NULL. It needs no lock. */
+const char *why_unsupported(struct adapter *adapter, const struct ggml_tensor *node);
+
+/* Fills an empty plan. The caller holds the lock, and frees the plan even after a failure. */
+bool plan_graph(struct plan *plan, const struct ggml_cgraph *graph);
+void plan_free(struct plan *plan);
+
+/* steps.c */
+
+/* Returns from a function that lowers, if `call` declines. */
+#define LOWER(call)                \
+    do {                           \
+        const char *why_ = (call); \
+        if (why_)                  \
+            return why_;           \
+    } while (0)
+
+void init_step(struct step *step, enum step_kind kind, enum qmat_opcode opcode);
+void add_step(struct plan *plan, const struct step *step);
+void add_store(struct plan *plan, struct store *store);
+
+/* A NULL `tensor` leaves the operand absent. */
+const char *take_source(struct plan *plan, const struct ggml_tensor *tensor,
+                        struct qmat_tensor *operand);
+const char *take_result(struct plan *plan, const struct ggml_tensor *node,
+                        struct qmat_tensor *operand);
+
+uint64_t extent_of(const struct qmat_tensor *operand);
+bool operands_overlap(const struct qmat_tensor *a, const struct qmat_tensor *b);
+bool has_dense_rows(const struct qmat_tensor *operand);
+
+/* Copies the operand to a contiguous temporary of `type`, which then stands in for it. */
+const char *move_to_temporary(struct plan *plan, struct qmat_tensor *operand, enum qmat_type type);
+
+/* The node that a step of kind STEP_NODE stands for. It points into the step. */
+struct qmat_node node_of(const struct step *step);
+
+/* Adds a node if qmat takes it as it is. */
+const char *try_node(struct plan *plan, const struct step *step);
+
+/* Adds a node, after copies of any sources that qmat cannot read where they are. */
+const char *add_node(struct plan *plan, struct step *step);
+
+/* nodes.c */
+
+const char *lower_node(struct plan *plan, const struct ggml_tensor *node);
+
+/* Lowers a norm with the MUL, and the ADD unless it is NULL, that are its only readers. */
+const char *lower_fused_norm(struct plan *plan, const struct ggml_tensor *norm,
+                             const struct ggml_tensor *mul, const struct ggml_tensor *add);
+
+/* products.c */
+
+const char *lower_product(struct plan *plan, const struct ggml_tensor *node);
+
+#endif

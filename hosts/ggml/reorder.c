@@ -1,0 +1,133 @@
+/* graph_optimize. A list has a barrier only before an op that conflicts with one since the last
+ * barrier, and a barrier costs microseconds. ggml orders a graph depth first, so that nearly every
+ * node depends on the one before. This sorts the nodes into waves of independent ones: the Q, K and
+ * V products; then both ropes and V's cache write; later gate and up.
+ *
+ * The order must not depend on sizes. ggml's allocator reuses the addresses of an earlier graph
+ * with as many nodes, by their index. */
+#include "adapter.h"
+
+#include <ggml-impl.h>
+
+#include <string.h>
+
+enum {
+    LOOKAHEAD = 32, /* nodes; about one layer's attention */
+};
+
+/* Moving a node up makes its result live longer. These are the ops that run side by side in a
+ * layer. Copies are left out: in a context shift, each starts a chain of large tensors. */
+static bool is_worth_moving(const struct ggml_tensor *node)
+{
+    switch (node->op) {
+    case GGML_OP_MUL_MAT:
+    case GGML_OP_MUL_MAT_ID:
+    case GGML_OP_ADD:
+    case GGML_OP_MUL:
+    case GGML_OP_SCALE:
+    case GGML_OP_NORM:
+    case GGML_OP_RMS_NORM:
+    case GGML_OP_ROPE:
+    case GGML_OP_SET_ROWS:
+        return true;
+    default:
+        return is_view_op(node);
+    }
+}
+
+static bool has_source(const struct ggml_tensor *node, const struct ggml_tensor *source)
+{
+    for (int i = 0; i < GGML_MAX_SRC; i++)
+        if (node->src[i] == source)
+            return true;
+    return false;
+}
+
+static bool touches(const struct ggml_tensor *node, const struct ggml_tensor *root)
+{
+    for (int i = 0; i < GGML_MAX_SRC; i++)
+        if (node->src[i] && root_of(node->src[i]) == root)
+            return true;
+    return root_of(node) == root;
+}
+
+/* No edge of the graph leads from a cache write to the attention that reads it, so this compares
+ * the memory that the nodes use. */
+static bool conflict(const struct ggml_tensor *a, const struct ggml_tensor *b)
+{
+    return !is_view_op(a) && !is_view_op(b) && (touches(a, root_of(b)) || touches(b, root_of(a)));
+}
+
+/* A norm stays together with the MUL and the ADD that may be fused with it. */
+static int unit_length(struct ggml_tensor *const *nodes, int left)
+{
+    const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
+    int length = 1;
+    if (nodes[0]->op == GGML_OP_NORM || nodes[0]->op == GGML_OP_RMS_NORM)
+        while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
+               has_source(nodes[length], nodes[length - 1]))
+            length++;
+    return length;
+}
+
+/* Nodes [first, end) are the wave. Those from there to the candidate are the ones it would pass. */
+static bool can_join(struct ggml_tensor *const *nodes, int first, int end, int candidate,
+                     int length)
+{
+    for (int i = candidate; i < candidate + length; i++)
+        for (int j = candidate - 1; j >= first; j--)
+            if ((j >= end && has_source(nodes[i], nodes[j])) || conflict(nodes[i], nodes[j]))
+                return false;
+    return true;
+}
+
+/* Returns the end of the wave that starts at `first`. */
+static int gather_wave(struct ggml_cgraph *graph, int first)
+{
+    struct ggml_tensor **nodes = graph->nodes;
+    int end = first + unit_length(&nodes[first], graph->n_nodes - first);
+    /* Programs take the last node for the graph's output. */
+    const int limit = MIN(end + LOOKAHEAD, graph->n_nodes - 1);
+    for (int i = end, length; i < limit; i += length) {
+        length = unit_length(&nodes[i], graph->n_nodes - i);
+        if (i + length == graph->n_nodes || !is_worth_moving(nodes[i]) ||
+            !can_join(nodes, first, end, i, length))
+            continue;
+        struct ggml_tensor *unit[3];
+        memcpy(unit, &nodes[i], length * sizeof(struct ggml_tensor *));
+        memmove(&nodes[end + length], &nodes[end], (i - end) * sizeof(struct ggml_tensor *));
+        memcpy(&nodes[end], unit, length * sizeof(struct ggml_tensor *));
+        end += length;
+    }
+    return end;
+}
+
+/* The allocator would give the memory of one node's dead source to the next node's result, and the
+ * two would conflict after all. */
+static void keep_sources(struct ggml_tensor *const *nodes, int first, int end,
+                         keep_alive_fn *keep_alive, void *data)
+{
+    int last = first; /* the start of the last unit that takes memory */
+    for (int i = first; i < end; i += unit_length(&nodes[i], end - i))
+        last = nodes[i]->view_src ? last : i;
+    for (int i = first; i < last;) {
+        const int unit_start = i, unit_end = i + unit_length(&nodes[i], end - i);
+        for (; i < unit_end; i++) {
+            for (int s = 0; s < GGML_MAX_SRC && !is_view_op(nodes[i]); s++) {
+                struct ggml_tensor *source = nodes[i]->src[s];
+                if (source && root_of(source)->op != GGML_OP_NONE &&
+                    (i == unit_start || source != nodes[i - 1]) && !has_source(nodes[last], source))
+                    keep_alive(data, source, nodes[last]);
+            }
+        }
+    }
+}
+
+void reorder_graph(struct ggml_cgraph *graph, keep_alive_fn *keep_alive, void *data)
+{
+    for (int first = 0, end; first < graph->n_nodes; first = end) {
+        end = gather_wave(graph, first);
+        if (keep_alive)
+            keep_sources(graph->nodes, first, end, keep_alive, data);
+    }
+}
