@@ -37,6 +37,7 @@ include core/local.mk
 include shaders/local.mk
 include shaders/common/local.mk
 include shaders/mul_mat/local.mk
+include shaders/attention/local.mk
 include shaders/node/local.mk
 include shaders/copy/local.mk
 include shaders/elementwise/local.mk

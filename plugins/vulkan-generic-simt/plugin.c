@@ -1,6 +1,7 @@
 /* vulkan-generic-simt: every type on any Vulkan GPU, without matrix units. */
 #include "table.h"
 
+#include "shaders/attention/attention.h"
 #include "shaders/node/nodes.h"
 
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
@@ -18,6 +19,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
 {
     TRY(kernels_probe(probe->handle));
     TRY(nodes_offer(probe));
+    TRY(attention_offer_simt(probe, QMAT_RANK_GENERIC));
     return kernels_offer(probe,
                          QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_GENERIC,
                                      .kernels = "SIMT mul_mat and mat-vec", .record = record));

@@ -1,6 +1,7 @@
 /* vulkan-intel: the shared kernels, in the variants and subgroup sizes that suit Intel's GPUs. */
 #include "table.h"
 
+#include "shaders/attention/attention.h"
 #include "shaders/node/nodes.h"
 
 #include <stdlib.h>
@@ -77,6 +78,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
         TRY(keep_matrices_if_ok(probe, mma_discover(probe->handle, &intel->mma)));
     describe_kernels(qmat_vk_get_info(probe->handle), intel);
     TRY(nodes_offer(probe));
+    TRY(attention_offer_simt(probe, QMAT_RANK_GENERIC));
 
     struct qmat_impl *offer =
         QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR, .kernels = intel->kernels, .data = intel,

@@ -1,6 +1,7 @@
 /* Settings that override a plugin's plan, for tests and for tuning. The tuner tries them in the
  * order in which plan_override() reads them, so the most important come first there. Their names
  * are ABI, and some differ from the members of struct plan. */
+#include "shaders/attention/settings.h"
 #include "launch.h"
 
 #include <stdio.h>
@@ -80,6 +81,8 @@ const struct qmat_setting *const kernel_settings[] = {
     SETTING("coopmat2.stage_units", 1, 4, "k of one cooperative matrix, in units of 32",
             TRYING(1, 2, 4)),
     SPLITS_OF("coopmat2"),
+
+    ATTENTION_SETTINGS(SETTING),
     NULL,
 };
 

@@ -1,0 +1,15 @@
+ATTENTION_GLSL = shaders/attention/interface.h shaders/attention/common/octets.glsl \
+	shaders/attention/common/prelude.glsl shaders/attention/common/softmax.glsl \
+	shaders/attention/common/tile.glsl
+SHADER_FILES += $(ATTENTION_GLSL) shaders/attention/common/split_kv_reduce.comp \
+	shaders/attention/simt/attention.comp
+
+ATTENTION_SPIRV =
+if HAVE_VULKAN
+ATTENTION_SPIRV += shaders/attention/common/split_kv_reduce.spv.inc \
+	shaders/attention/simt/attention.spv.inc
+shaders_libsimt_la_SOURCES += shaders/attention/attention.h shaders/attention/job.c \
+	shaders/attention/launch.h shaders/attention/settings.h shaders/attention/simt/attention.c
+endif
+SPIRV += $(ATTENTION_SPIRV)
+$(ATTENTION_SPIRV): $(COMMON_GLSL) $(ATTENTION_GLSL)
