@@ -23,8 +23,8 @@ pkgconfig_DATA =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md build-aux/requirements.txt build-aux/setup.sh debian docs mypy.ini \
-	quickstart ruff.toml
+EXTRA_DIST = LICENSE README.md build-aux/llama.cmake build-aux/llama.sh build-aux/requirements.txt \
+	build-aux/setup.sh debian docs mypy.ini quickstart ruff.toml
 dist_man_MANS = tools/qmat.1
 
 # The tarball is built with the libraries and test tools of this build, and with no shader compiler.
