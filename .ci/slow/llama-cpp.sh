@@ -1,42 +1,55 @@
 # shellcheck shell=bash disable=SC2034 # stages.sh reads `inputs`
-# The ggml adapter, under conda-forge's llama.cpp and under ggml's own test-backend-ops.
-inputs=(core runtimes plugins shaders hosts tests/ggml docs/command.md)
-adapter=$PWD/build/hosts/ggml/.libs/libggml-qmat.so
+# `./quickstart llama`, and then a sample of each suite of bench/llama with what it built.
+inputs=(core runtimes plugins shaders kernels hosts tests/ggml bench/llama bench/llama_speed.py)
+copy=$PWD/build-ci/llama-cpp
 
-# conda-forge's llama.cpp is linked to a BLAS back end, whose library alone is a gigabyte. This stands in.
-build_ggml_programs() {
-    cc -shared -fPIC -Wl,-soname,libggml-blas.so.0 -x c - -o build/no-blas.so \
-        <<<'void *ggml_backend_blas_reg(void) { return 0; }' &&
-        c++ -std=c++17 -pthread -I"${ggml:?}/include" -c -o build/test-backend-ops.o \
-            "${ggml_source:?}/tests/test-backend-ops.cpp" &&
-        c++ -pthread build/test-backend-ops.o -o build/test-backend-ops -L"$ggml/lib" -lggml -lggml-base \
-            -Wl,-rpath,"$ggml/lib",--allow-shlib-undefined
+# In a copy of the tree, since build/ is configured for llama.cpp 9222 and other stages are using it.
+# The GPU plugins are taken from build/ instead of being compiled again.
+quickstart_answers() {
+    rm -rf "$copy" && mkdir -p "$copy" && files | xargs -0 cp -p --parents -t "$copy" &&
+        CCACHE_BASEDIR=$copy "$copy/quickstart" llama --enable-werror --disable-opencl-adreno \
+            --disable-vulkan-{generic-simt,nvidia-coopmat2,intel} 2>&1 | tee "$copy/answer" &&
+        grep -q "runs on the cpu plugin" "$copy/answer" && grep -q Paris "$copy/answer"
 }
 
 # with_llama DEVICE COMMAND...
 with_llama() (
+    eval "$("$copy/quickstart" env)"
     eval "$(./quickstart env)"
-    export PATH=$ggml/bin:$PATH LD_PRELOAD=$PWD/build/no-blas.so GGML_DISABLE_VULKAN=1
-    export LD_LIBRARY_PATH=${toolchain:?}/vulkan/lib GGML_BACKEND_PATH=$adapter
-    export QMAT_DEVICE=$1 QMAT_CACHE_DIR="" QMAT_TUNING_DIR="" GALLIVM_PERF=nopt
-    export XDG_CACHE_HOME=$toolchain/cache
+    export QMAT_DEVICE=$1 QMAT_CACHE_DIR=$copy/cache QMAT_TUNING_DIR="" GALLIVM_PERF=nopt
+    export XDG_CACHE_HOME=${toolchain:?}/cache QMAT_MODELS=$copy/models
     "${@:2}"
 )
 
-tiny_model_agrees() {
-    python hosts/ggml/shaped_model.py --tiny build/tiny.gguf &&
-        tests/ggml/perplexity.sh "$adapter" build/tiny.gguf docs/command.md --chunks 1 --threads 1 "$@"
+small_model_agrees() {
+    mkdir -p "$copy/models" && ln -s "$copy"/.toolchain/smollm2/*.gguf "$copy/models" &&
+        with_llama cpu bench/llama perplexity cpu:0 --context 128 --chunks 1 --jobs 1
+}
+
+benchmark_runs() {
+    python hosts/ggml/shaped_model.py --tiny "$copy/tiny.gguf" &&
+        with_llama cpu python bench/llama_speed.py "$copy/tiny.gguf" --prompt 64 --generate 8 \
+            --repetitions 1 | grep '^tiny,tg8,qmat,[0-9]'
 }
 
 stage() {
-    check "test-backend-ops builds" build_ggml_programs
-    # All its cases take minutes, much of that in ggml's quantizers for the iq types.
+    check "./quickstart llama" quickstart_answers
+    check "with no GPU, or too little memory" with_llama cpu python tests/ggml/start_up.py
+    check "SmolLM2's perplexity" small_model_agrees
+    check "the benchmark runs" benchmark_runs
+    rm -rf "$copy/models"
+
+    check "llama-server on the cpu plugin" with_llama cpu bench/llama models cpu:0 --jobs 1
+    check "llama-server on lavapipe" with_llama llvmpipe bench/llama models llvmpipe --jobs 1 \
+        --select '^(gemma2|bert): attention on|^llama: (attention off|q8_0 shift|LoRA)'
+    check "llama-server with products only" with_llama opencl:0 env QMAT_PLUGIN=opencl-adreno \
+        bench/llama models opencl:0 --jobs 1 --products-only \
+        --select '^llama: (attention|q8_0|context|LoRA)|flags: (none|-ngl 1|--cpu-moe)'
+
     check "test-backend-ops on the cpu plugin" with_llama cpu \
-        python tests/ggml/backend_ops.py build/test-backend-ops cpu:0 \
-        --select 'type_a=(f16|bf16|q4_0|q4_K|q6_K|mxfp4),.*m=(16,n=(1|9|16)|512,n=1),k=(4|256)\b'
+        bench/llama ops cpu:0 --jobs 1 --largest 600 --sample 60
     check "test-backend-ops on lavapipe" with_llama llvmpipe \
-        python tests/ggml/backend_ops.py build/test-backend-ops llvmpipe \
-        --select 'type_a=q4_K,type_b=f32,(m=16,n=(1|9|16),|n_mats=4,n_used=2,b=1,m=512,n=1,)'
-    check "llama.cpp predicts the same through qmat" with_llama cpu tiny_model_agrees
-    check "so it does token by token, without mmap" with_llama cpu tiny_model_agrees --ubatch-size 1 --no-mmap
+        bench/llama ops llvmpipe --jobs 1 --largest 600 --sample 3
+    check "test-llama-archs on the cpu plugin" with_llama cpu bench/llama archs cpu:0 --jobs 1 \
+        --select 'llama|qwen[23]|gemma[23]|phi3|gpt2|gpt-oss|deepseek2|mamba2|qwen35|t5'
 }

@@ -1,105 +1,179 @@
-"""Runs ggml's test-backend-ops on MUL_MAT and MUL_MAT_ID through the adapter, and judges it.
+"""Runs ggml's test-backend-ops through the back end, and counts its cases for each op.
 
-That program succeeds when a back end does not load, or declines every case. This one fails unless
-the expected device ran every product with f32 activations, and says why the others were declined.
-Cases that fuse a product with other ops are left out. GGML_BACKEND_PATH must name the adapter.
+That program succeeds when a back end declines everything, and stops at a crash. This one goes on,
+and fails if a case failed or crashed, or if an op that the back end should take ran nothing.
 """
 
-import argparse
-import os
+import itertools
 import re
 import subprocess
 import sys
-from collections import Counter
+import tempfile
+import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-OPS = "MUL_MAT,MUL_MAT_ID"
-# It builds the graphs of all ops, and ggml 0.12 aborts on 0.11's GATED_DELTA_NET. A pattern that
-# kept only the products would cost it seconds, since it erases the other cases one by one.
-OPTIONS = ["-b", "QMAT", "-p", r"^(?!type=\w+,head_count=)"]
-CASE = re.compile(r"^  (MUL_MAT(?:_ID)?\(.*\)): ", re.MULTILINE)
-DECLINED = re.compile(r'^ggml-qmat: declined \w+ ".*": (.*)$', re.MULTILINE)
-MOST_CASES_IN_A_PROCESS = 500  # their names must fit in one argument
+import programs
+
+PRODUCTS = ["MUL_MAT", "MUL_MAT_ID"]
+TAKEN = [
+    *PRODUCTS,
+    *("CPY", "CONT", "DUP", "GET_ROWS", "SET_ROWS", "ADD", "MUL", "SCALE"),
+    *("SILU", "GELU", "GELU_ERF", "GELU_QUICK", "RELU", "SIGMOID", "TANH"),
+    *("SWIGLU", "GEGLU", "GEGLU_ERF", "GEGLU_QUICK", "REGLU"),
+    *("RMS_NORM", "NORM", "ROPE", "SOFT_MAX", "FLASH_ATTN_EXT"),
+]
+COLUMNS = ["passed", "failed", "declined", "no reference", "left out"]
+# The program builds the graphs of all ops, and ggml 0.12 aborts on 0.11's GATED_DELTA_NET.
+OLD_GGML_OPTIONS = ["-p", r"^(?!type=\w+,head_count=)"]
+CASE = re.compile(r"^(.*?)  ([A-Z0-9_]+\([^()]*\)): (.*)$", re.MULTILINE)
+MOST_CASES_IN_A_PROCESS = 120
 
 
-def run(arguments, mode, ops):
-    """Standard output and standard error, in the order in which they were written."""
-    done = subprocess.run(
-        ["stdbuf", "--output=0", arguments.program, mode, *OPTIONS, "-o", ops],
-        # The threads of the reference spin, which starves other processes.
-        env={**os.environ, "GGML_QMAT_EXPLAIN": "1", "OMP_THREAD_LIMIT": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    output = re.sub(r"\x1b\[[0-9;]*m", "", done.stdout)
+def op_of(case):
+    return case.partition("(")[0]
+
+
+def run(arguments, mode, *options, **changes):
+    old = OLD_GGML_OPTIONS if arguments.old_ggml else []
+    command = [arguments.program, mode, "-b", "QMAT", *old, *options]
+    # The threads of the reference spin, which starves other processes.
+    status, output = programs.run(command, OMP_THREAD_LIMIT=1, **changes)
     device = re.search(r"Device description: (.*)", output)
-    if done.returncode or not device or arguments.device not in device[1]:
-        lines = [line for line in output.splitlines() if not line.endswith(": OK")]
+    if not device or arguments.device not in device[1]:
         found = device[1] if device else "no QMAT device"
-        sys.exit("\n".join([*lines[-40:], f"exit status {done.returncode}, on {found}"]))
-    return device[1], output
+        sys.exit(f"{programs.tail(output)}\nexit status {status}, on {found}")
+    return status, device[1], output
+
+
+def list_cases(arguments):
+    """In the program's order. Its support mode omits whole graphs, which are what tests fusion."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/decline.so"],
+            input=b"_Bool ggml_backend_supports_op(void *backend, void *op) { return 0; }",
+            check=True,
+        )
+        preload = f"{folder}/decline.so {programs.environment().get('LD_PRELOAD', '')}"
+        _, _, output = run(arguments, "test", LD_PRELOAD=preload)
+    return list(dict.fromkeys(case for _, case, _ in CASE.findall(output)))
 
 
 def verdicts(output):
-    """Each case with "OK", or with why it did not run. A refusal is logged before its case."""
-    reason = None
-    for line in output.splitlines():
-        if declined := DECLINED.match(line):
-            reason = declined[1]
-        elif case := CASE.match(line):
-            verdict = line[case.end() :]
-            if verdict.startswith("not supported"):
-                verdict = reason or "ggml's CPU back end, the reference, lacks it"
-            yield case[1], verdict
-            reason = None
+    """Each case with its column, and with what the program printed about it."""
+    for before, case, verdict in CASE.findall(output):
+        if verdict.startswith("not supported"):
+            yield case, ("declined" if "QMAT" in verdict else "no reference", "")
+        else:
+            yield case, ("passed" if verdict == "OK" else "failed", before)
 
 
-def report(results):
-    for op in OPS.split(","):
-        counts = Counter(verdict for case, verdict in results.items() if case.startswith(f"{op}("))
-        passed = counts.pop("OK", 0)
-        print(f"{op}: {passed} passed, {counts.total()} declined")
-        for reason, count in counts.most_common():
-            print(f"  {count}: {reason}")
-    passed_cases = " ".join(case for case, verdict in results.items() if verdict == "OK")
-    types = sorted(set(re.findall(r"type_a=(\w+)", passed_cases)))
-    print(f"{len(types)} weight types: {' '.join(types)}")
+def run_share(arguments, cases, deadline):
+    """A crash is charged to the first case without a verdict, and the rest get a new process."""
+    results = {}
+    while cases and time.monotonic() < deadline:
+        status, _, output = run(arguments, "test", "-o", ",".join(cases))
+        for case, result in verdicts(output):
+            if results.get(case, ("",))[0] != "failed":  # some names occur twice
+                results[case] = result
+        missing = [case for case in cases if case not in results]
+        if missing or status not in (0, 1):
+            culprit = missing[0] if missing else cases[-1]
+            results[culprit] = ("failed", f"exit status {status}\n{programs.tail(output, 8)}")
+        cases = missing[1:]
+    return results
+
+
+def choose(arguments, cases):
+    """The cases to run, by op."""
+    chosen = defaultdict(list)
+    for case in cases:
+        numbers = re.findall(r"[=\[,](\d+)(?=[\],)])", case)
+        if max(map(int, numbers), default=0) <= arguments.largest:
+            chosen[op_of(case)].append(case)
+    for op, found in chosen.items():
+        count = min(arguments.sample, len(found))
+        chosen[op] = [found[index * len(found) // count] for index in range(count)]
+    return chosen
+
+
+def make_shares(chosen, order, jobs):
+    """Cases of the same types go together, as they need the same kernels compiled. The ops take
+    turns, so that a time limit cuts short only those with the most cases."""
+    total = sum(map(len, chosen.values()))
+    size = min(MOST_CASES_IN_A_PROCESS, 1 + total // (2 * jobs))
+    runs = []
+    for cases in chosen.values():
+        cases = sorted(cases, key=lambda case: re.findall(r"type\w*=(\w+)", case))
+        runs.append([cases[first : first + size] for first in range(0, len(cases), size)])
+    shares = [[]]
+    for part in filter(None, itertools.chain(*itertools.zip_longest(*runs))):
+        if len(shares[-1]) + len(part) > size:
+            shares.append([])
+        shares[-1] += part
+    return [sorted(share, key=order.get) for share in shares]
+
+
+def report(cases, results):
+    """Prints a table, and returns the counts by op."""
+    counts = defaultdict(Counter)
+    for case in cases:
+        counts[op_of(case)][results.get(case, ("left out",))[0]] += 1
+    rows = {op: n for op, n in sorted(counts.items()) if op in TAKEN or n["passed"] or n["failed"]}
+    others = [n for op, n in counts.items() if op not in rows]
+    rows[f"{len(others)} other ops"] = sum(others, Counter())
+    rows["all"] = sum(counts.values(), Counter())
+    print(f"| op | {' | '.join(COLUMNS)} |\n|{' --- |' * (1 + len(COLUMNS))}")
+    for op, count in rows.items():
+        print(f"| {op} | {' | '.join(str(count[column]) for column in COLUMNS)} |")
+    return counts
+
+
+def parse_arguments():
+    parser = programs.argument_parser(__doc__)
+    parser.add_argument("--program", default="test-backend-ops")
+    parser.add_argument("--old-ggml", action="store_true", help="it is 0.11's, linked to 0.12")
+    parser.add_argument("--products-only", action="store_true", help="the device has no nodes")
+    parser.add_argument("--select", default="", help="only the cases that match this pattern")
+    parser.add_argument("--sample", type=int, default=sys.maxsize, help="cases of an op, at most")
+    parser.add_argument("--largest", type=int, default=sys.maxsize, help="a limit on dimensions")
+    parser.add_argument("--seconds", type=float, default=1e9, help="start no process after this")
+    parser.add_argument("--declined", action="store_true", help="list them, for the ops it takes")
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", help="test-backend-ops")
-    parser.add_argument("device", help="part of the name of the device that must serve")
-    parser.add_argument("--select", default="", help="only the cases that match this pattern")
-    parser.add_argument("--jobs", type=int, default=1, help="processes at a time")
-    arguments = parser.parse_args()
-
-    device, listing = run(arguments, "support", OPS)
-    # Neighbours in this order share a type, and so the kernels that a process must compile.
-    cases = sorted(
-        {case for case in CASE.findall(listing) if re.search(arguments.select, case)},
-        key=lambda case: case.partition("(")[2],
-    )
+    arguments = parse_arguments()
+    deadline = time.monotonic() + arguments.seconds
+    cases = [case for case in list_cases(arguments) if re.search(arguments.select, case)]
     if not cases:
         sys.exit(f"no case matches {arguments.select}")
-    step = min(MOST_CASES_IN_A_PROCESS, 1 + len(cases) // (2 * arguments.jobs - 1))
-    shares = [",".join(cases[first : first + step]) for first in range(0, len(cases), step)]
+    _, device, support = run(arguments, "support")
+    results = {
+        case: ("declined", "")
+        for _, case, verdict in CASE.findall(support)
+        if verdict.startswith("NOT SUPPORTED")
+    }
+    chosen = choose(arguments, [case for case in cases if case not in results])
+    shares = make_shares(chosen, {case: at for at, case in enumerate(cases)}, arguments.jobs)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        outputs = pool.map(lambda share: run(arguments, "test", share)[1], shares)
-        results = dict(verdicts("".join(outputs)))
+        for found in pool.map(lambda share: run_share(arguments, share, deadline), shares):
+            results.update(found)
 
+    wanted = PRODUCTS if arguments.products_only else TAKEN
+    for case in cases:
+        column, details = results.get(case, ("", ""))
+        listed = column == "declined" and arguments.declined and op_of(case) in wanted
+        if column == "failed" or listed:
+            print(f"{column}: {case} {details}")
     print(f"test-backend-ops on {device}")
-    report(results)
-    missed = [
-        f"{case}: {results.get(case, 'no verdict')}"
-        for case in cases
-        if case not in results or ("type_b=f32" in case and results[case] != "OK")
+    counts = report(cases, results)
+    failed = sum(count["failed"] for count in counts.values())
+    idle = [
+        op for op in wanted if (op in counts or not arguments.select) and not counts[op]["passed"]
     ]
-    if missed:
-        sys.exit("\n".join(["These should have passed:", *missed]))
+    if failed or idle:
+        sys.exit(f"{failed} failed. Ops that passed nothing: {' '.join(idle) or 'none'}")
 
 
 if __name__ == "__main__":

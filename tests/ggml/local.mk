@@ -1,4 +1,6 @@
-EXTRA_DIST += tests/ggml/backend_ops.py tests/ggml/perplexity.sh tests/ggml/refusals.sh
+EXTRA_DIST += tests/ggml/archs.py tests/ggml/backend_ops.py tests/ggml/models.py \
+	tests/ggml/perplexity.py tests/ggml/programs.py tests/ggml/refusals.sh tests/ggml/server.py \
+	tests/ggml/start_up.py tests/ggml/tiny_models.py
 
 if HAVE_GGML_SOURCE
 if HAVE_GGML

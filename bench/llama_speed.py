@@ -1,0 +1,152 @@
+"""Times a model in llama-bench through qmat and through ggml's own GPU back ends.
+
+Each back end's predictions are first compared with the CPU's, for a prompt and token by token.
+The rates go to standard output as CSV, and all else to standard error. qmat's llama.cpp is the one
+on the PATH, and GGML_BACKEND_PATH names its back end.
+"""
+
+import argparse
+import contextlib
+import csv
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+TEXT = "/usr/share/common-licenses/GPL-3"
+# The CPU rounds activations to 8 bits, which alone costs 0.005 on the 8B-shaped model.
+MOST_DIVERGENCE = 0.02
+
+
+@dataclass
+class Backend:
+    name: str
+    device: str  # as llama.cpp's --device takes it
+    folder: Path | None = None  # of its programs, if they are not those on the PATH
+
+    def run(self, program: str, *options: object) -> str:
+        environment = dict(os.environ)
+        if self.device != "QMAT":
+            environment.pop("GGML_BACKEND_PATH", None)
+        command = [str(self.folder / program) if self.folder else program, *map(str, options)]
+        command += ["--device", self.device, "-ngl", "0" if self.device == "none" else "999"]
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, errors="replace", check=False
+        )
+        if done.returncode:
+            sys.exit(f"{done.stderr[-3000:]}\n{' '.join(command)}: exit status {done.returncode}")
+        return done.stdout
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.ndarray:
+    """Log probabilities for each token in the second half of a prompt."""
+    options = ["--model", arguments.model, "--file", TEXT, "--chunks", 1, "--no-warmup"]
+    options += ["-c", arguments.prompt, "-b", arguments.prompt, "-ub", batch, "--fit", "off"]
+    options += ["-fa", "off", "--no-repack"] if backend.device == "none" else ["-fa", "on", "-t", 2]
+    with tempfile.NamedTemporaryFile() as file:
+        backend.run("llama-perplexity", *options, "--kl-divergence-base", file.name)
+        # After "_logits_", three counts and the tokens, a row is an f32 scale and offset, then
+        # 16-bit codes padded to an even number.
+        context, vocabulary = np.fromfile(file.name, "<i4", count=2, offset=8)
+        rows = np.fromfile(file.name, "<u2", offset=20 + 4 * context)
+    rows = rows.reshape(-1, 4 + vocabulary + vocabulary % 2)
+    scale, offset = np.hsplit(rows[:, :4].copy().view("<f4"), 2)
+    return rows[:, 4 : 4 + vocabulary] * scale + offset
+
+
+def check_predictions(backends: list[Backend], arguments: argparse.Namespace) -> bool:
+    """All at once, which also compiles the kernels."""
+    ways = {"prompt": arguments.prompt, "token by token": 1}
+    with ThreadPoolExecutor(1 + len(ways) * len(backends)) as pool:
+        reference = pool.submit(predict, Backend("CPU", "none"), arguments, arguments.prompt)
+        results = {
+            f"{backend.name}, {way}": pool.submit(predict, backend, arguments, batch)
+            for backend in backends
+            for way, batch in ways.items()
+        }
+    expected, agree = reference.result(), True
+    for name, result in results.items():
+        divergence = (np.exp(expected) * (expected - result.result())).sum(axis=1).mean()
+        close = bool(abs(divergence) < MOST_DIVERGENCE)
+        say(f"{name}: KL divergence from the CPU {divergence:.5f}{'' if close else ', TOO MUCH'}")
+        agree &= close
+    return agree
+
+
+@contextlib.contextmanager
+def memory_watched(name: str) -> Iterator[None]:
+    """Reports the most that the first NVIDIA GPU held meanwhile, beyond what it held before."""
+    if not shutil.which("nvidia-smi"):
+        yield
+        return
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    before = int(subprocess.check_output(query))
+    with subprocess.Popen([*query, "--loop-ms=200"], stdout=subprocess.PIPE) as watcher:
+        try:
+            yield
+        finally:
+            watcher.terminate()
+        samples = [int(word) for word in watcher.communicate()[0].split() if word.isdigit()]
+    say(f"{name}: device memory {max(samples) - before} MiB" if samples else f"{name}: no samples")
+
+
+def rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tuple[str, float]]:
+    """The first repetition may include compiling, and is discarded."""
+    options = ["--model", arguments.model, "-fa", 1, "-p", arguments.prompt, "-o", "json"]
+    options += ["-n", arguments.generate, "-d", arguments.depths, "-r", arguments.repetitions + 1]
+    with memory_watched(backend.name):
+        output = backend.run("llama-bench", *options)
+    for result in json.loads(output):
+        test = f"tg{result['n_gen']}" if result["n_gen"] else f"pp{result['n_prompt']}"
+        test += f" at depth {result['n_depth']}" if result["n_depth"] else ""
+        samples = result["samples_ts"][1:]
+        spread = f"{min(samples):.1f} to {max(samples):.1f}"
+        say(f"{backend.name}, {test}: {spread}; {result['gpu_info']}")
+        yield test, statistics.mean(samples)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--vulkan", type=Path, help="the programs of a llama.cpp built for Vulkan")
+    parser.add_argument("--cuda", type=Path, help="the programs of one built for CUDA")
+    parser.add_argument("--no-qmat", action="store_true", help="only those peers")
+    parser.add_argument("--unchecked", action="store_true", help="for tuning, not for publishing")
+    parser.add_argument("--prompt", type=int, default=512, help="tokens")
+    parser.add_argument("--generate", type=int, default=128, help="tokens")
+    parser.add_argument("--depths", default="0", help="tokens already in the cache: 0,8192")
+    parser.add_argument("--repetitions", type=int, default=5)
+    arguments = parser.parse_args()
+
+    backends = [] if arguments.no_qmat else [Backend("qmat", "QMAT")]
+    if arguments.vulkan:
+        backends.append(Backend("ggml-vulkan", "Vulkan0", arguments.vulkan))
+    if arguments.cuda:
+        backends.append(Backend("ggml-cuda", "CUDA0", arguments.cuda))
+    agree = arguments.unchecked or check_predictions(backends, arguments)
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["model", "test", "backend", "tokens_per_s"])
+    for backend in backends:
+        for test, rate in rates(backend, arguments):
+            writer.writerow([arguments.model.stem, test, backend.name, f"{rate:.1f}"])
+        sys.stdout.flush()
+    if not agree:
+        sys.exit("Some predictions are wrong, so their rates mean nothing.")
+
+
+if __name__ == "__main__":
+    main()

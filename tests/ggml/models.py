@@ -1,0 +1,215 @@
+"""Runs tiny models in llama-server, with many flags, and compares predictions with the CPU's.
+
+The reference is ggml's CPU back end on the decoded weights. The error of a token is the norm of the
+difference of its logits, over the norm of the reference's; a case has that of its worst token.
+"""
+
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import programs
+import tiny_models
+from server import Failure, Server
+
+# Bounds on the error, from comparing ggml's CPU back end with itself. A window that is one token
+# too long has 0.56, a missing soft cap 0.65, and twice the rope base 1.1.
+HALVES = 0.01  # the cache and the operands of products are f16
+BYTES = 0.15  # a cache of 8 bits or bf16; or ggml's CPU, which rounds activations, takes part
+NIBBLES = 0.35  # both sides round the cache to 4 or 5 bits, and a near tie can go either way
+
+PROMPT = "Pack my box with five dozen liquor jugs, and then the quick brown fox jumps "
+TEXT = "over a lazy dog"
+
+
+def error(got, expected):
+    return float(np.max(np.linalg.norm(got - expected, axis=1) / np.linalg.norm(expected, axis=1)))
+
+
+def one_request(server, encoder, prompt=PROMPT, **fields):
+    return server.embed(prompt) if encoder else server.complete(prompt, TEXT, **fields)[0]
+
+
+def four_clients(server, encoder):
+    prompts = [(PROMPT * 2)[7 * client : 20 + 33 * client] for client in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        return np.vstack(list(pool.map(lambda text: one_request(server, encoder, text), prompts)))
+
+
+def lora_on_and_off(server, encoder):
+    results = []
+    for scale in (1, 0):
+        server.request("/lora-adapters", [{"id": 0, "scale": scale}])
+        results.append(one_request(server, encoder, cache_prompt=False))
+    if not error(*results) > 0.3:
+        raise Failure("the adapter changes little or nothing")
+    return np.vstack(results)
+
+
+def past_the_context(server, _):
+    logits, answer = server.complete((PROMPT * 4)[:248], TEXT)
+    if not answer["truncated"]:
+        raise Failure("the context was not shifted")
+    return logits
+
+
+def saved_and_restored(server, _):
+    """Into another slot, whose cache has never held the prompt."""
+    before, _ = server.complete(PROMPT, TEXT, id_slot=0)
+    server.request("/slots/0?action=save", {"filename": "state"})
+    server.complete(PROMPT[::-1], "x", id_slot=0)
+    server.request("/slots/1?action=restore", {"filename": "state"})
+    after, answer = server.complete(f"{PROMPT}{TEXT} and ", TEXT, id_slot=1)
+    if answer["timings"]["prompt_n"] > len(TEXT):
+        raise Failure("the restored state was not used")
+    return np.vstack([before, after])
+
+
+@dataclass
+class Case:
+    name: str
+    options: str  # for both sides
+    scenario: object = one_request
+    bound: float = HALVES
+    placement: str = ""  # for qmat's side
+    wholly: bool = True  # nothing but the input embedding is on the CPU
+
+
+def cache(k, v=None):
+    return f"-ctk {k} -ctv {v or k}"
+
+
+def features(name):
+    """What each architecture must do."""
+    cases = [
+        Case("attention on", "", placement="-fa on"),
+        Case("attention off", "", placement="-fa off"),
+        Case("LoRA", "--lora {lora}", lora_on_and_off),
+        Case("four clients", "-np 4 -c 1024", four_clients),
+    ]
+    if name == "bert":  # it has no cache
+        return cases + [Case(f"{way} pooling", f"--pooling {way}") for way in ("mean", "cls")]
+    state = "-np 2 -c 512 --swa-full --cache-ram 0 --slot-save-path {scratch}"
+    return cases + [
+        Case("four clients, one cache", "-np 4 -c 1024 --kv-unified", four_clients),
+        Case("q8_0 cache", cache("q8_0"), bound=BYTES),
+        Case("q4_0 cache", cache("q4_0"), bound=NIBBLES),
+        Case("context shift", "--context-shift --swa-full", past_the_context),
+        Case("q8_0 shift", f"--context-shift --swa-full {cache('q8_0')}", past_the_context, BYTES),
+        Case("saved state", state, saved_and_restored),
+        Case("saved state, attention off", state, saved_and_restored, placement="-fa off"),
+    ]
+
+
+def flags(name, usage):
+    """What must run and be right, wherever it runs. `usage` is the server's."""
+    if name == "mixtral":
+        placements = ["", "--cpu-moe", "--n-cpu-moe 1", "-ngl 0"]
+    else:
+        modes = ["--no-mmap", "--direct-io"] if "--no-mmap" in usage else ["-lm none", "-lm dio"]
+        placements = ["", "-ngl 0", "-ngl 1", "-ngl 2", "-ngl 0 --no-op-offload", "-nkvo"]
+        placements += ["-nkvo -fa off", "-ot ffn_up=CPU", "--no-host", "--check-tensors", "-ub 7"]
+        placements += ["--fit off", "--backend-sampling", *modes]
+        placements += [f"-sm {mode}" for mode in ("none", "layer", "row", "tensor")]
+    cases = [Case(text or "none", "", one_request, BYTES, text, False) for text in placements]
+    if name == "llama":
+        listed = re.search(r"--cache-type-k TYPE.*?allowed values:(.*?)\(default", usage, re.DOTALL)
+        kinds = {
+            kind: BYTES if re.match("b?f[13]|q8", kind) else NIBBLES
+            for kind in re.findall(r"\w+", listed[1])
+        }
+        for kind, bound in kinds.items():
+            cases += [
+                Case(f"cache {kind}", cache(kind), bound=bound, wholly=False),
+                Case(f"K {kind}, -fa off", f"-ctk {kind} -fa off", bound=bound, wholly=False),
+            ]
+        cases += [
+            Case("K q8_0, V q4_0", cache("q8_0", "q4_0"), bound=NIBBLES, wholly=False),
+            Case(
+                "q5_1 shift",
+                f"--context-shift {cache('q5_1')}",
+                past_the_context,
+                NIBBLES,
+                "",
+                False,
+            ),
+            Case("YaRN", "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64"),
+        ]
+    return cases
+
+
+def observe(folder, name, case, on_cpu):
+    """What the scenario returns, and the log."""
+    encoder = name == "bert"
+    with tempfile.TemporaryDirectory() as scratch:
+        own = case.options.format(lora=folder / f"{name}-lora.gguf", scratch=scratch)
+        words = f"{own} {'' if on_cpu else case.placement}".split()
+        defaults = {"-c": 256, "-np": 1} | ({"--pooling": "none"} if encoder else {})
+        if on_cpu and "-ctk" not in words:
+            defaults |= {"-ctk": "f32", "-ctv": "f32", "-fa": "off"}
+        words += [word for pair in defaults.items() if pair[0] not in words for word in pair]
+        words += ["--embeddings"] * encoder + ["--device", "none" if on_cpu else "QMAT"]
+        # The scheduler then logs the splits of every graph, not only of those reserved at load.
+        changes = {"GGML_BACKEND_PATH": None} if on_cpu else {"GGML_SCHED_DEBUG": 1}
+        server = Server(folder / f"{name}{'-F32' * on_cpu}.gguf", words, **changes)
+        try:
+            with server:
+                if not server.becomes_healthy():
+                    raise Failure("it did not start")
+                result = case.scenario(server, encoder)
+            if server.status:
+                raise Failure("it did not end well")
+        except Failure as failure:
+            command = " ".join(map(str, server.command))
+            log = programs.tail(server.log, 15)
+            raise Failure(f"{failure}; exit status {server.status}\n{command}\n{log}") from None
+    return result, server.log
+
+
+def judge(arguments, folder, name, case):
+    """Whether it passed, and a report."""
+    try:
+        expected, _ = observe(folder, name, case, on_cpu=True)
+        got, log = observe(folder, name, case, on_cpu=False)
+    except Failure as failure:
+        return False, str(failure)
+    if not programs.uses_device(log, arguments.device):
+        return False, f"it did not use {arguments.device}"
+    splits = 1 + max(map(int, re.findall(r"## SPLIT #(\d+)", log)), default=-1)
+    worst = error(got, expected)
+    bound = max(case.bound, BYTES) if arguments.products_only else case.bound
+    placed = 1 <= splits <= 2 or not case.wholly or arguments.products_only
+    return worst <= bound and placed, f"error {worst:.4f} of {bound}, {splits} splits"
+
+
+def main():
+    parser = programs.argument_parser(__doc__)
+    parser.add_argument("--select", default="", help='a pattern for names such as "gpt2: LoRA"')
+    parser.add_argument("--products-only", action="store_true", help="the device has no nodes")
+    arguments = parser.parse_args()
+
+    _, usage = programs.run(["llama-server", "--help"])
+    dense = [name for name, model in tiny_models.MODELS.items() if not model.experts]
+    cases = [(f"{name}: {case.name}", name, case) for name in dense for case in features(name)]
+    for name in ("llama", "mixtral"):
+        cases += [(f"{name} with flags: {case.name}", name, case) for case in flags(name, usage)]
+    cases = [entry for entry in cases if re.search(arguments.select, entry[0])]
+
+    failed = 0
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
+        for name in {name for _, name, _ in cases}:
+            tiny_models.write(Path(folder), name)
+        verdicts = pool.map(lambda entry: judge(arguments, Path(folder), *entry[1:]), cases)
+        for (title, _, _), (passed, report) in zip(cases, verdicts, strict=True):
+            print(f"{'ok' if passed else 'FAILED'} {title}: {report}", flush=True)
+            failed += not passed
+    print(f"llama-server on {arguments.device}: {len(cases) - failed} passed, {failed} failed")
+    sys.exit(failed > 0 or not cases)
+
+
+if __name__ == "__main__":
+    main()
