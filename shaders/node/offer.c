@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define PARAMS_END(name, last) (offsetof(struct name, last) + sizeof(((struct name *) 0)->last))
-
 struct node_kernel {
     enum qmat_opcode opcode;
     const char *kernels;
@@ -14,8 +12,8 @@ struct node_kernel {
     size_t params_bytes; /* that the launcher knows */
 };
 
-#define ACTIVATION_BYTES PARAMS_END(qmat_activation_params, function)
-#define NORM_BYTES PARAMS_END(qmat_norm_params, epsilon)
+#define ACTIVATION_BYTES sizeof(struct qmat_activation_params)
+#define NORM_BYTES sizeof(struct qmat_norm_params)
 
 static const struct node_kernel node_kernels[] = {
     {QMAT_NODE_COPY, "SIMT copy", record_copy, 1, 0},
@@ -23,15 +21,13 @@ static const struct node_kernel node_kernels[] = {
     {QMAT_NODE_SET_ROWS, "SIMT copy", record_indexed_rows, 2, 0},
     {QMAT_NODE_ADD, "SIMT elementwise", record_elementwise, 2, 0},
     {QMAT_NODE_MUL, "SIMT elementwise", record_elementwise, 2, 0},
-    {QMAT_NODE_SCALE, "SIMT elementwise", record_elementwise, 1,
-     PARAMS_END(qmat_scale_params, bias)},
+    {QMAT_NODE_SCALE, "SIMT elementwise", record_elementwise, 1, sizeof(struct qmat_scale_params)},
     {QMAT_NODE_ACTIVATION, "SIMT elementwise", record_elementwise, 1, ACTIVATION_BYTES},
     {QMAT_NODE_GLU, "SIMT elementwise", record_elementwise, 2, ACTIVATION_BYTES},
     {QMAT_NODE_RMS_NORM, "SIMT norm", record_norm, 3, NORM_BYTES},
     {QMAT_NODE_LAYER_NORM, "SIMT norm", record_norm, 3, NORM_BYTES},
-    {QMAT_NODE_ROPE, "SIMT rope", record_rope, 3, PARAMS_END(qmat_rope_params, yarn_high)},
-    {QMAT_NODE_SOFTMAX, "SIMT softmax", record_softmax, 3,
-     PARAMS_END(qmat_softmax_params, soft_cap)},
+    {QMAT_NODE_ROPE, "SIMT rope", record_rope, 3, sizeof(struct qmat_rope_params)},
+    {QMAT_NODE_SOFTMAX, "SIMT softmax", record_softmax, 3, sizeof(struct qmat_softmax_params)},
 };
 
 static enum qmat_status check_type(const struct qmat_node_op *op,
