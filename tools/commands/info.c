@@ -2,6 +2,7 @@
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
+#include "tools/ops/nodes/device_node.h"
 #include "tools/ops/registry.h"
 
 #include <cJSON.h>
@@ -11,6 +12,9 @@
 #include <string.h>
 
 #define WRAP_COLUMN 90
+
+/* A node is explained for one token, and for a prompt of this many. */
+#define PROMPT_TOKENS 64
 
 static const char *const kind_names[] = {
     [QMAT_DEVICE_SOFTWARE] = "software",
@@ -89,6 +93,40 @@ static cJSON *explain_op(qmat_device *device, const struct op *op)
     return groups;
 }
 
+/* Likewise for a node, with the operands that a model would give it. */
+static cJSON *explain_node(qmat_device *device, const struct node_op *op, uint64_t n)
+{
+    cJSON *groups = cJSON_CreateArray();
+    const struct qmat_type_info *info = NULL;
+    for (size_t i = 0; (info = qmat_type_at(i)); i++) {
+        if (!node_takes_type(op, info->type))
+            continue;
+        cJSON *choices = cJSON_CreateArray();
+        struct node_problem problem = node_problem_typical(op, info->type, n);
+        node_explain(device, &problem, QMAT_PRECISION_DEFAULT, false, add_choice, choices);
+        node_problem_free(&problem);
+        append_name(group_with(groups, "choices", choices), "types", info->name);
+    }
+    return groups;
+}
+
+static void add_node(cJSON *nodes, qmat_device *device, const struct op *op)
+{
+    cJSON *for_token = explain_node(device, op->node, 1);
+    cJSON *for_prompt = explain_node(device, op->node, PROMPT_TOKENS);
+    if (cJSON_Compare(for_token, for_prompt, true)) {
+        cJSON_Delete(for_prompt);
+        append_name(group_with(nodes, "groups", for_token), "ops", op->name);
+        return;
+    }
+    char *token_name = must_format("%s at n=1", op->name);
+    char *prompt_name = must_format("%s at n=%d", op->name, PROMPT_TOKENS);
+    append_name(group_with(nodes, "groups", for_token), "ops", token_name);
+    append_name(group_with(nodes, "groups", for_prompt), "ops", prompt_name);
+    free(token_name);
+    free(prompt_name);
+}
+
 static void describe_device(cJSON *object, const struct qmat_device_info *info, bool is_default)
 {
     add_text(object, "id", info->id);
@@ -116,9 +154,13 @@ static void explain_device(cJSON *object, qmat_device *device)
 {
     add_tuning(object, device);
     cJSON *selection = cJSON_AddArrayToObject(object, "selection");
-    for (const struct op *const *op = op_registry; device && *op && !(*op)->node; op++) {
-        cJSON *groups = explain_op(device, *op);
-        append_name(group_with(selection, "groups", groups), "ops", (*op)->name);
+    cJSON *nodes = cJSON_AddArrayToObject(object, "nodes");
+    for (const struct op *const *op = op_registry; device && *op; op++) {
+        if ((*op)->node)
+            add_node(nodes, device, *op);
+        else
+            append_name(group_with(selection, "groups", explain_op(device, *op)), "ops",
+                        (*op)->name);
     }
 }
 
@@ -208,6 +250,15 @@ static void print_group(const cJSON *group)
         print_choice(choice);
 }
 
+static void print_selection(const cJSON *first)
+{
+    for (const cJSON *entry = first; entry; entry = entry->next) {
+        print_names(2, first_of(entry, "ops"));
+        for (const cJSON *group = first_of(entry, "groups"); group; group = group->next)
+            print_group(group);
+    }
+}
+
 static void print_tuning(const cJSON *tuning)
 {
     double entries = cJSON_GetNumberValue(cJSON_GetObjectItem(tuning, "entries"));
@@ -233,11 +284,8 @@ static void print_device(const cJSON *device)
         say("  cannot be used: %s", text_at(device, "problem"));
     else
         print_tuning(cJSON_GetObjectItem(device, "tuning"));
-    for (const cJSON *entry = first_of(device, "selection"); entry; entry = entry->next) {
-        print_names(2, first_of(entry, "ops"));
-        for (const cJSON *group = first_of(entry, "groups"); group; group = group->next)
-            print_group(group);
-    }
+    print_selection(first_of(device, "selection"));
+    print_selection(first_of(device, "nodes"));
 }
 
 static void print_report(const cJSON *report)

@@ -179,7 +179,7 @@ struct node_problem node_problem_make(const struct node_op *op, const struct nod
 
 struct node_problem node_problem_typical(const struct node_op *op, enum qmat_type type, uint64_t n)
 {
-    const struct node_size size = {type, .d = 128, .n = n, .kv = 256, .heads = 1};
+    const struct node_size size = {type, .d = 128, .n = n, .kv = 128, .heads = 1};
     return node_problem_make(op, &op->typical, size);
 }
 
