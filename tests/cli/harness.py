@@ -60,6 +60,14 @@ def only_plugins_in(folder):
     return {"plugin": "", "env": {"QMAT_PLUGIN_PATH": str(folder.absolute())}}
 
 
+def only_plugin(name):
+    """Options for qmat() under which this plugin of tests/cli is the only one."""
+    folder = Path(name)
+    folder.mkdir(exist_ok=True)
+    shutil.copy(built(f"tests/cli/.libs/{name}.so"), folder)
+    return only_plugins_in(folder)
+
+
 def fakes(*names):
     """Options for qmat() under which these plugins of tests/fakes are the only ones."""
     folder = Path("fakes")

@@ -5,7 +5,7 @@ import itertools
 import math
 from pathlib import Path
 
-from harness import built, cases, fakes, main, only_plugins_in, qmat, refused
+from harness import cases, fakes, main, only_plugin, qmat, refused
 
 SMALL = ("bench", "--warmup", 0, "--m", 256, "--k", 512)
 COLUMNS = ["op", "plugin", "precision", "type", "m", "n", "k", "us", "GB/s", "TFLOP/s", "error"]
@@ -71,7 +71,7 @@ def test_sampled_check_sees_a_missing_tile():
 
 def sweep(lines, status):
     Path("sweep").write_text(lines)
-    tunable = only_plugins_in(built("tests/cli/.libs"))
+    tunable = only_plugin("tunable")
     return bench("--type", "f32", "--n", 1, "--sweep", "sweep", status=status, **tunable)
 
 

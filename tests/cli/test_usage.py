@@ -48,6 +48,18 @@ WRONG = {
     "bench --experts 4 --plain": "does not go with",
     "bench --plain --type q4_0": "--plain takes f32, f16 or bf16",
     "bench --batch 4 --weight-batch 3": "must divide",
+    "check --op attn": "the ops are mul_mat",
+    "check --op rope --type q4_K": "none of these cases runs on these types",
+    "bench --heads 8": "need a node",
+    "bench --op mul_mat --plain": "select mul_mat_plain",
+    "bench --op rope --experts 4": "are for products",
+    "bench --op rope --type q8_0": "rope takes f32, f16 or bf16",
+    "bench --op attention --heads 6 --kv-heads 4": "--kv-heads must divide --heads",
+    "bench --op attention --head-size 80 --type q4_0": "multiples of 32 for q4_0",
+    "bench --op attention --mask upper": "causal, open or none",
+    "bench --op attention --heads 4096 --kv 1000000": "at most 1073741824 rows",
+    "tune --op attention": "only products are tuned",
+    "tune --op mul_mat,mul_mat_id": "one value",
 }
 
 

@@ -35,8 +35,10 @@ if brief; then
     ok "the cpu plugin decodes every type" passes --plugin cpu --case decode --precision default
     ok "it passes on blocks" passes --plugin cpu --type q8_0 --precision default
     ok "and on plain tensors" passes --plugin cpu --type f16 --precision default --case 'plain*'
+    ok "and on nodes" passes --plugin cpu --op nodes --strict --precision default --case random
 else
-    ok "the cpu plugin passes" passes --plugin cpu
+    ok "the cpu plugin passes" passes --plugin cpu --strict
+    ok "its nodes pass on every type" passes --plugin cpu --op nodes --strict --thorough --precision exact
 fi
 ok "a sound fake passes" with_fake vendor-a passes
 ok "a kernel that skips the last tile is caught" \
