@@ -66,6 +66,18 @@ static inline const struct ggml_tensor *root_of(const struct ggml_tensor *tensor
     return tensor->view_src ? tensor->view_src : tensor;
 }
 
+/* Whether a tensor is allocated, and for the CPU. Any other buffer may be this device's: with
+ * --split-mode tensor, ggml wraps ours in one of its own. */
+static inline bool is_on_cpu(const struct ggml_tensor *tensor)
+{
+    ggml_backend_buffer_t buffer = root_of(tensor)->buffer;
+    if (!buffer)
+        return false;
+    ggml_backend_dev_t owner = buffer->buft->device;
+    return ggml_backend_buffer_is_host(buffer) ||
+           (owner && ggml_backend_dev_type(owner) == GGML_BACKEND_DEVICE_TYPE_CPU);
+}
+
 /* report.c */
 
 /* One line, to ggml's log. */

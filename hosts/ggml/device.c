@@ -78,14 +78,29 @@ static bool supports_buffer_type(ggml_backend_dev_t self, ggml_backend_buffer_ty
     return adapter->device ? is_device_type(type) : ggml_backend_buft_is_host(type);
 }
 
-/* Whether a node that runs in place has its result on the device, as far as that is known yet. The
+/* Whether the tensor that a node overwrites is on the device, as far as that is known yet. The
  * scheduler copies sources between back ends, but never such a result. */
-static bool writes_to_device(struct adapter *adapter, const struct ggml_tensor *node)
+static bool writes_to_device(struct adapter *adapter, const struct ggml_tensor *target)
 {
-    const struct ggml_tensor *root = root_of(node);
-    if (root->buffer)
-        return is_device_type(root->buffer->buft);
-    return root != node && root->op != GGML_OP_NONE && !why_unsupported(adapter, root);
+    if (target->buffer)
+        return !is_on_cpu(target);
+    return target->op != GGML_OP_NONE && !why_unsupported(adapter, target);
+}
+
+/* Whether the node belongs to a model with --split-mode tensor, to judge by the nearest allocated
+ * tensor that it comes from. ggml cannot bring a split tensor back from the CPU. */
+static bool is_split_by_tensor(const struct ggml_tensor *node)
+{
+    const struct ggml_tensor *queue[64] = {node};
+    for (size_t next = 0, count = 1; next < count; next++) {
+        ggml_backend_buffer_t buffer = root_of(queue[next])->buffer;
+        if (buffer)
+            return ggml_backend_buft_is_meta(buffer->buft);
+        for (int i = 0; i < GGML_MAX_SRC && count < sizeof queue / sizeof *queue; i++)
+            if (queue[next]->src[i])
+                queue[count++] = queue[next]->src[i];
+    }
+    return false;
 }
 
 static bool supports_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
@@ -93,15 +108,17 @@ static bool supports_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
     struct adapter *adapter = self->context;
     if (!adapter->device || is_view_op(node))
         return adapter->device;
-    const struct ggml_tensor *root = root_of(node);
-    if (root != node && fallback_exists() && writes_to_device(adapter, node))
-        return true;
-    const char *why = root != node && root->op != GGML_OP_NONE && !writes_to_device(adapter, node)
+    const struct ggml_tensor *target = node->view_src;
+    const bool stays = target && writes_to_device(adapter, target);
+    const char *why = target && target->op != GGML_OP_NONE && !stays
                           ? "it runs in place on a result of the CPU"
                           : why_unsupported(adapter, node);
-    if (why && adapter->explain)
+    /* What the scheduler cannot move to the CPU is accepted all the same, for fallback.c. */
+    if (!why || (fallback_exists() && (stays || is_split_by_tensor(node))))
+        return true;
+    if (adapter->explain)
         report(GGML_LOG_LEVEL_WARN, "declined %s \"%s\": %s", ggml_op_desc(node), node->name, why);
-    return !why;
+    return false;
 }
 
 /* Events. stream.c records them. */

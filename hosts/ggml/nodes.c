@@ -35,11 +35,21 @@ static const char *lower_plainly(struct plan *plan, const struct ggml_tensor *no
 /* A CPY's second source, and SET_ROWS's third, only name the result. */
 static const char *lower_copy(struct plan *plan, const struct ggml_tensor *node)
 {
+    /* 16-bit values often lie halfway between two codes. qmat rounds them as ggml's reference does,
+     * and ggml's CPU back end, which has vector code for this one type, another way. */
+    const enum ggml_type from = node->src[0]->type;
+    if (node->type == GGML_TYPE_Q8_0 && (from == GGML_TYPE_F16 || from == GGML_TYPE_BF16))
+        return "ties would round otherwise than on the CPU";
     return lower_plainly(plan, node, QMAT_NODE_COPY, 1);
 }
 
 static const char *lower_get_rows(struct plan *plan, const struct ggml_tensor *node)
 {
+    /* The scheduler would upload the table for every graph. This also turns off llama.cpp's cache of
+     * experts, which aborts unless the router runs on the device. */
+    const struct ggml_tensor *table = root_of(node->src[0]);
+    if (is_on_cpu(table) && table->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
+        return "the weights are in the CPU's memory";
     return lower_plainly(plan, node, QMAT_NODE_GET_ROWS, 2);
 }
 

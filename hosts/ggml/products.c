@@ -37,8 +37,8 @@ static const char *check_weights(const struct plan *plan, const struct ggml_tens
 {
     const struct ggml_tensor *w = node->src[0], *root = root_of(w);
     /* The scheduler would upload them for every graph. */
-    if (root->buffer && !is_device_type(root->buffer->buft))
-        return "the weights are in another back end's buffer";
+    if (is_on_cpu(w))
+        return "the weights are in the CPU's memory";
     if (plan->dry && plan->adapter->skip && root->op == GGML_OP_NONE &&
         fnmatch(plan->adapter->skip, root->name, FNM_EXTMATCH) == 0)
         return "GGML_QMAT_SKIP names the weights";
