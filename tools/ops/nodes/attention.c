@@ -139,8 +139,8 @@ static const struct node_op attention = {
     .error = 1e-3,
     .exact_error = 1e-5,
     .typical = {GGML_LAYOUT},
-    .on_gpu = {"128", "512,4096", "32", "8"},
-    .on_processor = {"64", "256", "8", "2"},
+    .on_gpu = {.d = "128", .kv = "512,4096", .heads = "32", .kv_heads = "8"},
+    .on_processor = {.d = "64", .kv = "256", .heads = "8", .kv_heads = "2"},
     .flops = attention_flops,
 };
 

@@ -177,8 +177,8 @@ static const struct test_case glu_cases[] = {
                              .make = (make_problem),                 \
                              .reference = (reference_of),            \
                              .error = (bound),                       \
-                             .on_gpu = {(length)},                   \
-                             .on_processor = {"1024"}})
+                             .on_gpu = {.d = (length)},              \
+                             .on_processor = {.d = "1024"}})
 
 const struct op add_op =
     NODE_OP("add", ELEMENTWISE(QMAT_NODE_ADD, make_binary, binary_reference, 1e-6, "4096"),

@@ -76,9 +76,11 @@ static enum qmat_status record(struct node_profiler *profiler, size_t ops)
 {
     profiler->ops = ops;
     enum qmat_status status = qmat_list_reset(profiler->list);
-    for (size_t op = 0; !status && op < ops; op++)
-        status = device_node_record(&profiler->copies[op % profiler->count], profiler->list,
+    for (size_t op = 0, copy = 0; !status && op < ops; op++) {
+        status = device_node_record(&profiler->copies[copy], profiler->list,
                                     profiler->reference->problem->size.n);
+        copy = copy + 1 < profiler->count ? copy + 1 : 0;
+    }
     return status;
 }
 

@@ -117,8 +117,8 @@ static const struct node_op rms_norm = {
     .make = make_norm,
     .reference = norm_reference,
     .error = 1e-5,
-    .on_gpu = {"4096"},
-    .on_processor = {"1024"},
+    .on_gpu = {.d = "4096"},
+    .on_processor = {.d = "1024"},
 };
 
 static const struct node_op layer_norm = {
@@ -127,8 +127,8 @@ static const struct node_op layer_norm = {
     .make = make_norm,
     .reference = norm_reference,
     .error = 1e-5,
-    .on_gpu = {"4096"},
-    .on_processor = {"1024"},
+    .on_gpu = {.d = "4096"},
+    .on_processor = {.d = "1024"},
 };
 
 const struct op rms_norm_op =

@@ -134,8 +134,8 @@ static const struct node_op rope = {
     .make = make_rope,
     .reference = rope_reference,
     .error = 1e-5,
-    .on_gpu = {"128", .heads = "32"},
-    .on_processor = {"64", .heads = "8"},
+    .on_gpu = {.d = "128", .heads = "32"},
+    .on_processor = {.d = "64", .heads = "8"},
 };
 
 const struct op rope_op = NODE_OP("rope", &rope, layout_cases, arithmetic_cases, rope_cases);

@@ -250,8 +250,8 @@ static const struct node_op copy = {
     .make = make_copy,
     .reference = copy_reference,
     .typical = {.typed = OPERAND(DST)},
-    .on_gpu = {"4096"},
-    .on_processor = {"1024"},
+    .on_gpu = {.d = "4096"},
+    .on_processor = {.d = "1024"},
 };
 
 static const struct node_op get_rows = {
@@ -260,8 +260,8 @@ static const struct node_op get_rows = {
     .takes_blocks = true,
     .make = make_get_rows,
     .reference = get_rows_reference,
-    .on_gpu = {"4096", "4096"},
-    .on_processor = {"1024", "512"},
+    .on_gpu = {.d = "4096", .kv = "4096"},
+    .on_processor = {.d = "1024", .kv = "512"},
     .bytes = moved_bytes,
 };
 
@@ -272,8 +272,8 @@ static const struct node_op set_rows = {
     .scatters = true,
     .make = make_set_rows,
     .reference = set_rows_reference,
-    .on_gpu = {"1024", "4096"},
-    .on_processor = {"256", "512"},
+    .on_gpu = {.d = "1024", .kv = "4096"},
+    .on_processor = {.d = "256", .kv = "512"},
     .bytes = moved_bytes,
 };
 

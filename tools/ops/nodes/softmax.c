@@ -214,8 +214,8 @@ static const struct node_op softmax = {
     .make = make_softmax,
     .reference = softmax_reference,
     .error = 1e-5,
-    .on_gpu = {"1024", .heads = "32"},
-    .on_processor = {"256", .heads = "8"},
+    .on_gpu = {.d = "1024", .heads = "32"},
+    .on_processor = {.d = "256", .heads = "8"},
 };
 
 const struct op softmax_op =
