@@ -163,11 +163,11 @@ static void run_list(struct worker *worker)
     MUST(qmat_list_reset(worker->list));
 }
 
-/* Each in turn and then at random, so that a late first use does not pass for a leak. */
+/* Each in order and then at random, so that a late first use does not pass for a leak. */
 static struct call *next_call(struct worker *worker)
 {
-    const size_t turn = weights_created++;
-    return &calls[turn < call_count ? turn : random_next(&worker->state) % call_count];
+    const size_t number = weights_created++;
+    return &calls[number < call_count ? number : random_next(&worker->state) % call_count];
 }
 
 static void *work(void *data)

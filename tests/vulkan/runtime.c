@@ -11,7 +11,7 @@
 
 enum {
     SLOTS = 300,
-    TURNS = 2000,
+    ROUNDS = 2000,
     THREADS = 4,
     ROUNDS = 25,
 };
@@ -80,12 +80,12 @@ static bool test_buffers(void)
     struct filled slots[SLOTS] = {0};
     uint32_t seed = 1;
     bool intact = true;
-    for (uint32_t turn = 0; turn < TURNS; turn++) {
+    for (uint32_t round = 0; round < ROUNDS; round++) {
         struct filled *slot = &slots[next_random(&seed) % SLOTS];
         if (slot->buffer)
             intact &= filled_free(slot);
         else
-            *slot = filled_create(random_size(&seed), turn);
+            *slot = filled_create(random_size(&seed), round);
     }
     for (size_t i = 0; i < SLOTS; i++)
         intact &= filled_free(&slots[i]);
