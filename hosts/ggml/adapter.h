@@ -60,6 +60,11 @@ static inline bool is_view_op(const struct ggml_tensor *node)
            node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
 }
 
+static inline bool is_norm(const struct ggml_tensor *node)
+{
+    return node->op == GGML_OP_NORM || node->op == GGML_OP_RMS_NORM;
+}
+
 /* The tensor that owns the memory. */
 static inline const struct ggml_tensor *root_of(const struct ggml_tensor *tensor)
 {

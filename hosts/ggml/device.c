@@ -87,34 +87,34 @@ static bool writes_to_device(struct adapter *adapter, const struct ggml_tensor *
     return target->op != GGML_OP_NONE && !why_unsupported(adapter, target);
 }
 
-/* Whether the node belongs to a model with --split-mode tensor, to judge by the nearest allocated
- * tensor that it comes from. ggml cannot bring a split tensor back from the CPU. */
+/* Whether the graph in hand is of a model with --split-mode tensor, whose nodes ggml cannot move to
+ * the CPU. That shows only in the buffers of its weights. The scheduler asks about those first, so
+ * the latest that this thread has seen decide. */
 static bool is_split_by_tensor(const struct ggml_tensor *node)
 {
-    const struct ggml_tensor *queue[64] = {node};
-    for (size_t next = 0, count = 1; next < count; next++) {
-        ggml_backend_buffer_t buffer = root_of(queue[next])->buffer;
-        if (buffer)
-            return ggml_backend_buft_is_meta(buffer->buft);
-        for (int i = 0; i < GGML_MAX_SRC && count < sizeof queue / sizeof *queue; i++)
-            if (queue[next]->src[i])
-                queue[count++] = queue[next]->src[i];
-    }
-    return false;
+    static _Thread_local bool split;
+    const struct ggml_tensor *const tensors[] = {node, node->src[0], node->src[1], node->src[2]};
+    for (size_t i = 0; i < sizeof tensors / sizeof(struct ggml_tensor *); i++)
+        if (tensors[i] && tensors[i]->buffer && !is_on_cpu(tensors[i]))
+            split = ggml_backend_buft_is_meta(tensors[i]->buffer->buft);
+    return split;
 }
 
 static bool supports_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
 {
     struct adapter *adapter = self->context;
-    if (!adapter->device || is_view_op(node))
-        return adapter->device;
+    if (!adapter->device)
+        return false;
+    const bool split = is_split_by_tensor(node);
+    if (is_view_op(node))
+        return true;
     const struct ggml_tensor *target = node->view_src;
     const bool stays = target && writes_to_device(adapter, target);
     const char *why = target && target->op != GGML_OP_NONE && !stays
                           ? "it runs in place on a result of the CPU"
                           : why_unsupported(adapter, node);
     /* What the scheduler cannot move to the CPU is accepted all the same, for fallback.c. */
-    if (!why || (fallback_exists() && (stays || is_split_by_tensor(node))))
+    if (!why || (fallback_exists() && (stays || split)))
         return true;
     if (adapter->explain)
         report(GGML_LOG_LEVEL_WARN, "declined %s \"%s\": %s", ggml_op_desc(node), node->name, why);

@@ -45,8 +45,8 @@ static const char *lower_copy(struct plan *plan, const struct ggml_tensor *node)
 
 static const char *lower_get_rows(struct plan *plan, const struct ggml_tensor *node)
 {
-    /* The scheduler would upload the table for every graph. This also turns off llama.cpp's cache of
-     * experts, which aborts unless the router runs on the device. */
+    /* The scheduler would upload the table for every graph. This also turns off llama.cpp's cache
+     * of experts, which aborts unless the router runs on the device. */
     const struct ggml_tensor *table = root_of(node->src[0]);
     if (is_on_cpu(table) && table->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
         return "the weights are in the CPU's memory";

@@ -13,7 +13,7 @@ static int fuse_norm(struct plan *plan, const struct ggml_cgraph *graph, int ind
 {
     struct ggml_tensor *const *nodes = &graph->nodes[index];
     const enum ggml_op ops[] = {nodes[0]->op, GGML_OP_MUL, GGML_OP_ADD};
-    if (ops[0] != GGML_OP_NORM && ops[0] != GGML_OP_RMS_NORM)
+    if (!is_norm(nodes[0]))
         return 0;
     for (int count = 3; count >= 2; count--)
         if (ggml_can_fuse(graph, index, ops, count) &&

@@ -63,7 +63,7 @@ static int unit_length(struct ggml_tensor *const *nodes, int left)
 {
     const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
     int length = 1;
-    if (nodes[0]->op == GGML_OP_NORM || nodes[0]->op == GGML_OP_RMS_NORM)
+    if (is_norm(nodes[0]))
         while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
                has_source(nodes[length], nodes[length - 1]))
             length++;
@@ -81,6 +81,14 @@ static bool can_join(struct ggml_tensor *const *nodes, int first, int end, int c
     return true;
 }
 
+/* Before ggml 1.0, a source cannot be kept alive, and the second of two ropes or norms may get the
+ * memory of the first one's source. If K's goes first, Q's then waits beside K's next op, which had
+ * to wait anyway. */
+static bool goes_first(const struct ggml_tensor *node)
+{
+    return node->op == GGML_OP_ROPE || is_norm(node);
+}
+
 /* Returns the end of the wave that starts at `first`. */
 static int gather_wave(struct ggml_cgraph *graph, int first)
 {
@@ -93,10 +101,12 @@ static int gather_wave(struct ggml_cgraph *graph, int first)
         if (i + length == graph->n_nodes || !is_worth_moving(nodes[i]) ||
             !can_join(nodes, first, end, i, length))
             continue;
+        const int to =
+            goes_first(nodes[i]) && can_join(nodes, first, first, i, length) ? first : end;
         struct ggml_tensor *unit[3];
         memcpy(unit, &nodes[i], length * sizeof(struct ggml_tensor *));
-        memmove(&nodes[end + length], &nodes[end], (i - end) * sizeof(struct ggml_tensor *));
-        memcpy(&nodes[end], unit, length * sizeof(struct ggml_tensor *));
+        memmove(&nodes[to + length], &nodes[to], (i - to) * sizeof(struct ggml_tensor *));
+        memcpy(&nodes[to], unit, length * sizeof(struct ggml_tensor *));
         end += length;
     }
     return end;
