@@ -1,5 +1,5 @@
 EXTRA_DIST += bench/ceiling_read.comp bench/ceiling_tensor.comp bench/chart.py bench/figures.py \
-	bench/llama bench/llama_speed.py bench/pack bench/report.py bench/results bench/results.py \
+	bench/llama bench/llama_speed.py bench/nodes bench/pack bench/report.py bench/results bench/results.py \
 	bench/run bench/smoke.sh
 
 if HAVE_GGML

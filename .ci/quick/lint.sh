@@ -45,6 +45,6 @@ stage() {
     check "ruff check" on_files '*.py' ruff check --quiet
     check "ruff format" on_files '*.py' ruff format --quiet --diff
     check "mypy" on_files '*.py :!tests' mypy --cache-dir="${cache:?}/mypy"
-    check "shellcheck" on_files '*.sh quickstart .ci/run .ci/full bench/llama bench/pack bench/run' \
+    check "shellcheck" on_files '*.sh quickstart .ci/run .ci/full bench/llama bench/nodes bench/pack bench/run' \
         shellcheck --external-sources
 }

@@ -158,7 +158,7 @@ static bool pair_up(struct nest dst, struct nest src, struct nest *nest)
     while (dst.depth > 0) {
         const uint64_t length = MIN(dst.loop[0].length, src.loop[0].length);
         nest_add(nest, (struct loop){length, {dst.loop[0].stride[0], src.loop[0].stride[0]}});
-        for (size_t i = 0; i < COUNT(sides); i++) {
+        for (size_t i = 0; i < 2; i++) {
             struct loop *loop = &sides[i]->loop[0];
             if (loop->length % length != 0)
                 return false;

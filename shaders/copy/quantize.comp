@@ -1,7 +1,7 @@
 #version 460
-// copy and set_rows, to a quantized result in the layout of common/blocks.glsl. A thread quantizes a
-// whole block. The formulas are those of ggml's reference quantizers, and each operation is rounded
-// as on a CPU and in the same order, so that the codes are the same.
+// copy and set_rows, to a quantized result in the layout of common/blocks.glsl. A thread quantizes
+// a whole block. The formulas are those of ggml's reference quantizers, and each operation is
+// rounded as on a CPU and in the same order, so that the codes are the same.
 #include "node/prelude.glsl"
 #include "common/blocks.glsl"
 #include "copy/interface.h"

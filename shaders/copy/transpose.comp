@@ -1,7 +1,7 @@
 #version 460
 // A copy whose source and result are contiguous along different dimensions. An item is a matrix of
-// the source, params.rows by params.columns. A workgroup reads one square tile of it along its rows,
-// and writes it along its columns, through shared memory, so that both sides are coalesced.
+// the source, params.rows by params.columns. A workgroup reads one square tile of it along its
+// rows, and writes it along its columns, through shared memory, so that both sides are coalesced.
 #include "node/prelude.glsl"
 #include "copy/interface.h"
 #include "node/nest.glsl"

@@ -1,7 +1,7 @@
-// For the kernels that reduce rows, whose length is params.row_length. A team of TEAM threads takes a
-// row, and a workgroup has one team or several. The row's quads are dealt round-robin to the team,
-// UNROLL to each thread. That is a chunk, and it stays in registers. A CHUNKED row has several, and
-// is read again for each pass over it.
+// For the kernels that reduce rows, whose length is params.row_length. A team of TEAM threads takes
+// a row, and a workgroup has one team or several. The row's quads are dealt round-robin to the
+// team, UNROLL to each thread. That is a chunk, and it stays in registers. A CHUNKED row has
+// several, and is read again for each pass over it.
 //
 // No thread leaves early: surplus teams repeat the last row, and store nothing.
 
@@ -34,17 +34,19 @@ uint quad_start(uint chunk, uint i)
 
 bvec4 is_in_row(uint start)
 {
-    return lessThan(start + (ALIGNED != 0 ? uvec4(0) : uvec4(0, 1, 2, 3)), uvec4(params.row_length));
+    const uvec4 index = start + (ALIGNED != 0 ? uvec4(0) : uvec4(0, 1, 2, 3));
+    return lessThan(index, uvec4(params.row_length));
 }
 
-// Has no branches, so that all loads are in flight together. Past the row's end it repeats elements.
+// Has no branches, so that all loads are in flight together. Past the row's end it repeats
+// elements.
 uvec4 load_from_row(uint type, uint64_t row, uint start)
 {
+    const uint bytes = element_bytes(type);
     if (ALIGNED != 0)
-        return load_quad_bits(type, true, row + min(start, params.row_length - 4) * element_bytes(type));
+        return load_quad_bits(type, true, row + min(start, params.row_length - 4) * bytes);
     uvec4 bits;
-    EACH(i, 4)
-        bits[i] = load_bits(type, row + min(start + i, params.row_length - 1) * element_bytes(type));
+    EACH(i, 4) bits[i] = load_bits(type, row + min(start + i, params.row_length - 1) * bytes);
     return bits;
 }
 

@@ -1,7 +1,7 @@
 #version 460
 // rms_norm and layer_norm, with the weight and the bias. A team of threads takes a row, as
-// node/teams.glsl describes. All three sources are loaded before the first reduction, so rms_norm is
-// one round trip to memory and one reduction.
+// node/teams.glsl describes. All three sources are loaded before the first reduction, so rms_norm
+// is one round trip to memory and one reduction.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "node/prelude.glsl"
 #include "norm/interface.h"
@@ -18,7 +18,8 @@ vec2 mean = vec2(0);
 
 void load_x(uint chunk)
 {
-    EACH(i, UNROLL) x_bits[i] = load_from_row(SRC0_TYPE, address_of(SRC0, at), quad_start(chunk, i));
+    EACH(i, UNROLL)
+        x_bits[i] = load_from_row(SRC0_TYPE, address_of(SRC0, at), quad_start(chunk, i));
 }
 
 void load_all(uint chunk)

@@ -1,6 +1,6 @@
 #version 460
-// Rotary position embedding. An item is UNROLL heads of one token, and has a thread for each slot of
-// two channels. That thread issues its loads, computes its angle while they are in flight, and
+// Rotary position embedding. An item is UNROLL heads of one token, and has a thread for each slot
+// of two channels. That thread issues its loads, computes its angle while they are in flight, and
 // rotates its pair in each of the heads. Slots from params.pairs on copy their channels.
 #include "node/prelude.glsl"
 #include "rope/interface.h"
@@ -15,7 +15,8 @@ uvec2 load_pair(uint64_t head, uvec2 channels)
 {
     const uvec2 offsets = channels * element_bytes(SRC0_TYPE);
     if (ALIGNED == 0)
-        return uvec2(load_bits(SRC0_TYPE, head + offsets.x), load_bits(SRC0_TYPE, head + offsets.y));
+        return uvec2(load_bits(SRC0_TYPE, head + offsets.x),
+                     load_bits(SRC0_TYPE, head + offsets.y));
     if (!is_16_bit(SRC0_TYPE))
         return Words2(head + offsets.x).at[0];
     const uint both = Words(head + offsets.x).at[0];
