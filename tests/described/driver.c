@@ -265,11 +265,15 @@ static VkResult create_pipeline(VkDevice device, UNUSED uint64_t cache, UNUSED u
 {
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *required = info->stage.pNext;
     const uint32_t subgroup = required ? required->requiredSubgroupSize : 0;
-    const uint32_t *constant = info->stage.pSpecializationInfo->pData;
+    /* Kernels other than those of mul_mat have constants of their own, but for the first. */
+    const VkSpecializationInfo *given = info->stage.pSpecializationInfo;
+    const size_t known = given->mapEntryCount == CONSTANT_COUNT ? CONSTANT_COUNT : 1;
+    uint32_t constant[CONSTANT_COUNT] = {0};
+    memcpy(constant, given->pData, known * sizeof *constant);
     const char *name = described_kernel ? described_kernel() : "";
     flockfile(stdout);
     printf("kernel %s: required=%u", name, subgroup);
-    for (size_t i = 0; i < CONSTANT_COUNT; i++)
+    for (size_t i = 0; i < known; i++)
         printf(" %s=%u", constant_names[i], constant[i]);
     puts(" ");
     funlockfile(stdout);

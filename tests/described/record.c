@@ -1,6 +1,7 @@
 /* record DEVICE OP TYPE PRECISION N... records ops on layers of real models, and runs none. It
  * prints the plugin for each type, and tells the driver the name of each kernel, which that prints
- * with what it was asked for. TYPE and PRECISION are patterns. */
+ * with what it was asked for. TYPE and PRECISION are patterns. The OP "nodes" is every node but
+ * attention, in f32. */
 #include "record.h"
 
 #include "core/common/status.h"
@@ -20,6 +21,7 @@ struct request {
     qmat_buffer *buffer;
     qmat_list *list;
     enum qmat_op_kind op;
+    bool nodes;
     const char *types, *precisions;
     char **ns;
 };
@@ -79,11 +81,68 @@ static enum qmat_status record_layer(const struct request *request, const struct
     return status;
 }
 
+/* Each node on n rows of d elements, which are their own result where that is allowed. */
+static enum qmat_status record_nodes(const struct request *request, uint64_t d, uint64_t n)
+{
+    const struct qmat_tensor *x = TENSOR(0, QMAT_TYPE_F32, d, n, 1);
+    const struct qmat_tensor *y = TENSOR(1, QMAT_TYPE_F32, d, n, 1);
+    const struct qmat_tensor *heads = TENSOR(0, QMAT_TYPE_F32, d, 1, n);
+    const struct qmat_tensor *indices = TENSOR(2, QMAT_TYPE_I32, n, 1, 1);
+    struct qmat_tensor transposed = *x;
+    transposed.stride[0] = n * sizeof(float);
+    transposed.stride[1] = sizeof(float);
+    const void *silu = QMAT_PARAMS(qmat_activation_params, .function = QMAT_ACTIVATION_SILU);
+    const void *norm = QMAT_PARAMS(qmat_norm_params, .epsilon = 1);
+    const void *rope = QMAT_PARAMS(qmat_rope_params, .dims = (uint32_t) d, .base = 1e4F);
+    const struct qmat_node nodes[] = {
+        {.opcode = QMAT_NODE_COPY, .src = {&transposed}, .dst = y},
+        {.opcode = QMAT_NODE_GET_ROWS, .src = {x, indices}, .dst = y},
+        {.opcode = QMAT_NODE_SET_ROWS,
+         .src = {x, indices},
+         .dst = TENSOR(1, QMAT_TYPE_Q8_0, d, n, 1)},
+        {.opcode = QMAT_NODE_ADD, .src = {x, y}, .dst = x},
+        {.opcode = QMAT_NODE_MUL, .src = {x, y}, .dst = x},
+        {.opcode = QMAT_NODE_SCALE,
+         .src = {x},
+         .dst = x,
+         .params = QMAT_PARAMS(qmat_scale_params, .scale = 2)},
+        {.opcode = QMAT_NODE_ACTIVATION, .src = {x}, .dst = x, .params = silu},
+        {.opcode = QMAT_NODE_GLU, .src = {x, y}, .dst = x, .params = silu},
+        {.opcode = QMAT_NODE_RMS_NORM, .src = {x}, .dst = x, .params = norm},
+        {.opcode = QMAT_NODE_LAYER_NORM, .src = {x}, .dst = x, .params = norm},
+        {.opcode = QMAT_NODE_ROPE, .src = {heads, indices}, .dst = heads, .params = rope},
+        {.opcode = QMAT_NODE_SOFTMAX,
+         .src = {x, y},
+         .dst = x,
+         .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1)},
+    };
+    TRY(qmat_list_reset(request->list));
+    for (size_t i = 0; i < COUNT(nodes); i++) {
+        struct qmat_node node = nodes[i];
+        node.size = sizeof node;
+        TRY(qmat_list_node(request->list, &node));
+    }
+    return QMAT_OK;
+}
+
+/* Rows of every power of 2 that fits the buffer. */
+static enum qmat_status record_all_nodes(const struct request *request)
+{
+    for (char **text = request->ns; *text; text++) {
+        const uint64_t n = strtoull(*text, NULL, 10);
+        for (uint64_t d = 32; d <= 1 << 17 && d * n <= 1 << 26; d *= 2)
+            TRY(record_nodes(request, d, n));
+    }
+    return QMAT_OK;
+}
+
 static enum qmat_status record_all(struct request *request)
 {
     static const uint64_t layers[][2] = {{4096, 4096}, {14336, 4096}, {2048, 768}, {256, 64}};
     TRY(qmat_buffer_create(request->device, UINT64_C(3) << 28, &request->buffer));
     TRY(qmat_list_create(request->device, &request->list));
+    if (request->nodes)
+        return record_all_nodes(request);
     const struct qmat_type_info *type;
     for (size_t i = 0; (type = qmat_type_at(i)); i++) {
         if (fnmatch(request->types, type->name, 0) != 0 ||
@@ -109,6 +168,7 @@ int main(int argc, char **argv)
     struct request request = {.op = strcmp(argv[2], "experts") == 0 ? QMAT_OP_MUL_MAT_ID
                                     : strcmp(argv[2], "plain") == 0 ? QMAT_OP_MUL_MAT_PLAIN
                                                                     : QMAT_OP_MUL_MAT,
+                              .nodes = strcmp(argv[2], "nodes") == 0,
                               .types = argv[3],
                               .precisions = argv[4],
                               .ns = argv + 5};

@@ -129,6 +129,12 @@ cases() {
         --settings core.known_answers=0 "${@:6}"
 }
 
+# views ROUNDS TYPES OP...: see node_views.c.
+views() {
+    validated 0 "$top_builddir/tests/vulkan/node_views.test" "$@" || return
+    says "^ok $(($# - 2)) - ${*: -1}$"
+}
+
 pipelines_of() {
     grep "^qmat: compiling $1" "$2" | sort -u
 }

@@ -4,6 +4,9 @@ SIMT_SWEEPS = tests/vulkan/simt-variants.sh tests/vulkan/simt-tiers.sh
 COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh
 COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh
 VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
+NODE_TESTS = tests/vulkan/nodes.sh
+NODE_SWEEPS = tests/vulkan/nodes-tiers.sh
+EXTRA_DIST += $(NODE_TESTS) $(NODE_SWEEPS)
 EXTRA_DIST += $(SIMT_TESTS) $(COOPMAT1_TESTS) $(SIMT_SWEEPS) $(COOPMAT1_SWEEPS) \
 	$(VULKAN_RUNTIME_TESTS) tests/vulkan/lavapipe.sh
 
@@ -28,7 +31,8 @@ if PLUGIN_VULKAN_GENERIC_SIMT
 TESTS += $(SIMT_TESTS)
 SWEEPS += $(SIMT_SWEEPS)
 if PLUGIN_CPU
-TESTS += $(VULKAN_RUNTIME_TESTS)
+TESTS += $(NODE_TESTS) $(VULKAN_RUNTIME_TESTS)
+SWEEPS += $(NODE_SWEEPS)
 check_PROGRAMS += tests/vulkan/builds.test tests/vulkan/host_device.test \
 	tests/vulkan/node_views.test tests/vulkan/runtime.test tests/vulkan/waits.test
 tests_vulkan_node_views_test_SOURCES = tests/vulkan/node_views.c

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Every node but attention, in vulkan-generic-simt alone. No case may be declined.
+# shellcheck source=tests/vulkan/lavapipe.sh
+source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
+plugin=vulkan-generic-simt
+
+narrowing=()
+! brief || narrowing=(--case "random,tails,odd-strides,broadcast,reshape,transposed-*")
+! thorough || narrowing=(--thorough)
+
+ok "copy" conforms copy,transpose --strict --op copy "${narrowing[@]}"
+ok "get_rows and set_rows" conforms copy --strict --op get_rows,set_rows "${narrowing[@]}"
+ok "the elementwise ops" conforms elementwise --strict --op add,mul,scale,activation,glu \
+    "${narrowing[@]}"
+ok "the norms" conforms norm --strict --op rms_norm,layer_norm "${narrowing[@]}"
+ok "rope" conforms rope --strict --op rope "${narrowing[@]}"
+ok "softmax" conforms softmax --strict --op softmax "${narrowing[@]}"
+ok "random views agree with the cpu plugin" views 25 f32 copy set_rows mul rms_norm rope
+done_testing
