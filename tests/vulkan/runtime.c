@@ -11,7 +11,7 @@
 
 enum {
     SLOTS = 300,
-    ROUNDS = 2000,
+    REPLACEMENTS = 2000,
     THREADS = 4,
     ROUNDS = 25,
 };
@@ -80,7 +80,7 @@ static bool test_buffers(void)
     struct filled slots[SLOTS] = {0};
     uint32_t seed = 1;
     bool intact = true;
-    for (uint32_t round = 0; round < ROUNDS; round++) {
+    for (uint32_t round = 0; round < REPLACEMENTS; round++) {
         struct filled *slot = &slots[next_random(&seed) % SLOTS];
         if (slot->buffer)
             intact &= filled_free(slot);
