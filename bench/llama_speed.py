@@ -10,6 +10,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -49,6 +50,14 @@ class Backend:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def name_device(backend: Backend) -> None:
+    """With no GPU, qmat's back end would leave the work to the CPU, under qmat's name."""
+    listed = re.search(rf"{backend.device}: (.*)", backend.run("llama-bench", "--list-devices"))
+    if not listed or "no GPU" in listed[1]:
+        sys.exit(f"{backend.name} has no device")
+    say(f"{backend.name}: {listed[1]}")
 
 
 def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.ndarray:
@@ -113,8 +122,7 @@ def rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tuple[str
         test = f"tg{result['n_gen']}" if result["n_gen"] else f"pp{result['n_prompt']}"
         test += f" at depth {result['n_depth']}" if result["n_depth"] else ""
         samples = result["samples_ts"][1:]
-        spread = f"{min(samples):.1f} to {max(samples):.1f}"
-        say(f"{backend.name}, {test}: {spread}; {result['gpu_info']}")
+        say(f"{backend.name}, {test}: from {min(samples):.1f} to {max(samples):.1f}")
         yield test, statistics.mean(samples)
 
 
@@ -136,6 +144,8 @@ def main() -> None:
         backends.append(Backend("ggml-vulkan", "Vulkan0", arguments.vulkan))
     if arguments.cuda:
         backends.append(Backend("ggml-cuda", "CUDA0", arguments.cuda))
+    for backend in backends:
+        name_device(backend)
     agree = arguments.unchecked or check_predictions(backends, arguments)
 
     writer = csv.writer(sys.stdout, lineterminator="\n")

@@ -22,7 +22,8 @@ def argument_parser(description):
 
 def environment(**changes):
     """This process's, with changes. None removes a variable."""
-    merged = {**os.environ, **changes}
+    # ggml would attach gdb at an abort, which is slow and buries the message.
+    merged = {**os.environ, "GGML_NO_BACKTRACE": 1, **changes}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
