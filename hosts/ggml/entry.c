@@ -28,11 +28,31 @@ static ggml_backend_dev_t get_device(ggml_backend_reg_t self, size_t index)
     return index == 0 ? &device : NULL;
 }
 
+/* With --split-mode row, llama.cpp insists on this function. One device has nothing to split, and
+ * NULL selects its usual buffers. */
+static ggml_backend_buffer_type_t split_buffer_type(int main_device, const float *shares)
+{
+    (void) main_device;
+    (void) shares;
+    return NULL;
+}
+
+static void *get_function(ggml_backend_reg_t self, const char *name)
+{
+    (void) self;
+    const union {
+        ggml_backend_split_buffer_type_t function;
+        void *address;
+    } split = {split_buffer_type};
+    return strcmp(name, "ggml_backend_split_buffer_type") == 0 ? split.address : NULL;
+}
+
 static struct ggml_backend_reg registry = {
     .api_version = GGML_BACKEND_API_VERSION,
     .iface = {.get_name = registry_name,
               .get_device_count = count_devices,
-              .get_device = get_device},
+              .get_device = get_device,
+              .get_proc_address = get_function},
 };
 
 /* Starting */
