@@ -179,11 +179,15 @@ def judge(arguments, folder, name, case):
         return False, str(failure)
     if not programs.uses_device(log, arguments.device):
         return False, f"it did not use {arguments.device}"
-    splits = 1 + max(map(int, re.findall(r"## SPLIT #(\d+)", log)), default=-1)
+    # While it loads, llama.cpp also splits graphs that only ask what the device supports.
+    serving = log.partition("model loaded")[2]
+    later = re.findall(r"## SPLIT #(\d+)", serving)
+    splits = max([programs.most_splits(log), *(1 + int(number) for number in later)])
+    if "-ngl 0" not in case.placement and not re.search(r"## SPLIT #\d+: \S*QMAT", serving):
+        return False, "nothing ran on the device"
     worst = error(got, expected)
-    bound = max(case.bound, BYTES) if arguments.products_only else case.bound
-    placed = 1 <= splits <= 2 or not case.wholly or arguments.products_only
-    return worst <= bound and placed, f"error {worst:.4f} of {bound}, {splits} splits"
+    placed = splits <= 2 or not case.wholly or arguments.products_only
+    return worst <= case.bound and placed, f"error {worst:.4f} of {case.bound}, {splits} splits"
 
 
 def main():

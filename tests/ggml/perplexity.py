@@ -40,7 +40,7 @@ def on_cpu(arguments, model):
 def through_qmat(arguments, model, way):
     value, log = perplexity(arguments, model, ["--device", "QMAT", "-t", 1, *WAYS[way]])
     splits = programs.most_splits(log)
-    if not programs.uses_device(log, arguments.device) or splits not in (1, 2):
+    if not programs.uses_device(log, arguments.device) or splits != 2:
         sys.exit(f"{model.name} did not run wholly on {arguments.device}: {splits} graph splits")
     return value
 

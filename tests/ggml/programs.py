@@ -47,11 +47,11 @@ def tail(log, lines=25):
 
 
 def uses_device(log, device):
-    """Whether a verbose log says that the model was loaded for that device."""
-    return any(device in name for name in re.findall(r"using device QMAT\d* (.*)", log))
+    """Whether a verbose log says that the back end opened that device."""
+    return any(device in name for name in re.findall(r"ggml-qmat: qmat \S+ on (.*)", log))
 
 
 def most_splits(log):
-    """Of any graph in a verbose log. Prompts and single tokens have a count each if they differ."""
+    """Of the graphs reserved at load. Prompts and single tokens have a count each if they differ."""
     counts = re.findall(r"(?:graph |, )splits = (\d+)(?: \(with bs=\d+\),| /)? ?(\d*)", log)
     return max((int(count) for pair in counts for count in pair if count), default=None)
