@@ -105,41 +105,51 @@ def features(name):
     ]
 
 
-def flags(name, usage):
-    """What must run and be right, wherever it runs. `usage` is the server's."""
-    if name == "mixtral":
-        placements = ["", "--cpu-moe", "--n-cpu-moe 1", "-ngl 0"]
-    else:
-        modes = ["--no-mmap", "--direct-io"] if "--no-mmap" in usage else ["-lm none", "-lm dio"]
-        placements = ["", "-ngl 0", "-ngl 1", "-ngl 2", "-ngl 0 --no-op-offload", "-nkvo"]
-        placements += ["-nkvo -fa off", "-ot ffn_up=CPU", "--no-host", "--check-tensors", "-ub 7"]
-        placements += ["--fit off", "--backend-sampling", *modes]
-        placements += [f"-sm {mode}" for mode in ("none", "layer", "row", "tensor")]
-    cases = [Case(text or "none", "", one_request, BYTES, text, False) for text in placements]
-    if name == "llama":
-        listed = re.search(r"--cache-type-k TYPE.*?allowed values:(.*?)\(default", usage, re.DOTALL)
-        kinds = {
-            kind: BYTES if re.match("b?f[13]|q8", kind) else NIBBLES
-            for kind in re.findall(r"\w+", listed[1])
-        }
-        for kind, bound in kinds.items():
-            cases += [
-                Case(f"cache {kind}", cache(kind), bound=bound, wholly=False),
-                Case(f"K {kind}, -fa off", f"-ctk {kind} -fa off", bound=bound, wholly=False),
-            ]
-        cases += [
-            Case("K q8_0, V q4_0", cache("q8_0", "q4_0"), bound=NIBBLES, wholly=False),
-            Case(
-                "q5_1 shift",
-                f"--context-shift {cache('q5_1')}",
-                past_the_context,
-                NIBBLES,
-                "",
-                False,
-            ),
-            Case("YaRN", "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64"),
-        ]
-    return cases
+def placements(usage):
+    """By model, flags that move the work around, with which it must still be right."""
+    llama = ["", "-ngl 0", "-ngl 1", "-ngl 2", "-ngl 0 --no-op-offload", "-nkvo", "-nkvo -fa off"]
+    llama += ["-ot ffn_up=CPU", "--no-host", "--check-tensors", "-ub 7", "--fit off"]
+    llama += ["--backend-sampling"]
+    llama += ["--no-mmap", "--direct-io"] if is_9222(usage) else ["-lm none", "-lm dio"]
+    return {
+        "llama": llama,
+        # It has two KV heads. llama.cpp 9222 aborts if asked to split one by tensor.
+        "qwen3": [f"-sm {mode}" for mode in ("none", "layer", "row", "tensor")],
+        "mixtral": ["", "--cpu-moe", "--n-cpu-moe 1", "-ngl 0"],
+    }
+
+
+def cache_types(usage):
+    """Each that the server's usage lists, whether or not qmat has kernels for it."""
+    listed = re.search(r"--cache-type-k TYPE.*?allowed values:(.*?)\(default", usage, re.DOTALL)
+    for kind in re.findall(r"\w+", listed[1]):
+        bound = BYTES if kind in ("f32", "f16", "bf16", "q8_0") else NIBBLES
+        yield Case(f"cache {kind}", cache(kind), bound=bound, wholly=False)
+        yield Case(f"K {kind}, -fa off", f"-ctk {kind} -fa off", bound=bound, wholly=False)
+    yield Case("K q8_0, V q4_0", cache("q8_0", "q4_0"), bound=NIBBLES, wholly=False)
+    shift = f"--context-shift {cache('q5_1')}"
+    yield Case("q5_1 shift", shift, past_the_context, NIBBLES, wholly=False)
+
+
+def is_9222(usage):
+    return "--no-mmap" in usage
+
+
+def all_cases():
+    """Each with its title and its model."""
+    _, usage = programs.run(["llama-server", "--help"])
+    for name, model in tiny_models.MODELS.items():
+        for case in [] if model.experts else features(name):
+            # That one crashes on the CPU alone.
+            if not (is_9222(usage) and (name, case.name) == ("phi3", "q8_0 shift")):
+                yield f"{name}: {case.name}", name, case
+    for name, texts in placements(usage).items():
+        for text in texts:
+            case = Case(text or "none", "", bound=BYTES, placement=text, wholly=False)
+            yield f"{name} with flags: {case.name}", name, case
+    yarn = Case("YaRN", "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64")
+    for case in [*cache_types(usage), yarn]:
+        yield f"llama with flags: {case.name}", "llama", case
 
 
 def observe(folder, name, case, on_cpu):
@@ -196,13 +206,7 @@ def main():
     parser.add_argument("--products-only", action="store_true", help="the device has no nodes")
     arguments = parser.parse_args()
 
-    _, usage = programs.run(["llama-server", "--help"])
-    dense = [name for name, model in tiny_models.MODELS.items() if not model.experts]
-    cases = [(f"{name}: {case.name}", name, case) for name in dense for case in features(name)]
-    for name in ("llama", "mixtral"):
-        cases += [(f"{name} with flags: {case.name}", name, case) for case in flags(name, usage)]
-    cases = [entry for entry in cases if re.search(arguments.select, entry[0])]
-
+    cases = [entry for entry in all_cases() if re.search(arguments.select, entry[0])]
     failed = 0
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
         for name in {name for _, name, _ in cases}:

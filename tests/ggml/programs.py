@@ -52,6 +52,6 @@ def uses_device(log, device):
 
 
 def most_splits(log):
-    """Of the graphs reserved at load. Prompts and single tokens have a count each if they differ."""
+    """Of the graphs reserved at load. Prompts and single tokens may have a count each."""
     counts = re.findall(r"(?:graph |, )splits = (\d+)(?: \(with bs=\d+\),| /)? ?(\d*)", log)
     return max((int(count) for pair in counts for count in pair if count), default=None)
