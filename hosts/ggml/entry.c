@@ -180,7 +180,8 @@ static bool set_up_device(void)
 
     const struct qmat_device_info *info = qmat_device_get_info(adapter.device);
     snprintf(adapter.description, sizeof adapter.description, "%s (%s)", info->name, info->id);
-    report(GGML_LOG_LEVEL_INFO, "qmat %s on %s, with%.*s%s", qmat_version(), adapter.description,
+    /* llama.cpp hides ggml's messages below a warning, and the user should see that qmat is on. */
+    report(GGML_LOG_LEVEL_WARN, "qmat %s on %s, with%.*s%s", qmat_version(), adapter.description,
            (int) strlen(survey.plugins) - 1, survey.plugins,
            adapter.has_nodes ? "" : "; products only, and the other ops on the CPU");
     return true;

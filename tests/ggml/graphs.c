@@ -154,7 +154,8 @@ static struct outcome run_twice(ggml_backend_dev_t owner, build_fn *build)
     allocate_model(&it.model, owner, true);
     fill(it.state, 1);
     it.y = add_output(&it.job, ggml_cont(it.job.context, build(it.job.context, it.state)));
-    it.ok = compute(&it.job) && compute(&it.job);
+    it.ok = compute(&it.job);
+    it.ok &= compute(&it.job);
     return it;
 }
 

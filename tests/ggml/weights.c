@@ -85,8 +85,8 @@ static void test_changes(bool marked)
 
     struct job job = begin_job(device);
     struct ggml_tensor *x = add_input(&job, GGML_TYPE_F32, K, N), *y = add_product(&job, it.a, x);
-    tap_ok(multiplies(&job, x, y, blocks) && multiplies(&job, x, y, blocks),
-           "their product is right, twice");
+    for (int run = 1; run <= 2; run++)
+        tap_ok(multiplies(&job, x, y, blocks), "their product is right: run %d", run);
     tap_ok(holds(it.a, blocks) && holds_random(it.b, 2), "they and their neighbour are intact");
 
     memcpy(blocks + 5 * row + 34, other, 2 * row);
