@@ -2,6 +2,7 @@
  * what happens to nodes that qmat cannot run as they stand. */
 #include "job.h"
 
+#include <dlfcn.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,6 +137,43 @@ static void test_decoding(void)
            "graphs that are built anew find their lists by their contents");
 }
 
+/* A row of ones times rows of `value`, in a graph that is built anew. */
+static bool sums_rows(struct job *job, struct ggml_tensor *ones, int64_t rows, float value)
+{
+    restart_job(job);
+    struct ggml_tensor *x = add_input(job, GGML_TYPE_F32, WIDTH, rows);
+    const struct ggml_tensor *y = add_output(job, ggml_mul_mat(job->context, ones, x));
+    allocate_job(job);
+    for (int64_t i = 0; i < WIDTH * rows; i++)
+        ((float *) x->data)[i] = value;
+    bool right = compute(job);
+    float *sums = bytes_of(y);
+    for (int64_t i = 0; i < rows; i++)
+        right &= fabsf(sums[i] / (WIDTH * value) - 1) < 1e-3F;
+    free(sums);
+    return right;
+}
+
+static void test_eviction(void)
+{
+    enum {
+        PROMPT = 9000
+    }; /* rows, of more than 4 MiB in all */
+    struct model model = new_model();
+    struct ggml_tensor *ones = ggml_new_tensor_1d(model.context, GGML_TYPE_F32, WIDTH);
+    allocate_model(&model, device, true);
+    for (size_t i = 0; i < WIDTH; i++)
+        ggml_backend_tensor_set(ones, &(float){1}, i * sizeof(float), sizeof(float));
+    struct job job = begin_job(device);
+    const int64_t rows[] = {PROMPT, PROMPT, 1, PROMPT - 1, 1, PROMPT};
+    bool right = true;
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        right &= sums_rows(&job, ones, rows[i], (float) i + 1);
+    end_profiled_job(job);
+    tap_ok(right && profiled("recorded") == 4, "a prompt's list replaces the last, and no token's");
+    free_model(model);
+}
+
 /* Small graphs on one matrix of state, which they may change */
 
 typedef struct ggml_tensor *build_fn(struct ggml_context *context, struct ggml_tensor *state);
@@ -233,9 +271,27 @@ static struct ggml_tensor *in_place_on_cpu_result(struct ggml_context *context,
     return ggml_mul(context, ggml_scale_inplace(context, sine, 3), state);
 }
 
+static struct ggml_tensor *norm_between_scales(struct ggml_context *context,
+                                               struct ggml_tensor *state)
+{
+    struct ggml_tensor *norm = ggml_rms_norm(context, ggml_scale(context, state, 2), 3);
+    return ggml_scale(context, ggml_mul(context, norm, state), 5);
+}
+
+static enum qmat_opcode refused_opcode;
+
+/* Stands in front of the library's, to refuse as it does when a kernel fails its known answer. */
+enum qmat_status qmat_list_node(qmat_list *list, const struct qmat_node *node)
+{
+    enum qmat_status (*real)(qmat_list *, const struct qmat_node *);
+    *(void **) &real = dlsym(RTLD_NEXT, "qmat_list_node");
+    return node->opcode == refused_opcode ? QMAT_UNSUPPORTED : real(list, node);
+}
+
 void test_graphs(void)
 {
     test_decoding();
+    test_eviction();
     agrees("a copy between views that interleave", copy_between_halves, 0);
     agrees("a sum of such views, in place", add_halves, 0);
     agrees("a fused norm whose result would lie on a source", norm_over_its_bias, 0);
@@ -245,6 +301,9 @@ void test_graphs(void)
     agrees("unless it writes to memory on the device", lacking_op_on_state, 1);
     agrees("or runs in place on a result there", lacking_op_in_place, 1);
     agrees("an op in place on a result of the CPU stays there", in_place_on_cpu_result, 0);
+    refused_opcode = QMAT_NODE_RMS_NORM;
+    agrees("a fused norm that is refused only as it is recorded", norm_between_scales, 2);
+    refused_opcode = 0;
 }
 
 void test_products_only(void)

@@ -12,6 +12,7 @@ enum {
     K = 256,
     M = 100, /* no whole number of bands, so that packing takes more room */
     N = 3,
+    X_PRECISION = 3, /* the word of op_params that ggml 1.0's ggml_prec_set_src() sets */
 };
 
 /* Two neighbouring matrices, of which only `a` is usually touched. */
@@ -62,7 +63,7 @@ static bool multiplies(struct job *job, struct ggml_tensor *x, struct ggml_tenso
         }
     }
     free(values), free(got);
-    return norm > 0 && sqrt(error / norm) < 1e-3;
+    return norm > 0 && sqrt(error / norm) < (y->op_params[X_PRECISION] ? 1e-5 : 1e-3);
 }
 
 static struct ggml_tensor *add_product(struct job *job, struct ggml_tensor *w,
@@ -172,6 +173,23 @@ static void test_table(void)
     free_model(it.model);
 }
 
+/* The batch is large enough for a kernel with 16-bit operands. */
+static void test_precision_request(void)
+{
+    const struct matrices it = allocate(true);
+    char *blocks = random_bytes(it.a, 1);
+    ggml_backend_tensor_set(it.a, blocks, 0, ggml_nbytes(it.a));
+    struct job job = begin_job(device);
+    struct ggml_tensor *x = add_input(&job, GGML_TYPE_F32, K, 40);
+    struct ggml_tensor *usual = add_product(&job, it.a, x), *exact = add_product(&job, it.a, x);
+    exact->op_params[X_PRECISION] = GGML_PREC_F32;
+    tap_ok(multiplies(&job, x, usual, blocks) && multiplies(&job, x, exact, blocks),
+           "a product that asks for f32 activations is exact");
+    free(blocks);
+    end_job(job);
+    free_model(it.model);
+}
+
 static void *multiply_often(void *shared)
 {
     struct ggml_tensor *w = shared;
@@ -225,6 +243,7 @@ void test_weights(void)
     test_loading_once();
     test_views();
     test_table();
+    test_precision_request();
     test_threads();
     test_second_model();
 }
