@@ -64,6 +64,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
         return NO_MEMORY();
     TRY(mma_discover(probe->handle, mma));
     TRY(nodes_offer(probe));
+    TRY(attention_offer_mma(probe, QMAT_RANK_VENDOR, mma));
     TRY(attention_offer_simt(probe, QMAT_RANK_GENERIC));
     return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR,
                                             .kernels = "tensor-core mul_mat, SIMT mat-vec",

@@ -29,8 +29,9 @@ struct AttentionArguments {
 #define NO_MASK 255 /* as MASK_TYPE */
 
 #define REDUCE_THREADS 128
-#define SCAN_WINDOW 256 /* blocks of keys for which the tensor-core kernel scans the mask at once \
-                         */
+#define SCAN_WINDOW                                                               \
+    256 /* blocks of keys for which the tensor-core kernel scans the mask at once \
+         */
 
 /* Specialisation constants. A kernel ignores those that do not concern it. */
 #define FOR_EACH_ATTENTION_CONSTANT(X)                                                        \

@@ -14,7 +14,7 @@
     SETTING("attention_mma.tile_q", 1, 512, "rows (heads of queries) per workgroup"), \
     SETTING("attention_mma.warp_q", 8, 64, "rows per subgroup"), \
     SETTING("attention_mma.tile_dv", 64, 256, "channels of the values per workgroup"), \
-    SETTING("attention_mma.block_kv", 16, 32, "keys that a subgroup takes at a time")
+    SETTING("attention_mma.block_kv", 8, 32, "keys that a subgroup takes at a time")
 /* clang-format on */
 
 #endif

@@ -90,6 +90,7 @@ struct mma {
     uint32_t subgroup;
     uint32_t m, n, k;
     uint32_t a_order;      /* see coopmat1/fragments.glsl */
+    bool c_in_order;       /* accumulators are as in attention/coopmat1/accumulators.glsl */
     bool uniform_barriers; /* all subgroups of a workgroup must run equally many barriers */
 };
 

@@ -19,6 +19,7 @@
 #define MAT_VEC "mat_vec\n"
 #define PASS(kernel, scratch) #kernel " in scratch " #scratch "\n"
 #define TWO_PASSES(scratch) PASS(encode, scratch) BARRIER PASS(simt, scratch)
+#define SPLIT_KV(kernel, scratch) PASS(kernel, scratch) BARRIER PASS(attention_reduce, scratch)
 
 /* Every submission starts by waiting for all that was submitted before it. */
 #define SUBMISSION(commands) AFTER_BOTH BOTH_WAIT commands "submit\n"
@@ -103,6 +104,16 @@ static void mul_mat_id(uint64_t y, uint64_t x, uint64_t ids, uint64_t n)
                                                 .y = TENSOR(y, QMAT_TYPE_F32, K, 1, n))));
 }
 
+/* One query of 8 heads, on a cache of 512 keys that serves as the values too. */
+static void attention(uint64_t y, uint64_t q, uint64_t cache)
+{
+    const struct qmat_tensor *keys = TENSOR(cache, QMAT_TYPE_F16, 64, 512, 2);
+    MUST(qmat_list_node(list, QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ATTENTION,
+                                          .src = {TENSOR(q, QMAT_TYPE_F32, 64, 1, 8), keys, keys},
+                                          .dst = TENSOR(y, QMAT_TYPE_F32, 64, 1, 8),
+                                          .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1))));
+}
+
 static void copy(uint64_t to, uint64_t from)
 {
     MUST(
@@ -176,6 +187,18 @@ static void test_passes(void)
     mul_mat(1, 0, BATCH), mul_mat(2, 0, BATCH), mul_mat(3, 0, BATCH);
     expect("independent ops alternate between two scratch buffers",
            SUBMISSION(TWO_PASSES(A) TWO_PASSES(B) TWO_PASSES(A)));
+}
+
+static void test_attention(void)
+{
+    MUST(qmat_device_set(device, "attention.splits=1"));
+    mat_vec(1, 0), attention(2, 0, 1), mat_vec(3, 2);
+    expect("attention waits for its cache",
+           SUBMISSION(MAT_VEC BARRIER "attention_simt\n" BARRIER MAT_VEC));
+    MUST(qmat_device_set(device, "attention.splits=2"));
+    attention(2, 0, 1), attention(3, 0, 1);
+    expect("attention and its split-kv reduction",
+           SUBMISSION(SPLIT_KV(attention_simt, A) SPLIT_KV(attention_simt, B)));
 }
 
 static void test_copies_in_lists(void)
@@ -269,6 +292,11 @@ static void test_tensor_cores(void)
     expect("the passes around the tensor-core kernel",
            SUBMISSION(PASS(route, A) BARRIER PASS(to_halves, A) BARRIER PASS(mma, A)
                           BARRIER PASS(join_splits, A)));
+    attention(2, 0, 1);
+    expect("decoding on a short cache is one dispatch", SUBMISSION("attention_mma\n"));
+    MUST(qmat_device_set(device, "attention.splits=2"));
+    attention(2, 0, 1);
+    expect("attention on tensor cores and its reduction", SUBMISSION(SPLIT_KV(attention_mma, A)));
     close_device();
 }
 
@@ -313,6 +341,7 @@ int main(void)
     test_dependent_ops();
     test_independent_ops();
     test_passes();
+    test_attention();
     test_copies_in_lists();
     test_submissions();
     test_immediate_transfers();

@@ -1,5 +1,6 @@
 #include "commands.h"
 
+#include "shaders/attention/interface.h"
 #include "shaders/mul_mat/interface.h"
 
 #include <stdlib.h>
@@ -56,12 +57,21 @@ static void bind_pipeline(struct buffer *buffer, UNUSED VkPipelineBindPoint poin
         (struct described_command){.kind = DESCRIBED_DISPATCH, .kernel = kernel};
 }
 
-static void push_constants(struct buffer *buffer, UNUSED uint64_t layout, UNUSED VkFlags stages,
-                           UNUSED uint32_t offset, uint32_t bytes,
-                           const struct Arguments *arguments)
+static uint64_t attention_scratch(const char *kernel, const struct AttentionArguments *arguments)
 {
-    if (bytes == sizeof *arguments)
-        buffer->next_dispatch.scratch = arguments->scratch;
+    if (arguments->heads_and_splits % (1 << SPLIT_BITS) == 1)
+        return 0;
+    return strcmp(kernel, "attention_reduce") == 0 ? arguments->v : arguments->dst;
+}
+
+static void push_constants(struct buffer *buffer, UNUSED uint64_t layout, UNUSED VkFlags stages,
+                           UNUSED uint32_t offset, uint32_t bytes, const void *arguments)
+{
+    struct described_command *next = &buffer->next_dispatch;
+    if (strncmp(next->kernel, "attention_", strlen("attention_")) == 0)
+        next->scratch = attention_scratch(next->kernel, arguments);
+    else if (bytes == sizeof(struct Arguments))
+        next->scratch = ((const struct Arguments *) arguments)->scratch;
 }
 
 static void dispatch(struct buffer *buffer, UNUSED uint32_t x, UNUSED uint32_t y, UNUSED uint32_t z)

@@ -106,9 +106,9 @@ void describe_properties(const struct described *gpu, VkBaseOutStructure *link)
         break;
     case IS(VULKAN_1_1_PROPERTIES):
         AS(Vulkan11Properties)->subgroupSize = gpu->max_subgroup;
-        AS(Vulkan11Properties)->subgroupSupportedOperations = VK_SUBGROUP_FEATURE_BASIC_BIT |
-                                                              VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
-                                                              VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+        AS(Vulkan11Properties)->subgroupSupportedOperations =
+            VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+            VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
         AS(Vulkan11Properties)->maxMemoryAllocationSize = 1U << 31;
         break;
     case IS(VULKAN_1_2_PROPERTIES):

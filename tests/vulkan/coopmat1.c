@@ -1,5 +1,6 @@
 /* A plugin for tests, which runs the subgroup-scope tensor-core kernel on any device that has
  * VK_KHR_cooperative_matrix. vulkan-nvidia-coopmat2 runs the same kernel, but declines lavapipe. */
+#include "shaders/attention/attention.h"
 #include "shaders/mul_mat/launch.h"
 
 #include <stdlib.h>
@@ -45,6 +46,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
     if (!mma)
         return NO_MEMORY();
     TRY(mma_discover(probe->handle, mma));
+    TRY(attention_offer_mma(probe, 1, mma));
+    TRY(attention_offer_simt(probe, 0));
     return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = 1, .kernels = "coopmat1 mul_mat",
                                             .data = mma, .record = record));
 }

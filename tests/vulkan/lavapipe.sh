@@ -156,6 +156,16 @@ use_coopmat1() {
         skip_all "this lavapipe has no cooperative matrices; Mesa 26.2 has"
 }
 
+# attends_on_mma NAME CASES TYPES SETTINGS: one test point, which the SIMT kernel has no part in.
+attends_on_mma() {
+    ok "$1" conforms "attention_mma,no attention_simt" --strict --op attention --precision default \
+        --case "$2" --type "$3" --settings "core.known_answers=0,$4"
+}
+
+# Settings for it: the smallest tiles of each mainloop that still have two warps.
+export direct_tiles=attention_mma.warps=2,attention_mma.block_kv=8,attention_mma.tile_q=4
+export staged_tiles=attention_mma.warps=2,attention_mma.block_kv=8,attention_mma.tile_q=16
+
 [[ -f ${QMAT_TEST_ICD-} ]] || skip_all "no lavapipe; name its manifest with QMAT_TEST_ICD=PATH"
 exits_with 0 qmat info >/dev/null
 # Only what the machine lacks is a reason to skip. Any other failure is left for the tests to show.

@@ -1,8 +1,9 @@
 # The longest come first, so that parallel runs end together.
-SIMT_TESTS = tests/vulkan/simt-shapes.sh tests/vulkan/simt-types.sh
-SIMT_SWEEPS = tests/vulkan/simt-variants.sh tests/vulkan/simt-tiers.sh
-COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh
-COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh
+SIMT_TESTS = tests/vulkan/simt-shapes.sh tests/vulkan/simt-types.sh tests/vulkan/attention.sh
+SIMT_SWEEPS = tests/vulkan/simt-variants.sh tests/vulkan/simt-tiers.sh \
+	tests/vulkan/attention-tiers.sh
+COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh tests/vulkan/attention-mma.sh
+COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh tests/vulkan/attention-mma-tiers.sh
 VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
 NODE_TESTS = tests/vulkan/nodes.sh
 NODE_SWEEPS = tests/vulkan/nodes-tiers.sh

@@ -16,9 +16,9 @@ uint short_at(uint64_t address) { return uint(Shorts(address).at[0]); }
 
 // Blocks are only aligned to 2 bytes. Three words around the codes take fewer loads than four
 // shorts, and stay within the multiples of 16 bytes that may be read.
-RawOctet fetch_quantized(uint type, uint64_t row, uint octet)
+RawOctet fetch_quantized(uint type, uint64_t row, uint octet, uint skip)
 {
-    const uint64_t block = row + octet / 4 * block_bytes(type);
+    const uint64_t block = row + octet / 4 * block_bytes(type) + skip;
     const uint64_t codes = block + (2 * qs_at(type) + 8 * (octet % (type == TYPE_Q8_0 ? 4 : 2)));
     const uint misalignment = uint(codes) & 2;
     Words words = Words(codes & ~3ul);
@@ -29,12 +29,13 @@ RawOctet fetch_quantized(uint type, uint64_t row, uint octet)
               misalignment, octet % 4));
 }
 
-RawOctet fetch_octet(uint type, bool aligned, uint64_t row, uint octet)
+// `octet` counts from `skip` bytes into the row, which are whole blocks.
+RawOctet fetch_octet(uint type, bool aligned, uint64_t row, uint octet, uint skip)
 {
     if (is_quantized(type))
-        return fetch_quantized(type, row, octet);
+        return fetch_quantized(type, row, octet, skip);
     RawOctet raw = RawOctet(uvec4(0), uvec4(0));
-    const uint64_t at = row + octet * (type == TYPE_F32 ? 32 : 16);
+    const uint64_t at = row + octet * (type == TYPE_F32 ? 32 : 16) + skip;
     if (aligned) {
         raw.words = Words4(at).at[0];
         if (type == TYPE_F32)

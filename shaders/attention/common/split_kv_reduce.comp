@@ -5,14 +5,15 @@
 #include "attention/common/softmax.glsl"
 
 // The kernel's time is the latency of its loads, so those of this many splits go out together.
-const uint IN_FLIGHT = 8;
+const uint IN_FLIGHT = 9;
 
 void main()
 {
     const uint quad = workgroup_index() * (THREADS / 4) + gl_LocalInvocationID.x / 4;
     const uint lane = gl_LocalInvocationID.x % 4;
     const uint channel = quad % AT_LEAST_1(DV / 4) * 4, index = quad / AT_LEAST_1(DV / 4);
-    const Row row = Row(index % args.n, index / args.n % head_count(), index / args.n / head_count());
+    const uint matrix = index / args.n;
+    const Row row = Row(index % args.n, matrix % head_count(), matrix / head_count());
     if (row.batch >= args.batches)
         return;
 

@@ -60,19 +60,30 @@ uint clamped_octet(uint octet, uint channels, uint granule)
 RawOctet fetch_query(Row row, uint octet)
 {
     return fetch_octet(Q_TYPE, (ALIGNED & ALIGNED_Q) != 0,
-                       row_address(args.q, args.q_stride, row.query, row.head, row.batch), octet);
+                       row_address(args.q, args.q_stride, row.query, row.head, row.batch), octet,
+                       0);
 }
 
-RawOctet fetch_key(uint key, uint octet)
+// A constant part of the octet should come as `blocks` of 32 channels. It then ends up in the
+// load's immediate offset, where it costs no arithmetic.
+RawOctet fetch_cached(uint type, bool aligned, uint64_t matrix, uint stride, uint key, uint blocks,
+                      uint octet)
 {
-    return fetch_octet(K_TYPE, (ALIGNED & ALIGNED_K) != 0,
-                       tile.keys + uint64_t(min(key, args.kv - 1)) * args.k_stride[0], octet);
+    const uint bytes = is_quantized(type) ? block_bytes(type) : 32 * element_bytes(type);
+    return fetch_octet(type, aligned, matrix + uint64_t(min(key, args.kv - 1)) * stride, octet,
+                       blocks * bytes);
 }
 
-RawOctet fetch_value(uint key, uint octet)
+RawOctet fetch_key(uint key, uint blocks, uint octet)
 {
-    return fetch_octet(V_TYPE, (ALIGNED & ALIGNED_V) != 0,
-                       tile.values + uint64_t(min(key, args.kv - 1)) * args.v_stride[0], octet);
+    return fetch_cached(K_TYPE, (ALIGNED & ALIGNED_K) != 0, tile.keys, args.k_stride[0], key,
+                        blocks, octet);
+}
+
+RawOctet fetch_value(uint key, uint blocks, uint octet)
+{
+    return fetch_cached(V_TYPE, (ALIGNED & ALIGNED_V) != 0, tile.values, args.v_stride[0], key,
+                        blocks, octet);
 }
 
 uint64_t mask_row(uint query) { return tile.mask + uint64_t(query) * args.mask_stride[0]; }
@@ -87,16 +98,16 @@ float mask_at(uint query, uint key)
 
 // Where a row's sums go, and what they are multiplied by on the way.
 struct Output {
-    uint64_t address; // 0 for a row past the end
+    uint64_t address;
     float factor;
 };
 
-// Of the threads that call this for one row, one is the `leader`.
+bool row_exists(uint i) { return tile.first_row + i < row_count(); }
+
+// For a row that exists. Of the threads that call this for one row, one is the `leader`.
 Output begin_output(uint i, float maximum, float sum, bool leader)
 {
     const Row row = tile_row(i);
-    if (tile.first_row + i >= row_count())
-        return Output(0, 0);
     if (split_count() == 1)
         return Output(result_address(row), normalizer(row, maximum, sum));
     const uint64_t partial = partial_address(args.dst, row, tile.split);
@@ -108,6 +119,6 @@ Output begin_output(uint i, float maximum, float sum, bool leader)
 // `channel` counts from the tile's first.
 void store_output(Output to, uint channel, vec4 sums)
 {
-    if (to.address != 0 && tile.first_channel + channel < DV)
+    if (DV % TILE_DV == 0 || tile.first_channel + channel < DV)
         store_channels(to.address, tile.first_channel + channel, sums * to.factor);
 }

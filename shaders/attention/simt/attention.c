@@ -7,11 +7,9 @@ static const uint32_t spirv[] = {
 static const struct shader shader = SHADER("attention_simt", spirv);
 
 #define DEFAULT_THREADS 128
-#define MAX_TILE_Q 16
+/* Twice as many rows need over 200 registers, and were slower on an H200. */
+#define MAX_TILE_Q 8
 #define MAX_THREAD_Q 4
-/* At precision exact all batch sizes share one pipeline, as a driver may compile two differently.
- * Its tile is a compromise between decoding and prompts. */
-#define EXACT_TILE_Q 8
 #define WORKGROUPS_PER_UNIT 4
 /* A reduction pass costs about as much as two tiles of keys. */
 #define MAX_UNSPLIT_KV 256
@@ -24,8 +22,9 @@ static uint32_t shared_bytes(const struct attention_job *job, uint32_t threads, 
 
 static uint32_t choose_tile_q(const struct attention_job *job, uint32_t threads)
 {
+    /* At precision exact all batch sizes share one pipeline, as two may round differently. */
     uint32_t tile_q = job->op->precision == QMAT_PRECISION_EXACT
-                          ? EXACT_TILE_Q
+                          ? MAX_TILE_Q
                           : MIN(power_of_2_above(job->rows), MAX_TILE_Q);
     while (tile_q > 1 && (shared_bytes(job, threads, tile_q) > job->gpu->shared_bytes ||
                           tile_q * job->constant[ATTN_DV] / 8 > threads * MAX_THREAD_Q))

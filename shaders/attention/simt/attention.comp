@@ -78,7 +78,8 @@ bool load_mask(uint first_key, uint iteration)
 float transposed_sum(vec4 parts)
 {
     const bool odd = (lane & 1) != 0, upper = (lane & 2) != 0;
-    const vec2 pair = (odd ? parts.yw : parts.xz) + subgroupShuffleXor(odd ? parts.xz : parts.yw, 1);
+    const vec2 pair =
+        (odd ? parts.yw : parts.xz) + subgroupShuffleXor(odd ? parts.xz : parts.yw, 1);
     return (upper ? pair.y : pair.x) + subgroupShuffleXor(upper ? pair.x : pair.y, 2);
 }
 
@@ -89,7 +90,7 @@ void compute_logits(uint first_key)
     [[dont_unroll]] for (uint first = 0; first < K_OCTETS; first += 4 * K_UNROLL) {
         RawOctet raw[K_UNROLL][4];
         EACH(i, K_UNROLL) EACH(key, 4)
-            raw[i][key] = fetch_key(first_key + thread - lane + key,
+            raw[i][key] = fetch_key(first_key + thread - lane + key, 0,
                                     clamped_octet(first + 4 * i + lane, DK, 32 * K_UNROLL));
         EACH(i, K_UNROLL) {
             const uint octet = first + 4 * i + lane;
@@ -157,7 +158,7 @@ void add_values(uint first_key)
     [[dont_unroll]] for (uint first = slice(); first < KEY_QUADS; first += V_UNROLL * SLICES) {
         RawOctet raw[V_UNROLL][4];
         EACH(i, V_UNROLL) EACH(key, 4)
-            raw[i][key] = fetch_value(first_key + 4 * (first + i * SLICES) + key, octet);
+            raw[i][key] = fetch_value(first_key + 4 * (first + i * SLICES) + key, 0, octet);
         EACH(i, V_UNROLL) add_key_quad(first + i * SLICES, raw[i]);
     }
 }
@@ -177,9 +178,11 @@ void epilogue()
         for (uint at = thread; at < 2 * V_OCTETS * ROW_GROUPS; at += THREADS) {
             vec4 sums = vec4(0);
             EACH(s, SLICES) sums += pool[at + s * 2 * V_OCTETS * ROW_GROUPS];
-            const uint row = at / (2 * V_OCTETS) * THREAD_ROWS + i, channel = at % (2 * V_OCTETS) * 4;
-            store_output(begin_output(row, row_totals[row].x, row_totals[row].y, channel == 0),
-                         channel, sums);
+            const uint row = at / (2 * V_OCTETS) * THREAD_ROWS + i;
+            const uint channel = at % (2 * V_OCTETS) * 4;
+            if (row_exists(row))
+                store_output(begin_output(row, row_totals[row].x, row_totals[row].y, channel == 0),
+                             channel, sums);
         }
     }
 }

@@ -100,6 +100,17 @@ static uint32_t deduce_a_order(const struct mma *mma, const uint32_t *a, const u
     return order;
 }
 
+static bool is_c_in_order(const struct mma *mma, const uint32_t *c)
+{
+    const uint32_t count = mma->m * mma->n / mma->subgroup;
+    for (uint32_t lane = 0; lane < mma->subgroup; lane++)
+        for (uint32_t e = 0; e < count; e++)
+            if (c[lane * count + e] !=
+                MAX_SIDE * (lane / 4 + e / 2 * (mma->subgroup / 4)) + lane % 4 * 2 + e % 2)
+                return false;
+    return true;
+}
+
 enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma)
 {
     const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
@@ -111,10 +122,12 @@ enum qmat_status mma_discover(qmat_vk *vk, struct mma *mma)
                                            [MMA_N] = mma->n,
                                            [MMA_K] = mma->k}};
     const qmat_vk_pipeline *pipeline;
-    uint32_t found[2 * MAX_SIDE * MAX_SIDE] = {0};
+    uint32_t found[3 * MAX_SIDE * MAX_SIDE] = {0};
     TRY(prepare_passes(vk, &pass, 1, &pipeline));
     TRY(qmat_vk_run_once(vk, pipeline, found, sizeof found));
     mma->a_order = deduce_a_order(mma, found, found + (size_t) mma->m * mma->k);
+    mma->c_in_order =
+        mma->a_order && is_c_in_order(mma, found + (size_t) (mma->m + mma->n) * mma->k);
     /* Lavapipe treats a subgroup barrier as a workgroup barrier. */
     mma->uniform_barriers = gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE;
     qmat_log(gpu->device, QMAT_LOG_INFO, "cooperative matrices of %ux%ux%u, filled %s (%08x)",
