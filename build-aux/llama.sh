@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034 # quickstart reads `small_model`
+# shellcheck shell=bash
 # The llama.cpp and the small model of `./quickstart llama`. Needs setup.sh.
 
 llama=${toolchain:?}/llama
@@ -48,12 +48,13 @@ convert_small_model() {
     python3 -m venv "$folder/venv" &&
         "$folder/venv/bin/pip" install --no-compile --constraint build-aux/requirements.txt \
             "${@:1:$#-1}" &&
-        PATH=$llama/bin:$PATH HF_HUB_CACHE=$folder/hub "$folder/venv/bin/python" \
+        PATH=$llama/bin:$PATH HF_HUB_CACHE=$folder/hub "$folder/venv/bin/python" -I \
             hosts/ggml/small_model.py "$folder" --types Q4_K_M &&
         rm -rf "$folder/venv" "$folder/hub"
 }
 
 install_small_model() {
+    [[ -f $small_model/.recipe ]] || say "The model is a download of 270 MB from Hugging Face."
     once smollm2 "$(sha256sum <hosts/ggml/small_model.py)" \
         convert_small_model gguf numpy huggingface_hub==2.8.0 safetensors==0.8.0
 }

@@ -34,6 +34,7 @@ benchmark_runs() {
 
 stage() {
     check "./quickstart llama" quickstart_answers
+    [[ -f $copy/build/llama.log ]] || return
     check "with no GPU, or too little memory" with_llama cpu python tests/ggml/start_up.py
     check "SmolLM2's perplexity" small_model_agrees
     check "the benchmark runs" benchmark_runs
