@@ -1,7 +1,8 @@
 """Runs ggml's test-backend-ops through the back end, and counts its cases for each op.
 
 That program succeeds when a back end declines everything, and stops at a crash. This one goes on,
-and fails if a case failed or crashed, or if an op that the back end should take ran nothing.
+and fails if a case failed or crashed, if an op that the back end should take ran nothing, or if
+it declined a product that qmat has.
 """
 
 import itertools
@@ -23,6 +24,8 @@ TAKEN = [
     *("SWIGLU", "GEGLU", "GEGLU_ERF", "GEGLU_QUICK", "REGLU"),
     *("RMS_NORM", "NORM", "ROPE", "SOFT_MAX", "FLASH_ATTN_EXT"),
 ]
+# No product of f32 activations may be declined, except for a type or a count beyond qmat's.
+REQUIRED = re.compile(r"MUL_MAT(_ID)?\(type_a=(?!f8_e4m3)\w+,type_b=f32,(?!n_mats=2050,)")
 COLUMNS = ["passed", "failed", "declined", "no reference", "left out"]
 # The program builds the graphs of all ops, and ggml 0.12 aborts on 0.11's GATED_DELTA_NET.
 OLD_GGML_OPTIONS = ["-p", r"^(?!type=\w+,head_count=)"]
@@ -162,6 +165,8 @@ def main():
 
     wanted = PRODUCTS if arguments.products_only else TAKEN
     for case in cases:
+        if REQUIRED.match(case) and results.get(case) == ("declined", ""):
+            results[case] = ("failed", "was declined")
         column, details = results.get(case, ("", ""))
         listed = column == "declined" and arguments.declined and op_of(case) in wanted
         if column == "failed" or listed:
