@@ -21,7 +21,8 @@ RawOctet fetch_quantized(uint type, uint64_t row, uint octet, uint skip)
     const uint64_t block = row + octet / 4 * block_bytes(type) + skip;
     const uint64_t codes = block + (2 * qs_at(type) + 8 * (octet % (type == TYPE_Q8_0 ? 4 : 2)));
     const uint misalignment = uint(codes) & 2;
-    Words words = Words(codes & ~3ul);
+    // Masking the address instead crashes lavapipe with subgroups of 16.
+    Words words = Words(codes - misalignment);
     return RawOctet(
         uvec4(words.at[0], words.at[1], misalignment != 0 ? words.at[2] : 0, short_at(block)),
         uvec4(has_offset(type) ? short_at(block + 2) : 0,
