@@ -201,6 +201,17 @@ static void test_attention(void)
            SUBMISSION(SPLIT_KV(attention_simt, A) SPLIT_KV(attention_simt, B)));
 }
 
+/* Rows of 6 and of 4 that both have gaps share no loop, so the copy goes through scratch. */
+static void test_reshaping_copy(void)
+{
+    struct qmat_tensor *from = TENSOR(0, QMAT_TYPE_F32, 6, 2, 1),
+                       *to = TENSOR(1, QMAT_TYPE_F32, 4, 3, 1);
+    from->stride[1] = to->stride[1] = 32;
+    MUST(qmat_list_node(
+        list, QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_COPY, .src = {from}, .dst = to)));
+    expect("a reshaping copy waits for its contiguous form", SUBMISSION("copy\n" BARRIER "copy\n"));
+}
+
 static void test_copies_in_lists(void)
 {
     upload(0), mat_vec(1, 0), download(1);
@@ -221,6 +232,18 @@ static void test_copies_in_lists(void)
     mat_vec(1, 0), mat_vec(2, 1), copy(3, 1);
     expect("a barrier for shaders does not stand in for one for copies",
            SUBMISSION(MAT_VEC BARRIER MAT_VEC AFTER_SHADERS COPIES_WAIT COPY));
+}
+
+static void test_pinned_memory(void)
+{
+    qmat_buffer *pinned;
+    void *data;
+    MUST(qmat_buffer_create_pinned(device, TENSOR_BYTES, &pinned, &data));
+    MUST(qmat_list_copy(list, buffer, 0, pinned, 0, TENSOR_BYTES));
+    expect("a copy from pinned memory", SUBMISSION(COPY));
+    MUST(qmat_list_copy(list, pinned, 0, buffer, 0, TENSOR_BYTES));
+    expect("the host waits for a copy into pinned memory", SUBMISSION(COPY AFTER_BOTH HOST_WAITS));
+    qmat_buffer_destroy(pinned);
 }
 
 static void test_submissions(void)
@@ -342,7 +365,9 @@ int main(void)
     test_independent_ops();
     test_passes();
     test_attention();
+    test_reshaping_copy();
     test_copies_in_lists();
+    test_pinned_memory();
     test_submissions();
     test_immediate_transfers();
     close_device();
