@@ -460,9 +460,10 @@ QMAT_API enum qmat_status qmat_multiply(const qmat_weights *weights, const float
  * Error. Each op states the most error of a result row, |y - ref| / |ref| in the 2-norm, against
  * float64. Where terms cancel, the denominator is the result with each term's absolute value. A
  * result in f16 adds 5e-4 to the bound and one in bf16 4e-3, and values that are subnormal in the
- * result's type may be flushed. NaN or infinity spoils only the rows that depend on it. The same
- * call gives the same bits every time, and at precision exact a row's bits do not depend on how
- * many rows there are. Only attention computes differently at each precision. */
+ * result's type, or in a source of f32 or bf16, may be flushed. NaN or infinity spoils only the
+ * rows that depend on it. The same call gives the same bits every time, and at precision exact a
+ * row's bits do not depend on how many rows there are. Only attention computes differently at each
+ * precision. */
 
 enum qmat_opcode {
     /* dst = src[0], converted. The shapes may differ: elements pair up in order, first dimension
@@ -501,7 +502,7 @@ enum qmat_opcode {
 
     /* dst = x / sqrt(mean(x^2) + epsilon) * src[1] + src[2] for each row x of src[0], with
      * qmat_norm_params. The weight src[1] and the bias src[2] are optional, have whole rows, and
-     * repeat over src[0]. Floats of any finite magnitude; in place on src[0]. Error 1e-5. */
+     * repeat over src[0]. Floats whose squares need not fit f32; in place on src[0]. Error 1e-5. */
     QMAT_NODE_RMS_NORM = 9,
 
     /* The same, where x is the row less its mean. */
@@ -528,7 +529,9 @@ enum qmat_opcode {
      * value whose mask is -infinity may hold anything, NaN included, if they are masked for all n
      * queries. A query that sees no key gives zeros. Sums are in f32. Error 1e-3 * (1 + S), or 1e-5
      * * (1 + S) at precision exact, where S is the largest scale * sum of |q * k| among the keys
-     * that the query sees. */
+     * that the query sees. Below precision exact, a result may miss that if it consists only of
+     * terms too small for halves: weights under 2^-22 of the largest in the row, or keys and values
+     * under 2^-18, or under 2^-28 of the largest in their head. */
     QMAT_NODE_ATTENTION = 13,
 };
 
