@@ -527,11 +527,13 @@ enum qmat_opcode {
      * likewise b src[2]  values   [dv, kv, H0, B0], a row type src[3]  mask     optional, and
      * src[4], sinks, optional: as for softmax dst              [dv, n, heads, B], f32 A key and
      * value whose mask is -infinity may hold anything, NaN included, if they are masked for all n
-     * queries. A query that sees no key gives zeros. Sums are in f32. Error 1e-3 * (1 + S), or 1e-5
-     * * (1 + S) at precision exact, where S is the largest scale * sum of |q * k| among the keys
-     * that the query sees. Below precision exact, a result may miss that if it consists only of
-     * terms too small for halves: weights under 2^-22 of the largest in the row, or keys and values
-     * under 2^-18, or under 2^-28 of the largest in their head. */
+     * queries. A query that sees no key gives zeros. Sums are in f32.
+     *
+     * Error 1e-3 * (1 + S), or 1e-5 * (1 + S) at precision exact, where S is the largest
+     * scale * sum of |q * k| among the keys that the query sees. Below precision exact, a result
+     * may miss that if it consists only of terms too small for halves: weights under 2^-22 of the
+     * largest in the row, or keys and values under 2^-18, or under 2^-28 of the largest in their
+     * head. */
     QMAT_NODE_ATTENTION = 13,
 };
 

@@ -64,12 +64,12 @@ static bool looks_constant(const struct ggml_tensor *w)
 
 static bool take_packed(struct plan *plan, const struct ggml_tensor *w, struct step *step)
 {
-    const struct demand demand = {
+    const struct requirements required = {
         step->kind == STEP_MUL_MAT_ID ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT, step->precision};
     if (!looks_constant(w))
         return false;
     if (plan->dry)
-        return can_pack(plan->adapter, w, demand);
+        return can_pack(plan->adapter, w, required);
     struct store *store = store_of(w);
     if (!store)
         return false;
@@ -77,7 +77,7 @@ static bool take_packed(struct plan *plan, const struct ggml_tensor *w, struct s
     const bool needed =
         step->kind == STEP_MUL_MAT_ID || !(plan->adapter->ops[w->type] & QMAT_OP_MUL_MAT_PLAIN);
     if (needed || store->owner->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
-        step->weights = store_pack(store, w, demand, needed);
+        step->weights = store_pack(store, w, required, needed);
     return step->weights;
 }
 

@@ -94,13 +94,14 @@ bool raw_copy(struct store *to, uint64_t to_offset, struct store *from, struct r
 /* weights.c: the bytes as ggml lays them out, whether or not they are packed. */
 
 /* What a product asks of its weights. */
-struct demand {
+struct requirements {
     uint64_t ops;
     enum qmat_precision strictest;
 };
 
 /* Whether a plugin can pack `w` for that, within one buffer. It needs no lock. */
-bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w, struct demand demand);
+bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w,
+              struct requirements required);
 
 /* The bytes to allocate for a tensor, so that it can be packed in place. It needs no lock. */
 uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tensor);
@@ -125,7 +126,7 @@ bool store_expose(struct store *store, const struct ggml_tensor *tensor, bool wr
 /* The packed form of `w`, or NULL if it has none and cannot get one. With `may_copy`, a tensor that
  * cannot be packed in place is packed into memory of its own. */
 const qmat_weights *store_pack(struct store *store, const struct ggml_tensor *w,
-                               struct demand demand, bool may_copy);
+                               struct requirements required, bool may_copy);
 
 /* Drops all packed weights, and leaves their bytes undefined. */
 void store_forget(struct store *store);

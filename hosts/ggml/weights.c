@@ -13,7 +13,7 @@
 
 struct packing {
     qmat_weights *weights; /* or NULL */
-    struct demand demand;
+    struct requirements required;
 };
 
 /* A leaf tensor. A store's residents are sorted by offset, and their rooms do not overlap. */
@@ -38,36 +38,39 @@ struct packed_view {
 
 /* Sizes */
 
-static struct qmat_weights_params params_of(const struct ggml_tensor *w, struct demand demand)
+static struct qmat_weights_params params_of(const struct ggml_tensor *w,
+                                            struct requirements required)
 {
     return *QMAT_PARAMS(qmat_weights_params, .type = (enum qmat_type) w->type,
                         .dims = QMAT_MAX_DIMS, .shape = {w->ne[0], w->ne[1], w->ne[2], w->ne[3]},
-                        .ops = demand.ops, .strictest = demand.strictest);
+                        .ops = required.ops, .strictest = required.strictest);
 }
 
 /* UINT64_MAX if no plugin takes them. */
 static uint64_t packed_bytes(const struct adapter *adapter, const struct ggml_tensor *w,
-                             struct demand demand)
+                             struct requirements required)
 {
-    const struct qmat_weights_params params = params_of(w, demand);
+    const struct qmat_weights_params params = params_of(w, required);
     uint64_t bytes;
-    if (!demand.ops || demand.ops & ~adapter->ops[w->type] ||
+    if (!required.ops || required.ops & ~adapter->ops[w->type] ||
         qmat_weights_get_size(adapter->device, &params, &bytes) != QMAT_OK)
         return UINT64_MAX;
     return bytes;
 }
 
-bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w, struct demand demand)
+bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w,
+              struct requirements required)
 {
-    return packed_bytes(adapter, w, demand) <= qmat_device_get_max_buffer(adapter->device);
+    return packed_bytes(adapter, w, required) <= qmat_device_get_max_buffer(adapter->device);
 }
 
 /* A guess, for a tensor that no product has used yet. */
-static struct demand likely_demand(const struct adapter *adapter, const struct ggml_tensor *w)
+static struct requirements likely_requirements(const struct adapter *adapter,
+                                               const struct ggml_tensor *w)
 {
     const int dims = ggml_n_dims(w);
     const uint64_t ops = dims == 1 ? 0 : QMAT_OP_MUL_MAT | (dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
-    return (struct demand){ops & adapter->ops[w->type], adapter->precision};
+    return (struct requirements){ops & adapter->ops[w->type], adapter->precision};
 }
 
 uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tensor)
@@ -76,7 +79,7 @@ uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tenso
     if (tensor->op != GGML_OP_NONE || tensor->view_src || tensor->flags & GGML_TENSOR_FLAG_INPUT ||
         !bytes)
         return bytes;
-    const uint64_t packed = packed_bytes(adapter, tensor, likely_demand(adapter, tensor));
+    const uint64_t packed = packed_bytes(adapter, tensor, likely_requirements(adapter, tensor));
     /* Floats can be multiplied as they are, which beats padding a small or thin tensor. */
     const uint64_t most = ggml_is_quantized(tensor->type)
                               ? qmat_device_get_max_buffer(adapter->device)
@@ -86,10 +89,10 @@ uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tenso
 
 /* Packings */
 
-static bool meets(const struct packing *packing, struct demand demand)
+static bool meets(const struct packing *packing, struct requirements required)
 {
-    return packing->weights && !(demand.ops & ~packing->demand.ops) &&
-           packing->demand.strictest >= demand.strictest;
+    return packing->weights && !(required.ops & ~packing->required.ops) &&
+           packing->required.strictest >= required.strictest;
 }
 
 static void drop(struct store *store, struct packing *packing)
@@ -119,13 +122,14 @@ static struct range room_of(const struct resident *resident)
 
 /* `blocks` may be NULL. */
 static bool pack_in_place(struct store *store, struct resident *resident,
-                          const struct ggml_tensor *w, struct demand demand, const void *blocks)
+                          const struct ggml_tensor *w, struct requirements required,
+                          const void *blocks)
 {
-    struct qmat_weights_params params = params_of(w, demand);
+    struct qmat_weights_params params = params_of(w, required);
     params.blocks = blocks;
     params.buffer = store->buffer;
     params.offset = resident->range.offset;
-    resident->packing.demand = demand;
+    resident->packing.required = required;
     resident->fresh = false;
     store->adapter->epoch++;
     return succeeded(
@@ -311,11 +315,11 @@ bool store_is_raw(struct store *store, struct range range, bool writing)
 }
 
 static bool fits_in_place(const struct store *store, const struct resident *resident,
-                          const struct ggml_tensor *w, struct demand demand)
+                          const struct ggml_tensor *w, struct requirements required)
 {
     return !resident->exposed && is_tensor(resident, w) && ggml_is_contiguous(w) &&
            resident->range.offset % QMAT_WEIGHTS_ALIGNMENT == 0 &&
-           packed_bytes(store->adapter, w, demand) <= resident->room;
+           packed_bytes(store->adapter, w, required) <= resident->room;
 }
 
 void store_will_load(struct store *store, const struct ggml_tensor *tensor)
@@ -323,10 +327,10 @@ void store_will_load(struct store *store, const struct ggml_tensor *tensor)
     struct resident *resident = find(store, tensor);
     if (!resident || !resident->fresh || store->owner->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
         return;
-    const struct demand demand = likely_demand(store->adapter, tensor);
+    const struct requirements required = likely_requirements(store->adapter, tensor);
     /* After a failure it keeps ggml's layout, and its first product tries again. */
-    if (fits_in_place(store, resident, tensor, demand))
-        pack_in_place(store, resident, tensor, demand, NULL);
+    if (fits_in_place(store, resident, tensor, required))
+        pack_in_place(store, resident, tensor, required, NULL);
 }
 
 /* Nodes and products */
@@ -373,30 +377,30 @@ static char *gather(struct store *store, const struct ggml_tensor *w)
 }
 
 static const qmat_weights *repack(struct store *store, struct resident *resident,
-                                  const struct ggml_tensor *w, struct demand demand)
+                                  const struct ggml_tensor *w, struct requirements required)
 {
     char *blocks = gather(store, w);
     if (blocks && flush_deferred(store, room_of(resident)) && drain_device(store->adapter)) {
         drop(store, &resident->packing);
-        if (!pack_in_place(store, resident, w, demand, blocks)) {
+        if (!pack_in_place(store, resident, w, required, blocks)) {
             resident->exposed = true;
             if (!raw_write(store, resident->range, blocks))
                 store->adapter->failed = true;
         }
     }
     free(blocks);
-    return meets(&resident->packing, demand) ? resident->packing.weights : NULL;
+    return meets(&resident->packing, required) ? resident->packing.weights : NULL;
 }
 
 static const qmat_weights *pack_view(struct store *store, const struct ggml_tensor *w,
-                                     struct demand demand)
+                                     struct requirements required)
 {
-    struct packed_view made = {.range = range_of(w), .type = w->type, .packing.demand = demand};
+    struct packed_view made = {.range = range_of(w), .type = w->type, .packing.required = required};
     for (size_t i = 0; i < store->view_count; i++) {
         const struct packed_view *it = &store->views[i];
         if (it->range.offset == made.range.offset && it->type == w->type &&
             memcmp(it->ne, w->ne, sizeof w->ne) == 0 && memcmp(it->nb, w->nb, sizeof w->nb) == 0 &&
-            meets(&it->packing, demand))
+            meets(&it->packing, required))
             return it->packing.weights;
     }
     struct packed_view *all = with_room(store->views, store->view_count, sizeof *all);
@@ -405,7 +409,7 @@ static const qmat_weights *pack_view(struct store *store, const struct ggml_tens
     store->views = all;
     memcpy(made.ne, w->ne, sizeof made.ne);
     memcpy(made.nb, w->nb, sizeof made.nb);
-    struct qmat_weights_params params = params_of(w, demand);
+    struct qmat_weights_params params = params_of(w, required);
     char *blocks = gather(store, w);
     params.blocks = blocks;
     if (blocks &&
@@ -416,20 +420,20 @@ static const qmat_weights *pack_view(struct store *store, const struct ggml_tens
 }
 
 const qmat_weights *store_pack(struct store *store, const struct ggml_tensor *w,
-                               struct demand demand, bool may_copy)
+                               struct requirements required, bool may_copy)
 {
     struct resident *resident = is_compute_store(store) ? NULL : find_or_insert(store, root_of(w));
     if (!resident || resident->written)
         return NULL;
-    if (is_tensor(resident, w) && ggml_is_contiguous(w) && meets(&resident->packing, demand))
+    if (is_tensor(resident, w) && ggml_is_contiguous(w) && meets(&resident->packing, required))
         return resident->packing.weights;
 
     /* Asking for all that was ever asked keeps two products from repacking in turn. */
-    const struct demand before = resident->packing.demand;
-    const struct demand both = {demand.ops | before.ops,
-                                before.ops ? MAX(demand.strictest, before.strictest)
-                                           : demand.strictest};
+    const struct requirements before = resident->packing.required;
+    const struct requirements both = {required.ops | before.ops,
+                                      before.ops ? MAX(required.strictest, before.strictest)
+                                                 : required.strictest};
     if (fits_in_place(store, resident, w, both))
         return repack(store, resident, w, both);
-    return may_copy && can_pack(store->adapter, w, demand) ? pack_view(store, w, demand) : NULL;
+    return may_copy && can_pack(store->adapter, w, required) ? pack_view(store, w, required) : NULL;
 }

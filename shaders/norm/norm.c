@@ -1,6 +1,6 @@
 /* Launches norm.comp: rms_norm and layer_norm. */
 #include "shaders/node/nodes.h"
-#include "shaders/node/teams.h"
+#include "shaders/node/row_reduce.h"
 
 #include "interface.h"
 
@@ -42,7 +42,7 @@ enum qmat_status record_norm(void *list, const struct qmat_node_op *op)
     struct launch launch = launch_begin(list, &kernel, op);
     launch.params = &params;
     launch.params_bytes = sizeof params;
-    plan_teams(&launch, op);
+    plan_row_reduce(&launch, op);
 
     const uint64_t classes[] = {1, count_classes(op, 1), count_classes(op, 2),
                                 count_classes(op, 3)};

@@ -1,12 +1,12 @@
 #version 460
-// rms_norm and layer_norm, with the weight and the bias. A team of threads takes a row, as
-// node/teams.glsl describes. All three sources are loaded before the first reduction, so rms_norm
-// is one round trip to memory and one reduction.
+// rms_norm and layer_norm, with the weight and the bias. A group of threads takes a row, as
+// node/row_reduce.glsl describes. All three sources are loaded before the first reduction, so
+// rms_norm is one round trip to memory and one reduction.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "node/prelude.glsl"
 #include "norm/interface.h"
 #include "node/nest.glsl"
-#include "node/teams.glsl"
+#include "node/row_reduce.glsl"
 
 uvec4 at;
 uvec4 x_bits[UNROLL], weight_bits[UNROLL], bias_bits[UNROLL];
@@ -70,7 +70,7 @@ vec3 sum_row(uint pass)
         }
         add_chunk(sum, terms);
     }
-    return reduce_team(sum.value, false, pass);
+    return reduce_row(sum.value, false, pass);
 }
 
 void find_mean()

@@ -1,6 +1,6 @@
 /* Launches softmax.comp. */
 #include "shaders/node/nodes.h"
-#include "shaders/node/teams.h"
+#include "shaders/node/row_reduce.h"
 
 #include "interface.h"
 
@@ -19,7 +19,7 @@ enum qmat_status record_softmax(void *list, const struct qmat_node_op *op)
     launch.params = &params;
     launch.params_bytes = sizeof params;
     launch.constant[VARIANT] = softmax->soft_cap != 0;
-    plan_teams(&launch, op);
+    plan_row_reduce(&launch, op);
 
     /* The last operand is no memory. The low word of its address counts the heads, and the high
      * word is the power of 2 that ALiBi needs. */

@@ -1,12 +1,12 @@
 #version 460
-// softmax, with its mask, ALiBi, sinks and, if VARIANT is 1, soft cap. A team of threads takes a
-// row, as node/teams.glsl describes: one reduction finds the largest logit, and another the sum. A
-// logit that is masked, or past the row's end, is -infinity whatever the source holds.
+// softmax, with its mask, ALiBi, sinks and, if VARIANT is 1, soft cap. A group of threads takes a
+// row, as node/row_reduce.glsl describes: one reduction finds the largest logit, and another the
+// sum. A logit that is masked, or past the row's end, is -infinity whatever the source holds.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "node/prelude.glsl"
 #include "softmax/interface.h"
 #include "node/nest.glsl"
-#include "node/teams.glsl"
+#include "node/row_reduce.glsl"
 
 uvec4 at;
 float slope;
@@ -65,7 +65,7 @@ void main()
         EACH(i, UNROLL) maxima = max(maxima, logits[i]);
     }
     float largest = max(max(maxima.x, maxima.y), max(maxima.z, maxima.w));
-    largest = reduce_team(vec3(largest, 0, 0), true, 0).x;
+    largest = reduce_row(vec3(largest, 0, 0), true, 0).x;
     if (SRC2_TYPE != ABSENT)
         largest = max(largest, sink);
 
@@ -78,7 +78,7 @@ void main()
         EACH(i, UNROLL) part += terms[i];
         add_chunk(sum, vec3(sum_of(part), 0, 0));
     }
-    precise float total = reduce_team(sum.value, false, 1).x;
+    precise float total = reduce_row(sum.value, false, 1).x;
     if (SRC2_TYPE != ABSENT)
         total += exp_of_negative(sink - largest);
 

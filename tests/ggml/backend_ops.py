@@ -71,7 +71,7 @@ def verdicts(output):
             yield case, ("passed" if verdict == "OK" else "failed", before)
 
 
-def run_share(arguments, cases, deadline):
+def run_shard(arguments, cases, deadline):
     """A crash is charged to the first case without a verdict, and the rest get a new process."""
     results = {}
     while cases and time.monotonic() < deadline:
@@ -100,7 +100,7 @@ def choose(arguments, cases):
     return chosen
 
 
-def make_shares(chosen, order, jobs):
+def make_shards(chosen, order, jobs):
     """Cases of the same types go together, as they need the same kernels compiled. The ops take
     turns, so that a time limit cuts short only those with the most cases."""
     total = sum(map(len, chosen.values()))
@@ -109,12 +109,12 @@ def make_shares(chosen, order, jobs):
     for cases in chosen.values():
         cases = sorted(cases, key=lambda case: re.findall(r"type\w*=(\w+)", case))
         runs.append([cases[first : first + size] for first in range(0, len(cases), size)])
-    shares = [[]]
+    shards = [[]]
     for part in filter(None, itertools.chain(*itertools.zip_longest(*runs))):
-        if len(shares[-1]) + len(part) > size:
-            shares.append([])
-        shares[-1] += part
-    return [sorted(share, key=order.get) for share in shares]
+        if len(shards[-1]) + len(part) > size:
+            shards.append([])
+        shards[-1] += part
+    return [sorted(shard, key=order.get) for shard in shards]
 
 
 def report(cases, results):
@@ -158,9 +158,9 @@ def main():
         if verdict.startswith("NOT SUPPORTED")
     }
     chosen = choose(arguments, [case for case in cases if case not in results])
-    shares = make_shares(chosen, {case: at for at, case in enumerate(cases)}, arguments.jobs)
+    shards = make_shards(chosen, {case: at for at, case in enumerate(cases)}, arguments.jobs)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        for found in pool.map(lambda share: run_share(arguments, share, deadline), shares):
+        for found in pool.map(lambda shard: run_shard(arguments, shard, deadline), shards):
             results.update(found)
 
     wanted = PRODUCTS if arguments.products_only else TAKEN

@@ -25,7 +25,7 @@ subgroups 4 "in f32 and halves" "" "$floats,$halves" iq4_xs
 subgroups 4 "with dot products" "$dots" "$integers" q4_K
 subgroups 16 "in f32 and halves" "" "$floats,$halves" iq3_xxs
 subgroups 16 "with dot products" "$dots" "$integers" iq3_xxs
-# From 32 on, a team of the mat-vec kernel is one subgroup, and needs no barriers.
+# From 32 on, a warp of the mat-vec kernel is one subgroup, and needs no barriers.
 subgroups 32 "in f32 and halves" "" "$floats,$halves" q5_K
 subgroups 32 "with barriers all the same" mat_vec.barriers=1 "$floats,$halves" q5_K
 ok "the barriers reach the kernel" changed mat_vec

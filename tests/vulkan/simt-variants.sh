@@ -27,9 +27,9 @@ variant "one buffer for scales" "$mat_vec,mat_vec.scale_cache=1" "$both_mat_vecs
 variant "two buffers for scales" "$mat_vec,mat_vec.scale_cache=2" "$both_mat_vecs" q2_K,q3_K
 ok "the number of buffers reaches the kernel" changed mat_vec
 
-variant "teams of 32 rows, two along m" \
+variant "warp tiles of 32 rows, two along m" \
     "$mat_vec,mat_vec.own_m=32,mat_vec.tile_m=64,mat_vec.threads=128" "$both_mat_vecs" f16,q5_K
-tier "sixteen teams along k" mat_vec.limit=64,mat_vec.tile_n=1,mat_vec.threads=512 \
+tier "sixteen warps along k" mat_vec.limit=64,mat_vec.tile_n=1,mat_vec.threads=512 \
     "mat_vec (f16)" q8_0 --precision fast --case long-rows
 
 # A look-up table, and grids with narrow and with wide entries.

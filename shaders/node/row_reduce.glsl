@@ -1,14 +1,14 @@
-// For the kernels that reduce rows, whose length is params.row_length. A team of TEAM threads takes
-// a row, and a workgroup has one team or several. The row's quads are dealt round-robin to the
-// team, UNROLL to each thread. That is a chunk, and it stays in registers. A CHUNKED row has
-// several, and is read again for each pass over it.
+// For the kernels that reduce rows, whose length is params.row_length. A group of ROW_THREADS
+// threads takes a row, and a workgroup has one thread group or several. The row's quads are dealt
+// round-robin to the thread group, UNROLL to each thread. That is a chunk, and it stays in
+// registers. A CHUNKED row has several, and is read again for each pass over it.
 //
-// No thread leaves early: surplus teams repeat the last row, and store nothing.
+// No thread leaves early: surplus thread groups repeat the last row, and store nothing.
 
 // Only full subgroups of a known size use shuffles. Vulkan does not say how their lanes map to
 // gl_LocalInvocationID, so threads are numbered by subgroup.
 const uint LANES = AT_LEAST_1(SUBGROUP);
-const uint PARTS = AT_LEAST_1(TEAM / LANES); // subgroups of a team
+const uint PARTS = AT_LEAST_1(ROW_THREADS / LANES); // subgroups of a thread group
 const uint REDUCTIONS = 3;
 
 // Each reduction has its own buffer, which saves a barrier before the next.
@@ -20,16 +20,22 @@ uint local_thread()
                          : gl_LocalInvocationID.x;
 }
 
-uint team_index() { return workgroup_index() * (THREADS / TEAM) + local_thread() / TEAM; }
-uvec4 row_counters() { return loop_counters(min(team_index(), item_count - 1)); }
+uint row_index()
+{
+    return workgroup_index() * (THREADS / ROW_THREADS) + local_thread() / ROW_THREADS;
+}
+uvec4 row_counters() { return loop_counters(min(row_index(), item_count - 1)); }
 
-uint chunk_count() { return CHUNKED != 0 ? CEIL_DIV(params.row_length, 4 * TEAM * UNROLL) : 1; }
+uint chunk_count()
+{
+    return CHUNKED != 0 ? CEIL_DIV(params.row_length, 4 * ROW_THREADS * UNROLL) : 1;
+}
 #define EACH_CHUNK(chunk) for (uint chunk = 0; chunk < chunk_count(); chunk++)
 
 // The first element of this thread's quad `i`.
 uint quad_start(uint chunk, uint i)
 {
-    return 4 * ((chunk * UNROLL + i) * TEAM + local_thread() % TEAM);
+    return 4 * ((chunk * UNROLL + i) * ROW_THREADS + local_thread() % ROW_THREADS);
 }
 
 bvec4 is_in_row(uint start)
@@ -52,7 +58,7 @@ uvec4 load_from_row(uint type, uint64_t row, uint start)
 
 void store_to_row(uint64_t row, uint start, vec4 values)
 {
-    if (team_index() >= item_count || start >= params.row_length)
+    if (row_index() >= item_count || start >= params.row_length)
         return;
     const uvec4 bits = from_float(DST_TYPE, values);
     const uint64_t address = row + start * element_bytes(DST_TYPE);
@@ -101,19 +107,19 @@ vec3 butterfly(vec3 x, uint lanes, bool is_max)
     return x;
 }
 
-// The sums, or the maxima, over a team. All its threads get the same bits.
-vec3 reduce_team(vec3 x, bool is_max, uint reduction)
+// The sums, or the maxima, over a thread group. All its threads get the same bits.
+vec3 reduce_row(vec3 x, bool is_max, uint reduction)
 {
-    x = butterfly(x, min(LANES, TEAM), is_max);
+    x = butterfly(x, min(LANES, ROW_THREADS), is_max);
     if (PARTS == 1)
         return x;
-    const uint thread = local_thread(), first = thread / TEAM * PARTS;
+    const uint thread = local_thread(), first = thread / ROW_THREADS * PARTS;
     if (thread % LANES == 0)
         partials[reduction][thread / LANES] = x;
     barrier();
     if (SUBGROUP == 0) {
-        for (uint distance = TEAM / 2; distance > 0; distance /= 2) {
-            if (thread % TEAM < distance) {
+        for (uint distance = ROW_THREADS / 2; distance > 0; distance /= 2) {
+            if (thread % ROW_THREADS < distance) {
                 x = combine(x, partials[reduction][thread + distance], is_max);
                 partials[reduction][thread] = x;
             }

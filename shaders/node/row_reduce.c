@@ -1,4 +1,4 @@
-#include "teams.h"
+#include "row_reduce.h"
 
 #define MAX_UNROLL 4
 #define MIN_THREADS 128
@@ -9,11 +9,11 @@
  * reduction: on an H200, 256 threads norm a row of 4096 in 2.9 us, and 1024 in 3.5. Few sizes are
  * used, so that few pipelines are compiled. */
 static const struct {
-    uint32_t max_length, team;
+    uint32_t max_length, row_threads;
 } sizes[] = {{128, 32},   {256, 32},   {1024, 128},  {2048, 256},
              {4096, 256}, {8192, 512}, {16384, 1024}};
 
-void plan_teams(struct launch *launch, const struct qmat_node_op *op)
+void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op)
 {
     const struct qmat_vk_info *gpu = qmat_vk_get_info(qmat_vk_of_list(launch->list));
     uint32_t subgroup = 0;
@@ -28,8 +28,8 @@ void plan_teams(struct launch *launch, const struct qmat_node_op *op)
     size_t size = 0;
     while (size + 1 < COUNT(sizes) && length > sizes[size].max_length)
         size++;
-    const uint32_t team = MIN(sizes[size].team, max_threads);
-    const uint32_t unroll = MIN(sizes[size].max_length / 4 / MAX(team, 1), MAX_UNROLL);
+    const uint32_t row_threads = MIN(sizes[size].row_threads, max_threads);
+    const uint32_t unroll = MIN(sizes[size].max_length / 4 / MAX(row_threads, 1), MAX_UNROLL);
 
     /* The sinks of softmax are no rows. */
     const size_t sources = op->opcode == QMAT_NODE_SOFTMAX ? 2 : 3;
@@ -37,11 +37,11 @@ void plan_teams(struct launch *launch, const struct qmat_node_op *op)
     for (size_t i = 0; i < sources; i++)
         aligned &= !op->src[i] || is_aligned(op->src[i], 4 * item_bytes(op->src[i]));
 
-    launch->threads_per_item = team;
-    launch->constant[THREADS] = MIN(MAX(team, MIN_THREADS), max_threads);
-    launch->constant[TEAM] = team;
+    launch->threads_per_item = row_threads;
+    launch->constant[THREADS] = MIN(MAX(row_threads, MIN_THREADS), max_threads);
+    launch->constant[ROW_THREADS] = row_threads;
     launch->constant[UNROLL] = unroll;
-    launch->constant[CHUNKED] = length > UINT64_C(4) * team * unroll;
+    launch->constant[CHUNKED] = length > UINT64_C(4) * row_threads * unroll;
     launch->constant[SUBGROUP] = subgroup;
     launch->constant[ALIGNED] = aligned;
 }
