@@ -13,6 +13,22 @@ enum qmat_status kernels_probe(const qmat_vk *vk)
     return QMAT_OK;
 }
 
+bool has_full_subgroups(const struct qmat_vk_info *gpu, uint32_t threads, uint32_t size)
+{
+    return gpu->subgroup_size_control && size >= gpu->min_subgroup_size &&
+           size <= gpu->max_subgroup_size && threads % size == 0 &&
+           threads / size <= gpu->max_subgroups;
+}
+
+/* The smallest from 16 on, since Intel's GPUs divide their registers among the lanes. */
+uint32_t full_subgroup(const struct qmat_vk_info *gpu, uint32_t threads)
+{
+    for (uint32_t size = MIN(16, gpu->max_subgroup_size); size <= gpu->max_subgroup_size; size *= 2)
+        if (has_full_subgroups(gpu, threads, size))
+            return size;
+    return 0;
+}
+
 enum qmat_status fold_grid(const struct qmat_vk_info *gpu, uint64_t workgroups, uint32_t *axes)
 {
     const uint32_t *limit = gpu->max_groups;

@@ -41,6 +41,12 @@ struct push {
 /* Checks that the device has what every kernel needs. */
 enum qmat_status kernels_probe(const qmat_vk *vk);
 
+/* True if a pipeline can require that a workgroup of `threads` has full subgroups of `size`. */
+bool has_full_subgroups(const struct qmat_vk_info *gpu, uint32_t threads, uint32_t size);
+
+/* Such a size, for a kernel that takes any; or 0 if there is none. */
+uint32_t full_subgroup(const struct qmat_vk_info *gpu, uint32_t threads);
+
 /* Folds a workgroup count into three axes. The few surplus workgroups must exit at once. */
 enum qmat_status fold_grid(const struct qmat_vk_info *gpu, uint64_t workgroups, uint32_t *axes);
 

@@ -92,7 +92,7 @@ struct Arguments {
     X(36, STAGE_UNITS)                                                                    \
     X(37, WARP_THREADS_M)                                                                 \
     X(38, SCALE_CACHE)                                                                    \
-    X(39, SUBGROUP) /* its size, or 0 if that is not fixed */                             \
+    X(39, SUBGROUP) /* its size, or 0 if subgroups may not be full */                     \
     X(40, MMA_M)                                                                          \
     X(41, MMA_N)                                                                          \
     X(42, MMA_K)                                                                          \

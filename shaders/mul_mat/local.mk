@@ -24,7 +24,8 @@ MUL_MAT_SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coo
 	shaders/mul_mat/coopmat1/mul_mat.spv.inc shaders/mul_mat/coopmat2/mul_mat.spv16.inc
 endif
 SPIRV += $(MUL_MAT_SPIRV)
-$(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl $(MUL_MAT_GLSL)
+$(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
+	shaders/common/threads.glsl $(MUL_MAT_GLSL)
 
 if HAVE_VULKAN
 shaders_libsimt_la_SOURCES += \

@@ -125,6 +125,7 @@ expect takes_everything
 expect serves packed $nvidia '.*'
 expect serves plain $nvidia '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32
+QMAT_SETTINGS=mat_vec.barriers=1 op=barriers expect runs q4_K default 1 'mat_vec (int16)' SUBGROUP=0
 expect runs '*' default 512 mma required=32 MMA_M=16 MMA_N=8 MMA_K=16
 expect runs f32 default 512 mma SUBTILE_M=32 QUARTERS=2
 QMAT_SETTINGS=mma.narrow_n=24 op=experts expect runs q4_K default 4096 mma NARROW_N=24

@@ -1,7 +1,7 @@
 # The longest come first, so that parallel runs end together.
 SIMT_TESTS = tests/vulkan/simt-shapes.sh tests/vulkan/simt-types.sh tests/vulkan/attention.sh
 SIMT_SWEEPS = tests/vulkan/simt-variants.sh tests/vulkan/simt-tiers.sh \
-	tests/vulkan/attention-tiers.sh
+	tests/vulkan/attention-tiers.sh tests/vulkan/quirks.sh
 COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh tests/vulkan/attention-mma.sh
 COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh tests/vulkan/attention-mma-tiers.sh
 VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
@@ -31,6 +31,11 @@ endif
 if PLUGIN_VULKAN_GENERIC_SIMT
 TESTS += $(SIMT_TESTS)
 SWEEPS += $(SIMT_SWEEPS)
+check_LTLIBRARIES += tests/vulkan/quirks/layer.la
+tests_vulkan_quirks_layer_la_SOURCES = \
+	tests/vulkan/quirks/layer.c tests/vulkan/quirks/rewrite.c tests/vulkan/quirks/rewrite.h
+tests_vulkan_quirks_layer_la_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
+tests_vulkan_quirks_layer_la_LDFLAGS = -module $(SHARED_UNINSTALLED)
 if PLUGIN_CPU
 TESTS += $(NODE_TESTS) $(VULKAN_RUNTIME_TESTS)
 SWEEPS += $(NODE_SWEEPS)

@@ -25,12 +25,8 @@ subgroups 4 "in f32 and halves" "" "$floats,$halves" iq4_xs
 subgroups 4 "with dot products" "$dots" "$integers" q4_K
 subgroups 16 "in f32 and halves" "" "$floats,$halves" iq3_xxs
 subgroups 16 "with dot products" "$dots" "$integers" iq3_xxs
-# From 32 on, a warp of the mat-vec kernel is one subgroup, and needs no barriers.
-subgroups 32 "in f32 and halves" "" "$floats,$halves" q5_K
-subgroups 32 "with barriers all the same" mat_vec.barriers=1 "$floats,$halves" q5_K
-ok "the barriers reach the kernel" changed mat_vec
-subgroups 32 "not chosen" vulkan.subgroup_size_control=0 "$floats,$halves" q5_K
-subgroups 32 "with dot products and shared scales" "$dots,mat_vec.scale_cache=1" "$integers" q5_K
+# Lavapipe runs at most 16 lanes. Subgroups of 32, where mat-vec leaves out barriers, need a GPU.
+subgroups 16 "with dot products and shared scales" "$dots,mat_vec.scale_cache=1" "$integers" q5_K
 
 variant "no fp16" "$narrow,vulkan.fp16=0" "$floats,$no_halves" q6_K,iq4_xs
 tier "no fp16, with dot products" "$narrow,$dots,vulkan.fp16=0" "$integers,$no_halves" q6_K

@@ -2,6 +2,7 @@
 // Merges the splits' partial results, in a fixed order. Four neighbouring threads take four
 // channels of one row, and every fourth split each.
 #include "attention/common/prelude.glsl"
+#include "common/threads.glsl"
 #include "attention/common/softmax.glsl"
 
 // The kernel's time is the latency of its loads, so those of this many splits go out together.
@@ -9,8 +10,9 @@ const uint IN_FLIGHT = 9;
 
 void main()
 {
-    const uint quad = workgroup_index() * (THREADS / 4) + gl_LocalInvocationID.x / 4;
-    const uint lane = gl_LocalInvocationID.x % 4;
+    const uint thread = number_threads();
+    const uint quad = workgroup_index() * (THREADS / 4) + thread / 4;
+    const uint lane = thread % 4;
     const uint channel = quad % AT_LEAST_1(DV / 4) * 4, index = quad / AT_LEAST_1(DV / 4);
     const uint matrix = index / args.n;
     const Row row = Row(index % args.n, matrix % head_count(), matrix / head_count());

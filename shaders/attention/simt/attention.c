@@ -48,6 +48,7 @@ static enum qmat_status plan(struct attention_job *job, const qmat_vk *vk,
     ATTENTION_NEEDS(shared_bytes(job, threads, tile_q) <= job->gpu->shared_bytes);
 
     job->constant[ATTN_THREADS] = threads;
+    job->constant[ATTN_SUBGROUP] = full_subgroup(job->gpu, threads);
     job->constant[ATTN_TILE_Q] = tile_q;
     job->constant[ATTN_SUBTILE_Q] = thread_q;
     job->constant[ATTN_TILE_DV] = dv;

@@ -13,6 +13,7 @@
 // Every row goes through the same operations in the same order, and a key that it does not see
 // adds an exact zero. Its bits therefore do not depend on its neighbours in the tile.
 #include "attention/common/prelude.glsl"
+#include "common/threads.glsl"
 #include "attention/common/tile.glsl"
 
 #define TILE_KV THREADS
@@ -191,7 +192,7 @@ void main()
 {
     if (!find_tile())
         return;
-    thread = gl_LocalInvocationID.x;
+    thread = number_threads();
     lane = thread % 4;
     if (thread < 2)
         seen_tile[thread] = 0;

@@ -27,6 +27,7 @@ struct pass pass_to_halves(const struct job *job, uint32_t mma_k, uint32_t parts
     }
     struct pass pass = activation_pass(job, &to_halves);
     pass.constant[THREADS] = power_of_2_below(MIN(threads, job->gpu->max_threads));
+    pass.constant[SUBGROUP] = full_subgroup(job->gpu, pass.constant[THREADS]);
     pass.constant[W_PREFETCH] = iters;
     pass.constant[MMA_K] = mma_k;
     pass.constant[X_PARTS] = parts;

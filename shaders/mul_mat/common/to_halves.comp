@@ -33,8 +33,10 @@ uint amax_of_workgroup(uint amax)
     if (subgroupElect())
         subgroup_amax[gl_SubgroupID] = amax;
     barrier();
+    // Lanes can share the reading only if all of them are active.
+    const uint first = SUBGROUP != 0 ? gl_SubgroupInvocationID : 0;
     [[dont_unroll]]
-    for (uint i = gl_SubgroupInvocationID; i < gl_NumSubgroups; i += gl_SubgroupSize)
+    for (uint i = first; i < gl_NumSubgroups; i += AT_LEAST_1(SUBGROUP))
         amax = max(amax, subgroup_amax[i]);
     return subgroupMax(amax);
 }

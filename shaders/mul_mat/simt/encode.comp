@@ -3,6 +3,7 @@
 // workgroup per scratch column. A column is stored unit after unit, zero-padded to a whole number
 // of steps.
 #include "mul_mat/common/prelude.glsl"
+#include "common/threads.glsl"
 #include "mul_mat/common/scratch.glsl"
 #include "mul_mat/common/operands.glsl"
 #include "mul_mat/common/column_map.glsl"
@@ -19,15 +20,16 @@ void main()
     if (!source.present)
         return;
 
+    const uint thread = number_threads();
     const uint64_t x = x_address(source.batch, source.token);
     const uint quad_count = step_count() * (STEP_WEIGHTS / 4);
     OutWords encoded_x =
         OutWords(activations_at() + uint64_t(source.column) * (quad_count / 8 * ENCODED_WORDS * 4));
     for (uint first = 0; first < quad_count; first += IN_FLIGHT * THREADS) {
         uvec4 bits[IN_FLIGHT];
-        EACH(j, IN_FLIGHT) bits[j] = load_quad(x, first + j * THREADS + gl_LocalInvocationID.x);
+        EACH(j, IN_FLIGHT) bits[j] = load_quad(x, first + j * THREADS + thread);
         EACH(j, IN_FLIGHT) {
-            const uint quad = first + j * THREADS + gl_LocalInvocationID.x;
+            const uint quad = first + j * THREADS + thread;
             const EncodedQuad encoded = encode_quad(read_quad(bits[j], quad));
             if (quad >= quad_count)
                 continue;

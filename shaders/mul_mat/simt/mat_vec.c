@@ -38,13 +38,15 @@ static uint32_t warp_subgroup(const struct job *job, const struct plan *plan)
 {
     if (plan->subgroup)
         return plan->subgroup >= WARP ? plan->subgroup : 0;
-    const struct qmat_vk_info *gpu = job->gpu;
-    const uint32_t size = MAX(gpu->min_subgroup_size, WARP);
-    const bool certain =
-        gpu->subgroup_size_control || gpu->min_subgroup_size == gpu->max_subgroup_size;
-    const bool possible = size <= gpu->max_subgroup_size && plan->threads % size == 0 &&
-                          plan->threads / size <= gpu->max_subgroups;
-    return certain && possible && !plan->barriers ? size : 0;
+    const uint32_t size = MAX(job->gpu->min_subgroup_size, WARP);
+    return has_full_subgroups(job->gpu, plan->threads, size) && !plan->barriers ? size : 0;
+}
+
+/* The kernel leaves out barriers in any full subgroup that holds a warp. */
+static uint32_t choose_subgroup(const struct job *job, const struct plan *plan)
+{
+    const uint32_t smaller = full_subgroup(job->gpu, plan->threads);
+    return MAX(warp_subgroup(job, plan), smaller < WARP ? smaller : 0);
 }
 
 static uint64_t shared_bytes(const struct job *job, const struct plan *plan)
@@ -125,7 +127,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     struct pass pass = activation_pass(job, &shaders[plan.arithmetic]);
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
     if (!plan.subgroup)
-        pass.constant[SUBGROUP] = warp_subgroup(job, &plan);
+        pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
     job->args.tiles = job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
     return record_passes(job, &pass, 1, 0);

@@ -15,6 +15,7 @@
 // On an H100 the cache is slower, because a lane has whole sub-blocks and only d and dmin are left
 // to share.
 #include "mul_mat/common/prelude.glsl"
+#include "common/threads.glsl"
 #include "mul_mat/common/operands.glsl"
 #include "mul_mat/simt/arithmetic.glsl"
 
@@ -170,8 +171,9 @@ void main()
     const uint batch = BATCH == BATCH_NONE ? 0 : tile / batch_tiles;
     const uint first_token = (tile - batch * batch_tiles) * TILE_N;
 
-    warp = gl_LocalInvocationID.x / 32;
-    lane = gl_LocalInvocationID.x % 32;
+    const uint thread = number_threads();
+    warp = thread / 32;
+    lane = thread % 32;
     EACH(n, TILE_N) x[n] = x_address(batch, min(first_token + n, args.n - 1));
     EACH(p, PANELS) {
         rows[p] = rows_at(matrix_address(batch), first_row + warp % WARPS_M * WARP_TILE_M,

@@ -64,6 +64,7 @@ static struct pass encode_pass(const struct job *job, uint32_t arithmetic)
         return pass_to_halves(job, 0, 1);
     struct pass pass = activation_pass(job, &variants[arithmetic].encode);
     pass.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
+    pass.constant[SUBGROUP] = full_subgroup(job->gpu, pass.constant[THREADS]);
     return pass;
 }
 

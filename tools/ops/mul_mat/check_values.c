@@ -82,6 +82,8 @@ const struct test_case value_cases[] = {
      PRODUCT(.k = {256}, .m = {32}, .n = {1, 33}, .make_weights = blocks_ones, .alter_x = all_300)},
     {"hidden-overflow", EVERY_TYPE, PRODUCT(.make_weights = blocks_ones, .alter_x = up_then_down)},
     {"outlier", EVERY_TYPE, PRODUCT(.alter_x = one_outlier)},
+    /* A workgroup of many subgroups finds the range of a long token. */
+    {"long-outlier", ONE_FLOAT, PRODUCT(.k = {8192}, .n = {33}, .alter_x = one_outlier)},
     {"block-sum", EVERY_TYPE, PRODUCT(.alter_x = one_large_block)},
     {"tiny", EVERY_TYPE,
      PRODUCT(.make_weights = blocks_small_and_varied, .alter_x = tiny_with_zero_block)},

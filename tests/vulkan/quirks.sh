@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# The kernels where a driver takes the liberties that Vulkan gives it, as quirks/ emulates them.
+# shellcheck source=tests/vulkan/lavapipe.sh
+source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
+plugin=vulkan-generic-simt
+
+mkdir "$scratch/layers"
+ln -s "$top_builddir/tests/vulkan/quirks/.libs/layer.so" "$scratch/layers"
+echo '{"file_format_version": "1.1.0",
+       "layer": {"name": "VK_LAYER_QMAT_quirks", "type": "GLOBAL", "library_path": "./layer.so",
+                 "api_version": "1.4.0", "implementation_version": "1", "description": "",
+                 "functions": {"vkGetInstanceProcAddr": "quirks_instance_function",
+                               "vkGetDeviceProcAddr": "quirks_device_function"}}}' \
+    >"$scratch/layers/quirks.json"
+export VK_ADD_LAYER_PATH+=:$scratch/layers VK_INSTANCE_LAYERS+=:VK_LAYER_QMAT_quirks
+export QMAT_TEST_QUIRKS
+
+narrow=core.known_answers=0,mat_vec.threads=128,mat_vec.tile_m=16,mat_vec.tile_n=1,simt.tile_n=16
+
+# quirky KERNELS SETTINGS OPTION...
+quirky() {
+    conforms "$1" --strict --settings "$narrow,$2" "${@:3}" && says "^quirks: $QMAT_TEST_QUIRKS$"
+}
+
+# shuffles NAME SETTINGS: every kernel that exchanges values between lanes.
+shuffles() {
+    ok "$1: products" quirky "mat_vec (f16),encode (f16)" "$2" --type q4_K --precision fast \
+        --case random,mixed-magnitudes
+    ok "$1: attention" quirky attention_simt,attention_reduce "$2" --op attention --type f16 \
+        --precision default --case long-cache
+    ok "$1: norms" quirky norm "$2" --op rms_norm --type f32 --case random
+}
+
+QMAT_TEST_QUIRKS=scramble-ids
+shuffles "full subgroups, in another order than the threads" ""
+
+# As Mesa's Intel driver may, lavapipe at this width reports subgroups of 32 and runs 16 lanes.
+export LP_NATIVE_VECTOR_WIDTH=1024
+half_full=vulkan.subgroup_size_control=0
+shuffles "half-full subgroups, likewise" $half_full
+ok "half-full subgroups: the scale of a long token" quirky to_halves $half_full --type f16 \
+    --precision fast --case long-outlier
+export LP_NATIVE_VECTOR_WIDTH=256
+done_testing
