@@ -62,9 +62,8 @@ void suite_simt(struct bench *bench)
                                       .n = {howmany(4096, bench->shrink)}});
 }
 
-#define MAT_VEC_ARITHMETICS \
-    "mat_vec.arithmetic=0", "mat_vec.arithmetic=1", "mat_vec.arithmetic=3", "mat_vec.arithmetic=2"
-#define SIMT_ARITHMETICS "simt.arithmetic=0", "simt.arithmetic=1", "simt.arithmetic=2"
+#define MAT_VEC_ARITHMETICS "mat_vec.arithmetic=0", "mat_vec.arithmetic=1", "mat_vec.arithmetic=2"
+#define SIMT_ARITHMETICS "simt.arithmetic=0", "simt.arithmetic=1"
 #define SCALE_CACHES                                                           \
     "mat_vec.scale_cache=0", "mat_vec.scale_cache=1", "mat_vec.scale_cache=2", \
         "mat_vec.scale_cache=1 mat_vec.barriers=1", "mat_vec.scale_cache=2 mat_vec.barriers=1"

@@ -29,7 +29,7 @@ endif
 
 COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@
 
-SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc .halves.inc .narrow.inc
+SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int16.inc .narrow.inc
 .comp.spv.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.2 $<
 .comp.narrow.inc:
@@ -40,9 +40,5 @@ SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int8.inc .int16.inc .hal
 	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_F32 $<
 .comp.f16.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_F16 $<
-.comp.int8.inc:
-	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_INT8 $<
 .comp.int16.inc:
 	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_INT16 $<
-.comp.halves.inc:
-	$(COMPILE_SHADER) --target-env=vulkan1.2 -DARITHMETIC=ARITHMETIC_HALVES $<

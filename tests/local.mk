@@ -22,6 +22,7 @@ clean-local:
 
 EXTRA_DIST += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh tests/packaging/symbols.sh tests/support/tap.sh \
 	tests/fuzz/fuzz.h tests/fuzz/gguf.c tests/fuzz/npy.c tests/fuzz/run.sh tests/fuzz/seeds.py
+EXTRA_DIST += tests/models/activations.py tests/models/forward.py
 TESTS += tests/packaging/headers.test tests/packaging/symbols.sh
 
 check_PROGRAMS += tests/packaging/headers.test

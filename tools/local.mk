@@ -6,6 +6,7 @@ tools_harness_libharness_la_SOURCES = \
 	tools/harness/matrices.c tools/harness/matrices.h \
 	tools/harness/op.h \
 	tools/harness/operands.c tools/harness/operands.h \
+	tools/harness/outliers.c tools/harness/outliers.h \
 	tools/harness/problem.c tools/harness/problem.h \
 	tools/harness/profiler.c tools/harness/profiler.h \
 	tools/harness/reference.c tools/harness/reference.h \

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034 # stages.sh reads `inputs`
 # `./quickstart llama`, and then a sample of each suite of bench/llama with what it built.
-inputs=(core runtimes plugins shaders kernels hosts tests/ggml bench/llama bench/llama_speed.py)
+inputs=(core runtimes plugins shaders kernels hosts tests/{ggml,models} bench/llama
+    bench/llama_speed.py)
 copy=$PWD/build-ci/llama-cpp
 
 # In a copy of the tree, since build/ is configured for llama.cpp 9222 and other stages are using it.
@@ -26,6 +27,13 @@ small_model_agrees() {
         with_llama cpu bench/llama perplexity cpu:0 --context 128 --chunks 1 --jobs 1
 }
 
+# own_activations DEVICE PLUGIN SETTINGS: in layers with the largest outliers.
+own_activations() {
+    LD_LIBRARY_PATH=$PWD/build/core/.libs QMAT_SETTINGS=$3 with_llama "$1" \
+        python tests/models/activations.py "$copy/.toolchain/smollm2/smollm2-F16.gguf" "$2" \
+        --select '^blk.(4.attn_v|11.ffn_down)' --types q8_0 --small-batch-tokens 8
+}
+
 benchmark_runs() {
     python hosts/ggml/shaped_model.py --tiny "$copy/tiny.gguf" &&
         with_llama cpu python bench/llama_speed.py "$copy/tiny.gguf" --prompt 64 --generate 8 \
@@ -39,6 +47,9 @@ stage() {
     check "SmolLM2's perplexity" small_model_agrees
     check "the benchmark runs" benchmark_runs
     rm -rf "$copy/models"
+    check "its activations on lavapipe" own_activations llvmpipe vulkan-generic-simt \
+        mat_vec.arithmetic=2
+    check "its activations on PoCL" own_activations opencl:0 opencl-adreno adreno.use_image=1
 
     check "llama-server on the cpu plugin" with_llama cpu bench/llama models cpu:0 --jobs 1
     check "llama-server on lavapipe" with_llama llvmpipe bench/llama models llvmpipe --jobs 1 \

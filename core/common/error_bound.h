@@ -14,4 +14,11 @@ static inline double mul_mat_error_bound(enum qmat_type type, enum qmat_precisio
     return type == QMAT_TYPE_BF16 ? 3e-3 : 1e-3;
 }
 
+/* How many times larger than a token's other activations its outliers may be. Precision exact has
+ * no such limit, and is tested at that of default. */
+static inline double mul_mat_outlier_ratio(enum qmat_precision precision)
+{
+    return precision == QMAT_PRECISION_FAST ? 1e3 : 1e5;
+}
+
 #endif

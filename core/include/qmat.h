@@ -115,9 +115,13 @@ QMAT_API enum qmat_status qmat_decode(enum qmat_type type, const void *blocks, s
  * on the decoded weights. Where terms cancel, the norm of |W|.|x| is the denominator.
  *
  * At every level, activations may have any finite magnitude, NaN or infinity in one vector spoils
- * only that vector's result, and the same call gives the same bits every time. */
+ * only that vector's result, and the same call gives the same bits every time.
+ *
+ * Within one vector, a few activations may be up to 1e3 times the others at precision fast, and 1e5
+ * times at default, even where their weights are zero. The same holds for the weights of one row.
+ * Beyond that a level may miss its bound. Precision exact has no such limit. */
 enum qmat_precision {
-    QMAT_PRECISION_FAST = -1,   /* 1e-2; activations may be rounded to 8 bits */
+    QMAT_PRECISION_FAST = -1,   /* 1e-2; short sums may have 16 bits */
     QMAT_PRECISION_DEFAULT = 0, /* 1e-3 (3e-3 for bf16 weights); operands may have 16 bits */
     QMAT_PRECISION_EXACT = 1,   /* 1e-5; a vector's bits do not depend on the rest of the batch */
 };

@@ -94,7 +94,7 @@ static const char *take_plain(struct plan *plan, const struct ggml_tensor *w, st
     if (!adapter->has_nodes && !looks_constant(w))
         return "the weights change from run to run";
     LOWER(take_source(plan, w, &step->src[0]));
-    /* Attention scores are too sensitive for 8-bit activations. */
+    /* Attention scores are too sensitive for precision fast. */
     step->precision = MAX(step->precision, QMAT_PRECISION_DEFAULT);
     if (type != w->type || !has_dense_rows(&step->src[0]))
         return move_to_temporary(plan, &step->src[0], (enum qmat_type) type);

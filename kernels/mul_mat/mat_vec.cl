@@ -24,6 +24,8 @@ KERNEL mat_vec(struct params params, KERNEL_WEIGHTS w, global const uint *restri
         sums[j] = 0;
     }
 
+    float4 lost = 0;
+
     const uint last = divide_up(p->k, UNIT_WEIGHTS) - 1;
     struct unit next;
     if (PREFETCH_DEPTH)
@@ -50,8 +52,16 @@ KERNEL mat_vec(struct params params, KERNEL_WEIGHTS w, global const uint *restri
                 unit_sums[j] = ADD_PRODUCTS(unit_sums[j], weights, four);
             }
         }
+#if TILE_N == 1
+        /* Precision exact takes this path. Kahan's summation keeps equal terms within it too. */
+        const float4 term = unit_sums[0] + lost;
+        const float4 sum = sums[0] + term;
+        lost = term - (sum - sums[0]);
+        sums[0] = sum;
+#else
         UNROLL for (uint j = 0; j < TILE_N; j++)
             sums[j] += unit_sums[j];
+#endif
     }
 
     UNROLL for (uint j = 0; j < TILE_N; j++)

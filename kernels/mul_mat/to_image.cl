@@ -1,6 +1,6 @@
 /* Converts the activations into an f16 image: a row per token and a quad per texel, zero-padded to
- * a whole unit. A workgroup takes one token, and scales it by a power of two to just under 2^10.
- * The factor that undoes this goes into the scratch buffer. */
+ * a whole unit. A workgroup takes one token, and scales it by a power of two to just under
+ * 2^HEADROOM. The factor that undoes this goes into the scratch buffer. */
 
 #if SUBGROUPS
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
@@ -45,7 +45,7 @@ KERNEL to_image(struct params params, global const void *restrict x, global uint
     for (uint q = get_local_id(0); q < quads; q += THREADS)
         amax4 = max(amax4, as_uint4(load_four(x, X_TYPE, x_at, q, p->k)) & 0x7fffffff);
     const uint amax = max(max(amax4.s0, amax4.s1), max(amax4.s2, amax4.s3));
-    const uint exponent = max(workgroup_max(amax, reduction_buffer) >> 23, 10U) - 9;
+    const uint exponent = max(workgroup_max(amax, reduction_buffer) >> 23, (uint) HEADROOM) - (HEADROOM - 1);
 
     const float scale = as_float((2 * 127 - exponent) << 23);
     for (uint q = get_local_id(0); q < quads; q += THREADS)

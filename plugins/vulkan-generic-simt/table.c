@@ -13,22 +13,22 @@ enum types {
     ALL_TYPES = 7,
 };
 
-/* int8 dot products are the fastest. job_arithmetic() falls back where the device or the precision
- * rules them out. */
-#define INTEGERS .arithmetic = ARITHMETIC_INT8
+/* The fastest for each kernel. They fall back where the device or the precision rules these out. */
+#define INTEGERS .arithmetic = ARITHMETIC_INT16
+#define HALF_PAIRS .arithmetic = ARITHMETIC_F16
 
 /* 8 x 8 thread tiles are 1.5 times as fast as 4 x 4 on an H100, but spill on GPUs with a small
- * register file. 16 x 8 is no faster in f32, and leaves the other kinds of arithmetic no registers
+ * register file. 16 x 8 is no faster in f32, and leaves halves no registers
  * for partial sums. */
-#define LARGE_TILES                                                            \
-    {                                                                          \
-        INTEGERS, .thread_tile_m = 8, .thread_tile_n = 8, .warp_threads_m = 8, \
-                  .codebook_copies = 1                                         \
+#define LARGE_TILES                                                              \
+    {                                                                            \
+        HALF_PAIRS, .thread_tile_m = 8, .thread_tile_n = 8, .warp_threads_m = 8, \
+                    .codebook_copies = 1                                         \
     }
-#define SMALL_TILES                                                            \
-    {                                                                          \
-        INTEGERS, .thread_tile_m = 4, .thread_tile_n = 4, .warp_threads_m = 8, \
-                  .codebook_copies = 1                                         \
+#define SMALL_TILES                                                              \
+    {                                                                            \
+        HALF_PAIRS, .thread_tile_m = 4, .thread_tile_n = 4, .warp_threads_m = 8, \
+                    .codebook_copies = 1                                         \
     }
 #define MAT_VEC(threads_, ...)                                          \
     {                                                                   \
@@ -64,6 +64,6 @@ struct preference preference_for(const struct job *job)
     /* Emulated dot products are slower than halves. */
     struct preference preference = row->preference;
     if (!job->gpu->integer_dot_fast)
-        preference.mat_vec.arithmetic = preference.mul_mat.arithmetic = ARITHMETIC_F16;
+        preference.mat_vec.arithmetic = ARITHMETIC_F16;
     return preference;
 }

@@ -17,14 +17,14 @@ enum types {
 
 static const struct row {
     const char *name;
-    enum types types; /* offered even without cooperative matrices */
-    uint32_t arithmetic;
+    enum types types;       /* offered even without cooperative matrices */
+    uint32_t arithmetic;    /* in mat-vec */
     uint32_t thread_tile_m; /* in SIMT mul_mat */
 } rows[] = {
     [OLDER] = {"before Xe", K_QUANTS_2_3, ARITHMETIC_F16, 4},
-    [XE_HPG] = {"Xe-HPG", K_QUANTS_2_3 | OTHER_QUANTS, ARITHMETIC_INT8, 4},
+    [XE_HPG] = {"Xe-HPG", K_QUANTS_2_3 | OTHER_QUANTS, ARITHMETIC_INT16, 4},
     /* Its registers are twice as wide. */
-    [XE2] = {"Xe2", K_QUANTS_2_3 | OTHER_QUANTS, ARITHMETIC_INT8, 8},
+    [XE2] = {"Xe2", K_QUANTS_2_3 | OTHER_QUANTS, ARITHMETIC_INT16, 8},
 };
 
 static enum types types_of(enum qmat_type type)
@@ -49,16 +49,14 @@ static uint32_t subgroup_size(const struct qmat_vk_info *gpu)
 void describe_kernels(const struct qmat_vk_info *gpu, struct intel *intel)
 {
     const struct row *row = &rows[intel->generation];
-    const bool dots = row->arithmetic == ARITHMETIC_INT8 && gpu->integer_dot;
-    char mul_mat[64];
+    const bool dots = row->arithmetic == ARITHMETIC_INT16 && gpu->integer_dot;
+    char mul_mat[64] = "SIMT";
     if (intel->has_matrices)
         (void) snprintf(mul_mat, sizeof mul_mat, "%ux%ux%u matrices", intel->mma.m, intel->mma.n,
                         intel->mma.k);
-    else
-        (void) snprintf(mul_mat, sizeof mul_mat, "SIMT%s", dots ? " with int8 dot products" : "");
     (void) snprintf(intel->kernels, sizeof intel->kernels,
-                    "%s: mul_mat on %s, mat-vec in subgroups of %u", row->name, mul_mat,
-                    subgroup_size(gpu));
+                    "%s: mul_mat on %s, mat-vec%s in subgroups of %u", row->name, mul_mat,
+                    dots ? " with dot products" : "", subgroup_size(gpu));
 }
 
 /* A warp of 32 threads spans two subgroups, so it synchronizes with workgroup barriers.
@@ -79,7 +77,7 @@ static struct plan choose_mat_vec(const struct job *job, const struct row *row)
  * it saves. */
 static struct plan choose_simt(const struct job *job, const struct row *row)
 {
-    const struct plan preferred = {.arithmetic = row->arithmetic,
+    const struct plan preferred = {.arithmetic = ARITHMETIC_F16,
                                    .subgroup = subgroup_size(job->gpu),
                                    .thread_tile_m = row->thread_tile_m,
                                    .thread_tile_n = 4,

@@ -31,7 +31,7 @@ static uint32_t mat_vec_limit(const struct job *job)
 static struct plan choose_mat_vec(const struct job *job)
 {
     struct plan preferred = {
-        .arithmetic = ARITHMETIC_INT8, .threads = 512, .warp_tile_m = 16, .codebook_copies = 1};
+        .arithmetic = ARITHMETIC_INT16, .threads = 512, .warp_tile_m = 16, .codebook_copies = 1};
     /* A 32-row warp tile halves the cost of converting activations per weight. That helps when the
      * kernel is compute-bound, as long as there are enough rows to fill the GPU. */
     const bool enough_rows =

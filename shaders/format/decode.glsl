@@ -171,3 +171,21 @@ Group group_of(uint record, uint row, uint group_id, vec2 halves)
         group.offset *= -float(bits_of(extra, MINS_AT + i * MIN_BITS, MIN_BITS));
     return group;
 }
+
+// A quad of codes as weights in f32. ORing a byte into the mantissa of 2^23, and subtracting that,
+// is faster than int-to-float.
+vec4 dequantize(uint quad_codes, Group group)
+{
+    const uvec4 codes = uvec4(quad_codes) >> uvec4(0, 16, 8, 24) & 0xff;
+    precise const vec4 values = uintBitsToFloat(codes | 0x4b000000u) - float(8388608 + ZERO);
+    precise const vec4 weights =
+        HAS_OFFSET ? fma(values, vec4(group.scale), vec4(group.offset)) : values * group.scale;
+    return weights;
+}
+
+vec4 quad_weights(uint record, uint row, uint quad, Group group)
+{
+    if (FAMILY == FAMILY_FLOAT)
+        return vec4(float_pair(record, row, 2 * quad), float_pair(record, row, 2 * quad + 1));
+    return dequantize(octet_codes(record, row, quad / 2)[quad % 2], group);
+}

@@ -48,3 +48,36 @@ uvec4 code_pairs(uint record, uint row, uint octet, float zero_point)
     }
     return pairs;
 }
+
+// A Group in halves. `row_scale` brings the row's weights below 2^HALF_HEADROOM.
+struct HalfGroup {
+    f16vec2 scale, offset;
+    float zero_point;
+};
+
+HalfGroup half_group(uint record, uint row, uint group_id, float row_scale)
+{
+    const Group group = with_best_zero_point(
+        group_of(record, row, group_id, block_halves(record, row) * row_scale));
+    return HalfGroup(f16vec2(group.scale), f16vec2(group.offset), group.zero_point);
+}
+
+// An octet's weights as pairs of halves, for a quantized format and for a float one.
+uvec4 quantized_pairs(uint record, uint row, uint octet, HalfGroup group)
+{
+    uvec4 pairs = code_pairs(record, row, octet, group.zero_point);
+    EACH(i, 4) {
+        const f16vec2 two = unpackFloat2x16(pairs[i]);
+        pairs[i] =
+            packFloat2x16(HAS_OFFSET ? fma(two, group.scale, group.offset) : two * group.scale);
+    }
+    return pairs;
+}
+
+uvec4 float_pairs(uint record, uint row, uint octet, float row_scale)
+{
+    uvec4 pairs;
+    EACH(i, 4)
+        pairs[i] = packFloat2x16(f16vec2(float_pair(record, row, 4 * octet + i) * row_scale));
+    return pairs;
+}

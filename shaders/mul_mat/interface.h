@@ -32,9 +32,10 @@ struct Arguments {
 /* What the SIMT kernels multiply. */
 #define ARITHMETIC_F32 0
 #define ARITHMETIC_F16 1
-#define ARITHMETIC_INT8 2
-#define ARITHMETIC_INT16 3  /* mat-vec only */
-#define ARITHMETIC_HALVES 4 /* mul_mat on packed floats only */
+#define ARITHMETIC_INT16 2 /* mat-vec only */
+
+/* With LONG_ROWS, a warp of the mat-vec kernel adds up this many steps at a time. */
+#define LONG_SUM_STEPS 64
 
 /* The tiled packing: see format/records.glsl. */
 #define UNIT_WEIGHTS 32
@@ -100,6 +101,7 @@ struct Arguments {
     X(44, EXPERTS) /* the most that route.comp has counters for */                        \
     X(45, X_PARTS) /* separately scaled parts of a token: see to_halves.comp */           \
     X(46, QUARTERS)                                                                       \
-    X(47, NARROW_N)
+    X(47, NARROW_N)                                                                       \
+    X(48, LONG_ROWS)
 
 #endif

@@ -133,10 +133,15 @@ uint32_t job_arithmetic(const struct job *job, uint32_t preferred)
         job->op->precision == QMAT_PRECISION_EXACT)
         return ARITHMETIC_F32;
 #ifdef HAVE_INT8_SHADERS
-    if (preferred >= ARITHMETIC_INT8 && job->gpu->integer_dot)
-        return fast ? preferred : ARITHMETIC_INT16;
+    if (preferred >= ARITHMETIC_INT16 && job->gpu->integer_dot)
+        return ARITHMETIC_INT16;
 #endif
     return preferred != ARITHMETIC_F32 && job->gpu->fp16 && fast ? ARITHMETIC_F16 : ARITHMETIC_F32;
+}
+
+uint32_t bounded_splits(const struct job *job, uint32_t splits, uint32_t max_k)
+{
+    return MIN(MAX(splits, power_of_2_above(howmany(job->args.k, max_k))), job->steps);
 }
 
 struct pass activation_pass(const struct job *job, const struct shader *shader)

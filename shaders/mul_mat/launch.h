@@ -20,6 +20,12 @@ struct pass {
 /* Shared memory for padding, and for the arrays of one element that unused variants leave. */
 #define SHARED_SLACK 128
 
+/* The most terms that one f32 accumulator takes, below precision exact. If they are equal, each
+ * may add 2e-8 to its relative error, and twice that on tensor cores, which truncate. */
+#define MAX_SUM_TERMS 32768
+/* An MMA adds at least 8 products as one term. Halves leave less of the error bound to spare. */
+#define MAX_MMA_K (8 * MAX_SUM_TERMS / 4)
+
 /* Rejects a plan that a user's settings have made impossible. The message quotes the condition, so
  * write it with the names of the settings (own_m, not warp_tile_m). */
 #define PLAN_NEEDS(condition)                                                                   \
@@ -36,6 +42,10 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
 struct pass activation_pass(const struct job *job, const struct shader *shader);
 enum qmat_status main_pass(const struct job *job, const struct plan *plan, uint64_t shared_bytes,
                            struct pass *pass);
+
+/* job.c: the split-k factor nearest to `splits` that leaves each workgroup a step at least, and at
+ * most `max_k` weights of a row. */
+uint32_t bounded_splits(const struct job *job, uint32_t splits, uint32_t max_k);
 
 /* passes.c */
 enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,

@@ -2,21 +2,21 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/interface.h shaders/mul_mat/common/prelude.glsl shaders/mul_mat/common/scratch.glsl \
 	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
-	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl
+	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl \
+	shaders/mul_mat/simt/outliers.glsl
 SHADER_FILES += $(MUL_MAT_GLSL) \
 	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
 	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
-	shaders/mul_mat/simt/encode.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
+	shaders/mul_mat/simt/to_floats.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
 
 MUL_MAT_SPIRV =
 if HAVE_VULKAN
 MUL_MAT_SPIRV += shaders/mul_mat/common/split_k_reduce.spv.inc shaders/mul_mat/common/route.spv.inc \
-	shaders/mul_mat/simt/encode.f32.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
-	shaders/mul_mat/simt/encode.f16.inc shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
-	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/simt/mul_mat.halves.inc
+	shaders/mul_mat/simt/to_floats.spv.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
+	shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
+	shaders/mul_mat/common/to_halves.spv.inc
 if GLSLC_INTEGER_DOT
-MUL_MAT_SPIRV += shaders/mul_mat/simt/encode.int8.inc shaders/mul_mat/simt/mat_vec.int8.inc shaders/mul_mat/simt/mul_mat.int8.inc \
-	shaders/mul_mat/simt/mat_vec.int16.inc
+MUL_MAT_SPIRV += shaders/mul_mat/simt/mat_vec.int16.inc
 endif
 endif
 if HAVE_COOPMAT

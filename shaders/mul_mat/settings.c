@@ -14,7 +14,6 @@
     }
 #define TRYING QMAT_CANDIDATES
 
-#define ARITHMETIC_HELP "0 is f32, 1 is pairs of f16, 2 is int8 dot products, where allowed"
 #define TILE_M_OF(kernel, ...) \
     SETTING(kernel ".tile_m", 16, 1024, "rows of the workgroup tile", __VA_ARGS__)
 #define TILE_N_OF(kernel, ...) \
@@ -31,7 +30,9 @@
 const struct qmat_setting *const kernel_settings[] = {
     SETTING("mat_vec.limit", 0, QMAT_MAX_ROWS, "largest batch size for the mat-vec kernel",
             TRYING(0, 32)),
-    SETTING("mat_vec.arithmetic", 0, 3, ARITHMETIC_HELP "; 3 is int16", TRYING(0, 1, 2)),
+    SETTING("mat_vec.arithmetic", 0, 3,
+            "0 is f32, 1 is pairs of f16, 2 or 3 is integer dot products, where allowed",
+            TRYING(0, 1, 2)),
     SETTING("mat_vec.threads", 32, 1024, "threads per workgroup", TRYING(64, 128, 256, 512, 1024)),
     TILE_M_OF("mat_vec", TRYING(16, 32, 64)),
     TILE_N_OF("mat_vec"),
@@ -43,7 +44,8 @@ const struct qmat_setting *const kernel_settings[] = {
     SUBGROUP_OF("mat_vec"),
     COPIES("mat_vec"),
 
-    SETTING("simt.arithmetic", 0, 2, ARITHMETIC_HELP, TRYING(0, 1, 2)),
+    SETTING("simt.arithmetic", 0, 2, "0 is f32, 1 or 2 is pairs of f16, where allowed",
+            TRYING(0, 1)),
     TILE_M_OF("simt", TRYING(32, 64, 128, 256)),
     TILE_N_OF("simt", TRYING(16, 32, 64, 128)),
     SETTING("simt.own_m", 4, 16, "rows of the thread tile", TRYING(4, 8)),

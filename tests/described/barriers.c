@@ -18,7 +18,7 @@
 #define COPY "copy\n"
 #define MAT_VEC "mat_vec\n"
 #define PASS(kernel, scratch) #kernel " in scratch " #scratch "\n"
-#define TWO_PASSES(scratch) PASS(encode, scratch) BARRIER PASS(simt, scratch)
+#define TWO_PASSES(scratch) PASS(to_floats, scratch) BARRIER PASS(simt, scratch)
 #define SPLIT_KV(kernel, scratch) PASS(kernel, scratch) BARRIER PASS(attention_reduce, scratch)
 
 /* Every submission starts by waiting for all that was submitted before it. */

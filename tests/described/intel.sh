@@ -31,7 +31,7 @@ tier "q3_K is right there" vulkan.coopmat=0 "mat_vec (f16),simt (f16),no mma" q3
 if ! brief; then
     export LP_NATIVE_VECTOR_WIDTH=512
     ok "subgroups of 16 count as Xe2" offers "Xe2: mul_mat on SIMT.* subgroups of 16"
-    tier "q2_K is right there" "" "mat_vec (int8),simt (int8)" q2_K --precision fast
+    tier "q2_K is right there" "" "mat_vec (int16),simt (f16)" q2_K --precision fast
 
     export LP_NATIVE_VECTOR_WIDTH=256
     unset GALLIVM_PERF

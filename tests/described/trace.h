@@ -2,7 +2,7 @@
  *
  *     barrier compute: shader-write -> transfer: transfer-read transfer-write
  *     mat_vec                 a dispatch, by the first word of its kernel's name
- *     encode in scratch A     scratch addresses get letters in the order of their first use
+ *     to_floats in scratch A  scratch addresses get letters in the order of their first use
  *     copy
  *     submit                  the end of a submission
  */

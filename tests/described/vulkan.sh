@@ -75,9 +75,9 @@ for gpu in A770 140T; do
     expect serves experts $intel "$quants" $generic
     expect serves plain $generic '.*'
     expect runs 'q[23]_K' default 1 'mat_vec (int16)' required=16 SCALE_CACHE=2
-    expect runs q6_K fast 1 'mat_vec (int8)' required=16 SCALE_CACHE=0
+    expect runs q6_K fast 1 'mat_vec (int16)' required=16 SCALE_CACHE=0
     expect runs q4_K exact 1 'mat_vec (f32)' required=16
-    expect runs '[qitmn]*' fast 512 'simt (int8)' required=16 SCALE_CACHE=0
+    expect runs '[qitmn]*' fast 512 'simt (f16)' required=16 SCALE_CACHE=0
     expect runs q4_K default 512 'simt (f32)' required=16
 done
 
@@ -85,7 +85,7 @@ for gpu in B580 101.8860; do
     expect takes_everything
     expect serves packed $intel '.*'
     expect serves plain $generic '.*'
-    expect runs 'q[23]_K' fast 1 'mat_vec (int8)' required=16 SCALE_CACHE=2
+    expect runs 'q[23]_K' fast 1 'mat_vec (int16)' required=16 SCALE_CACHE=2
     expect runs q4_K default 1 'mat_vec (int16)' required=16 SCALE_CACHE=0
     expect runs '*' '[fd]*' 512 mma required=16 MMA_M=8 MMA_N=16 MMA_K=16 W_PREFETCH=0
     op=experts expect runs q4_K default 512 mma required=16 MMA_N=16
@@ -93,7 +93,7 @@ done
 
 gpu=101.8859
 expect serves packed $intel "$quants" $generic
-expect runs q4_K fast 512 'simt (int8)' required=16
+expect runs q4_K fast 512 'simt (f16)' required=16
 ok "$gpu: the log names the driver" grep -q 'without cooperative matrices.*101.8860' "$log"
 
 gpu="UHD Graphics 620"
@@ -115,8 +115,8 @@ gpu="RX 7900"
 expect takes_everything
 expect serves packed $generic '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32
-expect runs q4_K fast 512 'simt (int8)' SUBTILE_M=8 SUBTILE_N=8
-expect runs f16 fast 512 'simt (halves)'
+expect runs q4_K fast 512 'simt (f16)' SUBTILE_M=8 SUBTILE_N=8
+expect runs f16 fast 512 'simt (f16)'
 QMAT_PLUGIN=$intel op=forced expect takes_everything
 
 gpu="RTX 3070"
@@ -137,6 +137,6 @@ gpu="GTX 1080"
 expect takes_everything
 expect serves packed $generic '.*'
 ok "$gpu: the log says why" grep -q "$nvidia declines: .* VK_NV_cooperative_matrix2" "$log"
-expect runs q4_K fast 512 'simt (int8)' SUBTILE_M=8 SUBTILE_N=8
+expect runs q4_K fast 512 'simt (f32)' SUBTILE_M=8 SUBTILE_N=8
 expect runs f16 fast 512 'simt (f32)'
 done_testing

@@ -100,5 +100,5 @@ export QMAT_TEST_PRELUDE=$top_srcdir/tests/opencl/emulated_halves.cl
 QMAT_TEST_DEVICE=830
 tier "an Adreno's kernels compute, with halves emulated" "" \
     "mat_vec (q4_K from image);mul_mat_image (q4_K from image, halves)" q4_K fast \
-    decode,sum-overflow,hidden-overflow,outlier,block-sum,tiny,magnitudes,one-sided,not-finite
+    'decode,sum-overflow,hidden-overflow,outlier*,block-sum,tiny,magnitudes,one-sided,not-finite'
 done_testing

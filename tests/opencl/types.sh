@@ -3,7 +3,7 @@
 # shellcheck source=tests/opencl/drivers.sh
 source "${top_srcdir:?}/tests/opencl/drivers.sh"
 
-values=decode,random,sum-overflow,hidden-overflow,outlier,block-sum,tiny,magnitudes
+values=decode,random,sum-overflow,hidden-overflow,'outlier*',block-sum,tiny,magnitudes
 values+=,mixed-magnitudes,huge-weights,tiny-weights,one-sided,not-finite
 
 use_driver QMAT_TEST_POCL

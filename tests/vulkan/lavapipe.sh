@@ -29,7 +29,7 @@ export VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true
 export VK_KHRONOS_VALIDATION_REPORT_FLAGS=error,warn,perf,info
 
 # The cases that run on every type, all at one shape.
-value_cases=decode,random,sum-overflow,hidden-overflow,outlier,block-sum,tiny,magnitudes
+value_cases=decode,random,sum-overflow,hidden-overflow,'outlier*',block-sum,tiny,magnitudes
 value_cases+=,mixed-magnitudes,huge-weights,tiny-weights,one-sided,not-finite
 
 # Sanitizers see the host's code and not the shaders, and slow the driver's compiler. So when brief,
@@ -111,7 +111,7 @@ tier() {
     local narrowing=(--type "$(some_of "$4")" --case "$value_cases" --precision "fast,default")
     narrowing+=(--settings "core.known_answers=0,$2" "${@:5}")
     ! thorough || narrowing=(--settings "$2")
-    if [[ ${QMAT_TEST_INTEGER_DOT:?} == no && $3 =~ (^|,)(mat_vec|simt)\ \(int ]]; then
+    if [[ ${QMAT_TEST_INTEGER_DOT:?} == no && $3 =~ (^|,)mat_vec\ \(int ]]; then
         skip "$1" "glslc has no integer dot products"
     else
         ok "$1" conforms "$3" "${narrowing[@]}"

@@ -24,7 +24,7 @@ quirky() {
 
 # shuffles NAME SETTINGS: every kernel that exchanges values between lanes.
 shuffles() {
-    ok "$1: products" quirky "mat_vec (f16),encode (f16)" "$2" --type q4_K --precision fast \
+    ok "$1: products" quirky "mat_vec (f16),simt (f16)" "$2" --type q4_K --precision fast \
         --case random,mixed-magnitudes
     ok "$1: attention" quirky attention_simt,attention_reduce "$2" --op attention --type f16 \
         --precision default --case long-cache

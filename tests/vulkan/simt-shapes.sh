@@ -5,7 +5,7 @@ source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 plugin=vulkan-generic-simt
 
 # At precision fast, all is multiplied in halves but a few vectors times floats.
-floats="mat_vec (f32),simt (halves)"
+floats="mat_vec (f32),simt (f16)"
 halves="mat_vec (f16),simt (f16)"
 plain="mat_vec (f32),simt (f32)"
 

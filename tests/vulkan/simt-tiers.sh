@@ -6,11 +6,11 @@ plugin=vulkan-generic-simt
 
 floats="mat_vec (f32),simt (f32)"
 halves="mat_vec (f16),simt (f16)"
-integers="mat_vec (int8),mat_vec (int16),simt (int8)"
+integers="mat_vec (int16)"
 no_halves="no mat_vec (f16),no simt (f16)"
-no_integers="no mat_vec (int8),no mat_vec (int16),no simt (int8)"
+no_integers="no mat_vec (int16)"
 # The table takes halves unless dot products are fast, and lavapipe's are not.
-dots=mat_vec.arithmetic=2,simt.arithmetic=2
+dots=mat_vec.arithmetic=2
 # The tiles of simt-types.sh, whose pipelines serve every n.
 narrow=mat_vec.threads=128,mat_vec.tile_m=16,mat_vec.tile_n=1,simt.tile_n=16
 

@@ -15,13 +15,17 @@ both_simts="simt (f32),simt (f16)"
 # Linear with and without an offset, bytes, look-up, ternary, grids with nudges and with signs.
 families=q5_K,q6_K,q8_0,iq4_xs,tq1_0,iq1_m,iq3_xxs
 tier "mat-vec with dot products, in every family" "$mat_vec,mat_vec.arithmetic=2" \
-    "mat_vec (int8),mat_vec (int16)" "$families"
-tier "mul_mat with dot products, in every family" "$simt,simt.arithmetic=2" "simt (int8)" \
-    "$families" --precision fast
-tier "dot products with tails, offsets and experts" mat_vec.arithmetic=2,simt.arithmetic=2 \
-    "mat_vec (int8),simt (int8),route" q8_0 --precision fast --case shapes/tails,f16-offsets,basic
+    "mat_vec (int16)" "$families,q4_1,q2_K"
+tier "dot products with tails, offsets and experts" mat_vec.arithmetic=3 "mat_vec (int16)" q8_0 \
+    --precision default --case 'shapes/tails,f16-offsets,basic,f16-outlier-*,experts-outlier-*'
+tier "outliers in a warp's 33rd step, two panels and a cache of scales" \
+    "$mat_vec,mat_vec.arithmetic=2,mat_vec.threads=64,mat_vec.own_m=32,mat_vec.tile_m=32,mat_vec.scale_cache=1" \
+    "mat_vec (int16)" q4_K --precision default --case long-outlier-rows --thorough
 
-tier "mul_mat on floats in halves" "$simt" "simt (halves),to_halves" f32,f16,bf16 --precision fast
+tier "mul_mat on floats in halves" "$simt,simt.arithmetic=2" "simt (f16),to_halves" f32,f16,bf16 \
+    --precision fast
+tier "long sums of equal terms" simt.splits=1 "$both_mat_vecs,$both_simts" q8_0 --precision all \
+    --case long-sums
 
 variant "one buffer for scales" "$mat_vec,mat_vec.scale_cache=1" "$both_mat_vecs" q2_K,q3_K
 variant "two buffers for scales" "$mat_vec,mat_vec.scale_cache=2" "$both_mat_vecs" q2_K,q3_K
@@ -43,8 +47,7 @@ ok "the copies reach the mul_mat kernel" changed simt
 
 large=mat_vec.limit=0,simt.own_m=8,simt.own_n=8,simt.tile_m=128,simt.tile_n=32,simt.warp_m=8
 variant "8 by 8 sums in a thread" "$large" "$both_simts" q5_K
-variant "the same with dot products" "$large,simt.arithmetic=2" "simt (int8)" q5_K --precision fast
-variant "two runs of weights at a time" "$simt,simt.arithmetic=2,simt.stage_units=2" "simt (int8)" q6_K
+variant "one unit at a time" "$simt,simt.stage_units=1" "simt (f16)" q6_K --precision fast
 
 square=mat_vec.limit=0,simt.tile_n=64
 variant "patches 2 threads high" "$square,simt.warp_m=2" "$both_simts" q6_K

@@ -3,6 +3,7 @@
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/files/model.h"
+#include "tools/harness/outliers.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
 #include "tools/ops/mul_mat/ops.h"
@@ -141,6 +142,7 @@ static char *measure(struct run *run, struct group *group, const struct entry *e
                      const struct profiler *profiler, bool timed, int size)
 {
     struct problem problem = make_problem(run, entry, run->n[size]);
+    outliers_add(&problem, run->precision);
     struct reference *reference = product_reference(&problem, REFERENCE_BUDGET);
     struct measurement measurement;
     enum qmat_status status =

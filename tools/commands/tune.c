@@ -2,6 +2,7 @@
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/cli/workload.h"
+#include "tools/harness/outliers.h"
 #include "tools/harness/util.h"
 #include "tools/tune/search.h"
 
@@ -130,8 +131,9 @@ static enum qmat_status add_shapes(const struct tuner *tuner, const struct qmat_
         const struct layer *layer = &tuner->layers[i];
         struct problem_size size = workload_size(&tuner->workload, scope->type, layer->shape);
         size.n = i == tuner->layer_count - 1 ? scope->least_n : n;
-        status = ab_add_shape(ab, layer->profiler,
-                              tuner->workload.op->make_problem(&layer->w, &size), scope->precision);
+        struct problem problem = tuner->workload.op->make_problem(&layer->w, &size);
+        outliers_add(&problem, scope->precision);
+        status = ab_add_shape(ab, layer->profiler, problem, scope->precision);
     }
     return status;
 }
@@ -189,6 +191,7 @@ static enum qmat_status load_layers(struct tuner *tuner, enum qmat_type type)
         struct layer *layer = &tuner->layers[i];
         struct problem_size size = workload_size(&tuner->workload, type, layer->shape);
         layer->w = weights_generate(tuner->workload.op, &size, type + i);
+        outliers_clear_columns(&layer->w, (void *) layer->w.blocks);
         /* Shapes are timed alternately and evict each other's weights, so fewer copies do. */
         size_t copies = timing_copies(tuner->host.info, matrices_bytes(&layer->w));
         if (tuner->layer_count > 2)

@@ -2,6 +2,7 @@
 
 #include "tools/cli/text.h"
 #include "tools/harness/generate.h"
+#include "tools/harness/outliers.h"
 #include "tools/harness/util.h"
 
 #include <fnmatch.h>
@@ -170,6 +171,7 @@ void model_generate(uint64_t width, unsigned layers, struct model *model)
     for (size_t i = 0; i < gguf->tensor_count; i++) {
         struct matrices *w = &gguf->tensors[i].matrices;
         generate_blocks(w->type, w->shape[0] * w->shape[1], GENERATE_DEFAULT_RMS, i, blocks);
+        outliers_clear_columns(w, blocks);
         w->blocks = blocks;
         blocks += matrices_bytes(w);
     }

@@ -4,8 +4,9 @@
 #define QUAD_BYTES (4 * sizeof(float))
 #define HALF_QUAD_BYTES 8
 
-/* The mul_mat kernels sum a row in one accumulator, whose rounding error grows with k. */
-#define MAX_SEQUENTIAL_K 65536
+/* The mul_mat kernels sum a row in one accumulator, whose rounding error grows with k: by up to
+ * 2e-8 for each term, if they are equal. */
+#define MAX_SEQUENTIAL_K 32768
 
 /* Narrower tiles would each be one more program to compile, for little gain. */
 #define MIN_TILE_N 16

@@ -142,6 +142,9 @@ enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_ke
     begin(&options, job, threads, 1);
     define_loads(&options, job);
     define(&options, "SUBGROUPS", subgroups);
+    /* Sums in halves need room. Otherwise the whole range keeps an outlier's neighbours from being
+     * subnormal, which a device may flush. */
+    define(&options, "HEADROOM", job->op->precision == QMAT_PRECISION_FAST ? 10 : 15);
     const struct ocl_source source = {
         "to_image", subgroups ? "to_image (subgroups)" : "to_image (local memory)", options.text,
         .parts = {&interface_h, &prelude_cl, &tile_cl, &to_image_cl}};

@@ -49,7 +49,7 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
     plan_override(job, "mma", &plan);
     plan.quarters = power_of_2_below(plan.quarters);
     plan.arithmetic = ARITHMETIC_F16;
-    plan.splits = MIN(plan.splits, job->steps);
+    plan.splits = bounded_splits(job, plan.splits, MAX_MMA_K);
     const uint32_t lines = mma->subgroup / 4;
     const uint32_t iter_loads = plan.quarters * plan.warp_tile_n / lines;
     const uint32_t own_m = plan.warp_tile_m, own_n = plan.warp_tile_n; /* for the messages */

@@ -57,40 +57,22 @@ uint64_t x_start;
 uvec4 x_ring[X_PREFETCH];
 MatrixC acc[MMAS_M * MMAS_N];
 
-struct HalfGroup {
-    f16vec2 scale, offset;
-    float zero_point;
-};
 HalfGroup groups[RECORDS][2];
 
 void prepare_groups(uint group_id)
 {
-    EACH(r, RECORDS) EACH(row, 2) {
-        const Group group = with_best_zero_point(
-            group_of(r, row, group_id, block_halves(r, row) * row_scales[r][row]));
-        groups[r][row] = HalfGroup(f16vec2(group.scale), f16vec2(group.offset), group.zero_point);
-    }
+    EACH(r, RECORDS) EACH(row, 2) groups[r][row] = half_group(r, row, group_id, row_scales[r][row]);
 }
 
 // A row's eight weights of a quarter, as pairs of halves.
 uvec4 weight_pairs(uint record, uint row, uint quarter)
 {
+    if (FAMILY != FAMILY_FLOAT)
+        return quantized_pairs(record, row, quarter, groups[record][row]);
+    if (NEEDS_SCALING)
+        return float_pairs(record, row, quarter, row_scales[record][row]);
     uvec4 pairs;
-    if (!NEEDS_SCALING) {
-        EACH(i, 4) pairs[i] = row_word(record, row, 4 * quarter + i);
-    } else if (FAMILY == FAMILY_FLOAT) {
-        EACH(i, 4)
-            pairs[i] = packFloat2x16(
-                f16vec2(float_pair(record, row, 4 * quarter + i) * row_scales[record][row]));
-    } else {
-        const HalfGroup group = groups[record][row];
-        const uvec4 codes = code_pairs(record, row, quarter, group.zero_point);
-        EACH(i, 4) {
-            const f16vec2 two = unpackFloat2x16(codes[i]);
-            pairs[i] =
-                packFloat2x16(HAS_OFFSET ? fma(two, group.scale, group.offset) : two * group.scale);
-        }
-    }
+    EACH(i, 4) pairs[i] = row_word(record, row, 4 * quarter + i);
     return pairs;
 }
 

@@ -19,7 +19,7 @@ bool job_suits_coopmat2(const struct job *job)
 enum qmat_status record_coopmat2(struct job *job, struct plan plan)
 {
     plan_override(job, "coopmat2", &plan);
-    plan.splits = MIN(plan.splits, job->steps);
+    plan.splits = bounded_splits(job, plan.splits, MAX_MMA_K);
     const uint32_t own_m = plan.matrix_m; /* for the message */
     PLAN_NEEDS(own_m % 64 == 0 && plan.tile_m % own_m == 0);
     PLAN_NEEDS(plan.tile_n % 32 == 0 && 4 % plan.stage_units == 0);

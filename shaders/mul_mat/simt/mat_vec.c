@@ -8,9 +8,6 @@ static const uint32_t f16_spirv[] = {
 #include "shaders/mul_mat/simt/mat_vec.f16.inc"
 };
 #ifdef HAVE_INT8_SHADERS
-static const uint32_t int8_spirv[] = {
-#include "shaders/mul_mat/simt/mat_vec.int8.inc"
-};
 static const uint32_t int16_spirv[] = {
 #include "shaders/mul_mat/simt/mat_vec.int16.inc"
 };
@@ -20,13 +17,12 @@ static const struct shader shaders[] = {
     [ARITHMETIC_F32] = SHADER("mat_vec (f32)", f32_spirv),
     [ARITHMETIC_F16] = SHADER("mat_vec (f16)", f16_spirv),
 #ifdef HAVE_INT8_SHADERS
-    [ARITHMETIC_INT8] = SHADER("mat_vec (int8)", int8_spirv),
     [ARITHMETIC_INT16] = SHADER("mat_vec (int16)", int16_spirv),
 #endif
 };
 
 static const uint64_t activation_bytes[] = {
-    [ARITHMETIC_F32] = 4, [ARITHMETIC_F16] = 2, [ARITHMETIC_INT8] = 1, [ARITHMETIC_INT16] = 2};
+    [ARITHMETIC_F32] = 4, [ARITHMETIC_F16] = 2, [ARITHMETIC_INT16] = 2};
 
 #define WARP 32 /* consecutive threads, whatever the subgroup size */
 #define MAX_TILE_N 4
@@ -59,7 +55,8 @@ static uint64_t shared_bytes(const struct job *job, const struct plan *plan)
     const uint64_t activations = buffers * plan->tile_n * 4 * unit_bytes;
     const uint64_t scales = (uint64_t) plan->scale_cache * plan->warp_tile_m / 2 * 16;
     const uint64_t reduction = (uint64_t) plan->tile_n * plan->warp_tile_m * sizeof(float);
-    return warps * (activations + scales + reduction);
+    const uint64_t outlier_masks = plan->arithmetic == ARITHMETIC_INT16 ? 8 * sizeof(uint32_t) : 0;
+    return warps * (activations + scales + reduction + outlier_masks);
 }
 
 static bool fits(const struct job *job, const struct plan *plan)
@@ -122,12 +119,17 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     PLAN_NEEDS(own_m % PANEL_ROWS == 0 && BAND_ROWS % own_m == 0);
     PLAN_NEEDS(plan.tile_m % own_m == 0 && plan.tile_n <= 8);
     PLAN_NEEDS(plan.threads % (WARP * plan.tile_m / own_m) == 0);
-    plan.w_prefetch = job->steps > plan.threads / WARP / (plan.tile_m / plan.warp_tile_m);
+    const uint32_t warp_steps = howmany(job->steps, plan.threads / WARP / (plan.tile_m / own_m));
+    plan.w_prefetch = warp_steps > 1;
 
     struct pass pass = activation_pass(job, &shaders[plan.arithmetic]);
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
     if (!plan.subgroup)
         pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
+    /* A step adds two terms to a sum. */
+    pass.constant[LONG_ROWS] = job->op->precision == QMAT_PRECISION_EXACT
+                                   ? warp_steps > LONG_SUM_STEPS
+                                   : 2 * warp_steps > MAX_SUM_TERMS;
     job->args.tiles = job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
     return record_passes(job, &pass, 1, 0);

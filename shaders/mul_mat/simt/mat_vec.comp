@@ -41,6 +41,9 @@ uint64_t x[TILE_N];
 Rows rows[PANELS];
 uvec4 quads[TILE_N];
 float acc[PANELS][2][TILE_N];
+float long_sums[PANELS][2][TILE_N];
+
+uint step_of(uint iter) { return warp / WARPS_M + iter * WARPS_K; }
 
 void sync_warp()
 {
@@ -49,6 +52,10 @@ void sync_warp()
     else
         barrier();
 }
+
+#ifdef USES_INTEGERS
+#include "mul_mat/simt/outliers.glsl"
+#endif
 
 void fetch(uint step)
 {
@@ -70,15 +77,18 @@ EncodedQuad encode_masked_quad(uvec4 bits, uint quad)
     if (!HAS_FACTORS)
         return encode_quad(read_quad(bits, quad));
     EncodedQuad encoded = encode_quad(quad_values(bits));
-    if (quad >= args.k / 4)
+    if (quad >= args.k / 4 || encoded.has_outlier)
         encoded.factors.x = 0;
     return encoded;
 }
 
-void stage_step(uint step, uint buf)
+// Returns whether this lane's group has an outlier, in any token.
+bool stage_step(uint step, uint buf)
 {
+    bool has_outlier = false;
     EACH(n, TILE_N) {
         const EncodedQuad quad = encode_masked_quad(quads[n], 32 * step + lane);
+        has_outlier = has_outlier || quad.has_outlier;
         const uint first = lane % 8 * QUAD_WORDS;
         EACH(i, QUAD_WORDS)
             activations[buf][warp][n][lane / 8][first / 4][first % 4 + i] = quad.words[i];
@@ -90,6 +100,7 @@ void stage_step(uint step, uint buf)
     if (SCALE_CACHE != 0 && lane % 4 == 0)
         EACH(p, PANELS)
             scale_cache[cache_index(buf, p)] = vec4(block_halves(p, 0), block_halves(p, 1));
+    return has_outlier;
 }
 
 vec2 halves_of(uint buf, uint panel, uint row)
@@ -128,21 +139,33 @@ void multiply_group(uint buf, uint group_id)
                                x_factors[n], acc[p][row][n]);
 }
 
-void multiply_step(uint step, uint buf)
+// Returns what stage_step() does.
+bool multiply_step(uint step, uint buf)
 {
     if (BUFFERS == 1)
         sync_warp();
-    stage_step(step, buf);
+    const bool has_outlier = stage_step(step, buf);
     if (W_PREFETCH != 0)
         fetch(step + WARPS_K);
     sync_warp();
     EACH(group_id, 2) multiply_group(buf, group_id);
+    return has_outlier;
+}
+
+// The rounding errors of equal terms add up, so long rows are summed in two levels.
+void flush_long_sums()
+{
+    EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) {
+        precise const float sum = long_sums[p][row][n] + acc[p][row][n];
+        long_sums[p][row][n] = sum;
+        acc[p][row][n] = 0;
+    }
 }
 
 void epilogue(uint batch, uint first_token, uint first_row)
 {
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) {
-        precise float sum = acc[p][row][n];
+        precise float sum = LONG_ROWS != 0 ? long_sums[p][row][n] + acc[p][row][n] : acc[p][row][n];
         sum += subgroupShuffleXor(sum, 1);
         sum += subgroupShuffleXor(sum, 2);
         if (lane % 4 == 0)
@@ -178,16 +201,22 @@ void main()
     EACH(p, PANELS) {
         rows[p] = rows_at(matrix_address(batch), first_row + warp % WARPS_M * WARP_TILE_M,
                           p * PANEL_ROWS + lane / 4 * 2);
-        EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = 0;
+        EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
     }
-    fetch(warp / WARPS_M);
+    fetch(step_of(0));
     load_codebook();
 
     // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
     const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), WARPS_K);
+    uint outlier_mask = 0;
     [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
         EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
-        multiply_step(warp / WARPS_M + iter * WARPS_K, iter % BUFFERS);
+        outlier_mask |= multiply_step(step_of(iter), iter % BUFFERS) ? 1 << iter % 32 : 0;
+        if (LONG_ROWS != 0 && iter % LONG_SUM_STEPS == LONG_SUM_STEPS - 1)
+            flush_long_sums();
     }
+#ifdef USES_INTEGERS
+    add_outlier_groups(outlier_mask, iters);
+#endif
     epilogue(batch, first_token, first_row);
 }

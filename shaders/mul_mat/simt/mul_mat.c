@@ -1,70 +1,44 @@
-/* Plans and launches the SIMT kernel, mul_mat.comp, after encode.comp or to_halves.comp. */
+/* Plans and launches the SIMT kernel, mul_mat.comp, after to_floats.comp or to_halves.comp. */
 #include "shaders/mul_mat/launch.h"
 
-static const uint32_t encode_f32[] = {
-#include "shaders/mul_mat/simt/encode.f32.inc"
+static const uint32_t to_floats_spirv[] = {
+#include "shaders/mul_mat/simt/to_floats.spv.inc"
 };
-static const uint32_t encode_f16[] = {
-#include "shaders/mul_mat/simt/encode.f16.inc"
-};
-static const uint32_t multiply_f32[] = {
+static const uint32_t f32_spirv[] = {
 #include "shaders/mul_mat/simt/mul_mat.f32.inc"
 };
-static const uint32_t multiply_f16[] = {
+static const uint32_t f16_spirv[] = {
 #include "shaders/mul_mat/simt/mul_mat.f16.inc"
 };
-static const uint32_t multiply_halves[] = {
-#include "shaders/mul_mat/simt/mul_mat.halves.inc"
-};
-#ifdef HAVE_INT8_SHADERS
-static const uint32_t encode_int8[] = {
-#include "shaders/mul_mat/simt/encode.int8.inc"
-};
-static const uint32_t multiply_int8[] = {
-#include "shaders/mul_mat/simt/mul_mat.int8.inc"
-};
-#endif
 
+static const struct shader to_floats = SHADER("to_floats", to_floats_spirv);
 static const struct variant {
-    struct shader encode, multiply;
-    uint32_t unit_bytes; /* with its factors */
+    struct shader multiply;
+    uint32_t unit_bytes;
+    uint32_t max_stage_units; /* in halves, as many as a partial sum has the range for */
 } variants[] = {
-    [ARITHMETIC_F32] = {SHADER("encode (f32)", encode_f32), SHADER("simt (f32)", multiply_f32),
-                        128},
-    [ARITHMETIC_F16] = {SHADER("encode (f16)", encode_f16), SHADER("simt (f16)", multiply_f16), 80},
-    [ARITHMETIC_HALVES] = {.multiply = SHADER("simt (halves)", multiply_halves), .unit_bytes = 64},
-#ifdef HAVE_INT8_SHADERS
-    [ARITHMETIC_INT8] = {SHADER("encode (int8)", encode_int8), SHADER("simt (int8)", multiply_int8),
-                         48},
-#endif
+    [ARITHMETIC_F32] = {SHADER("simt (f32)", f32_spirv), 128, 4},
+    [ARITHMETIC_F16] = {SHADER("simt (f16)", f16_spirv), 64, 2},
 };
 
 /* With shorter splits, the split-k reduction costs more than it saves. */
 #define MIN_SPLIT_STEPS 4
 
-static bool suits_halves(const struct job *job)
-{
-    return job->tiling.format->family == QMAT_FAMILY_FLOAT && job->stored < STORED_PLAIN &&
-           job->op->precision == QMAT_PRECISION_FAST && job->gpu->fp16 &&
-           job->gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
-}
-
+/* Plain tensors have no row exponents to bring them into the range of halves. */
 static uint32_t choose_arithmetic(const struct job *job, uint32_t preferred)
 {
-    if (preferred != ARITHMETIC_F32 && suits_halves(job))
-        return ARITHMETIC_HALVES;
-    /* Dequantizing is amortized over many tokens here, so two dot products do not beat f32. */
-    const uint32_t allowed = job_arithmetic(job, preferred);
-    return allowed == ARITHMETIC_INT16 ? ARITHMETIC_F32 : allowed;
+    const bool suits_halves = job->stored < STORED_PLAIN &&
+                              job->op->precision == QMAT_PRECISION_FAST && job->gpu->fp16 &&
+                              job->gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
+    return preferred != ARITHMETIC_F32 && suits_halves ? ARITHMETIC_F16 : ARITHMETIC_F32;
 }
 
-static struct pass encode_pass(const struct job *job, uint32_t arithmetic)
+static struct pass convert_pass(const struct job *job, uint32_t arithmetic)
 {
-    if (arithmetic == ARITHMETIC_HALVES)
+    if (arithmetic == ARITHMETIC_F16)
         return pass_to_halves(job, 0, 1);
-    struct pass pass = activation_pass(job, &variants[arithmetic].encode);
+    struct pass pass = activation_pass(job, &to_floats);
     pass.constant[THREADS] = job->steps > 16 && job->gpu->max_threads >= 512 ? 512 : 128;
-    pass.constant[SUBGROUP] = full_subgroup(job->gpu, pass.constant[THREADS]);
     return pass;
 }
 
@@ -97,7 +71,7 @@ struct plan plan_simt(const struct job *job, const struct plan *preferred)
     while (!fits(job, &plan))
         *(plan.tile_n >= plan.tile_m ? &plan.tile_n : &plan.tile_m) /= 2;
     plan.stage_units = 2;
-    if (!fits(job, &plan) || plan.arithmetic < ARITHMETIC_INT8)
+    if (!fits(job, &plan) || plan.arithmetic == ARITHMETIC_F32)
         plan.stage_units = 1;
     plan.warp_threads_m = MIN(MAX(plan.warp_threads_m, 32 / (plan.tile_n / plan.thread_tile_n)),
                               plan.tile_m / plan.thread_tile_m);
@@ -116,10 +90,12 @@ enum qmat_status record_simt(struct job *job, struct plan plan)
     plan_override(job, "simt", &plan);
     plan.arithmetic = choose_arithmetic(job, plan.arithmetic);
     plan.threads = count_threads(&plan);
-    while (plan.stage_units > (plan.arithmetic == ARITHMETIC_HALVES ? 2 : 4) ||
+    while (plan.stage_units > variants[plan.arithmetic].max_stage_units ||
            (plan.stage_units > 1 && !fits(job, &plan)))
         plan.stage_units /= 2;
-    plan.splits = MIN(plan.splits, job->steps);
+    /* In halves, a stage adds one term. */
+    plan.splits = bounded_splits(job, plan.splits,
+                                 plan.arithmetic == ARITHMETIC_F32 ? MAX_SUM_TERMS : QMAT_MAX_K);
     /* The settings' names, for the messages. */
     const uint32_t own_m = plan.thread_tile_m, own_n = plan.thread_tile_n;
     const uint32_t warp_m = plan.warp_threads_m;
@@ -131,5 +107,6 @@ enum qmat_status record_simt(struct job *job, struct plan plan)
     const struct variant *variant = &variants[plan.arithmetic];
     struct pass multiply = {.shader = &variant->multiply};
     TRY(main_pass(job, &plan, shared_bytes(&plan), &multiply));
-    return record_staged(job, encode_pass(job, plan.arithmetic), 4 * variant->unit_bytes, multiply);
+    return record_staged(job, convert_pass(job, plan.arithmetic), 4 * variant->unit_bytes,
+                         multiply);
 }

@@ -1,7 +1,9 @@
 #include "cases.h"
 
+#include "core/common/error_bound.h"
 #include "ops.h"
 #include "tools/harness/generate.h"
+#include "tools/harness/outliers.h"
 #include "tools/harness/util.h"
 
 #include <inttypes.h>
@@ -43,7 +45,8 @@ uint64_t product_case_rows(const struct product_case *spec, size_t shape, enum q
                               : length_at(spec->m, shape, DEFAULT_M);
 }
 
-static void make_weights(struct instance *instance, enum qmat_type type, size_t shape)
+static void make_weights(struct instance *instance, enum qmat_type type, size_t shape,
+                         enum qmat_precision precision)
 {
     const struct product_case *spec = instance->spec;
     uint64_t block = qmat_type_get(type)->block_weights;
@@ -59,6 +62,12 @@ static void make_weights(struct instance *instance, enum qmat_type type, size_t 
                     spec->seed + shape, instance->blocks);
     if (spec->make_weights)
         spec->make_weights(type, count, instance->blocks);
+    if (spec->outliers)
+        outliers_clear_columns(&instance->w, instance->blocks);
+    double large = GENERATE_DEFAULT_RMS * mul_mat_outlier_ratio(precision);
+    for (uint64_t row = 0; spec->outlier_weights && row < count / k; row++)
+        generate_blocks(type, QMAT_SPAN, large, row,
+                        (uint8_t *) instance->blocks + row * type_bytes(type, k));
 }
 
 static void round_to_f16(struct source *x)
@@ -71,7 +80,7 @@ static void round_to_f16(struct source *x)
     free(halves);
 }
 
-static void make_problem(struct instance *instance, uint64_t tokens)
+static void make_problem(struct instance *instance, uint64_t tokens, enum qmat_precision precision)
 {
     const struct product_case *spec = instance->spec;
     struct problem *problem = &instance->problem;
@@ -84,6 +93,10 @@ static void make_problem(struct instance *instance, uint64_t tokens)
     int32_t *ids = problem->src[SRC_IDS].data;
     uint64_t k = problem->src[SRC_X].shape[0];
     uint64_t rows = shape_rows(problem->src[SRC_X].shape);
+    if (spec->outliers)
+        outliers_add(problem, precision);
+    for (uint64_t row = 0; spec->outlier_weights && row < rows; row++)
+        memset(x + row * k, 0, QMAT_SPAN * sizeof *x);
     for (uint64_t i = 0; spec->x_rms > 0 && i < k * rows; i++)
         x[i] *= (float) spec->x_rms;
     for (uint64_t row = 0; spec->alter_x && row < rows; row++)
@@ -92,15 +105,16 @@ static void make_problem(struct instance *instance, uint64_t tokens)
         spec->alter_ids(ids + token * spec->used, spec->used, token, spec->experts);
     if (spec->x_f16)
         round_to_f16(&problem->src[SRC_X]);
+    instance->reference = product_reference(problem, REFERENCE_WHOLE);
 }
 
 static void instance_make(struct instance *instance, const struct product_case *spec,
-                          enum qmat_type type, size_t shape, uint64_t tokens)
+                          enum qmat_type type, size_t shape, uint64_t tokens,
+                          enum qmat_precision precision)
 {
     *instance = (struct instance){.spec = spec};
-    make_weights(instance, type, shape);
-    make_problem(instance, tokens);
-    instance->reference = product_reference(&instance->problem, REFERENCE_WHOLE);
+    make_weights(instance, type, shape, precision);
+    make_problem(instance, tokens, precision);
 }
 
 static void instance_free(struct instance *instance)
@@ -141,16 +155,22 @@ static bool instance_run(struct check *check, const struct instance *instance,
     return ran;
 }
 
+/* Only outliers depend on the precision. Other problems serve all levels. */
 static void check_shape(struct check *check, const struct product_case *spec, size_t shape,
                         uint64_t n)
 {
-    struct instance instance;
-    instance_make(&instance, spec, check->type, shape, roundup(MAX(spec->min_tokens, 1), n));
-    float *y = must_alloc(shape_elements(instance.problem.dst_shape), sizeof *y);
-    for (size_t i = 0; i < check->precisions.count; i++)
-        instance_run(check, &instance, (enum qmat_precision) check->precisions.at[i], n, y);
-    free(y);
-    instance_free(&instance);
+    const struct list *levels = &check->precisions;
+    size_t sharing = spec->outliers || spec->outlier_weights ? 1 : levels->count;
+    for (size_t first = 0; first < levels->count; first += sharing) {
+        struct instance instance;
+        instance_make(&instance, spec, check->type, shape, roundup(MAX(spec->min_tokens, 1), n),
+                      (enum qmat_precision) levels->at[first]);
+        float *y = must_alloc(shape_elements(instance.problem.dst_shape), sizeof *y);
+        for (size_t i = first; i < first + sharing; i++)
+            instance_run(check, &instance, (enum qmat_precision) levels->at[i], n, y);
+        free(y);
+        instance_free(&instance);
+    }
 }
 
 void product_case_run(struct check *check, const void *params)
@@ -168,7 +188,7 @@ void product_case_run_batch_invariance(struct check *check, const void *params)
 {
     const struct product_case *spec = params;
     struct instance instance;
-    instance_make(&instance, spec, check->type, 0, spec->min_tokens);
+    instance_make(&instance, spec, check->type, 0, spec->min_tokens, QMAT_PRECISION_EXACT);
     size_t bytes = shape_elements(instance.problem.dst_shape) * sizeof(float);
     void *first = must_alloc(bytes, 1);
     void *other = must_alloc(bytes, 1);

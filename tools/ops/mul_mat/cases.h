@@ -21,7 +21,9 @@ struct product_case {
     uint64_t w_batch[2], x_batch[2];
     uint64_t experts, used, x_used; /* with experts, the op is mul_mat_id */
     bool plain, x_f16;
-    bool twice; /* a second run must give the same bits */
+    bool outliers;        /* on zero weights, as large as each precision promises to hold */
+    bool outlier_weights; /* likewise: each row's first span, on zero activations */
+    bool twice;           /* a second run must give the same bits */
     struct placement w_at, x_at, y_at, ids_at;
 
     uint64_t seed;

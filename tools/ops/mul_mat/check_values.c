@@ -3,6 +3,7 @@
 #include "blocks.h"
 #include "cases.h"
 
+#include "tools/harness/outliers.h"
 #include "tools/harness/util.h"
 
 #include <math.h>
@@ -75,6 +76,13 @@ static void odd_ones_not_finite(float *x, uint64_t k, uint64_t token)
         x[(k - 1 + 131 * (token / 2)) % k] = non_finite[token / 2 % COUNT_OF(non_finite)];
 }
 
+static void all_tenths(float *x, uint64_t k, uint64_t token)
+{
+    fill(x, k, 0.1F * (float) (1 + token));
+}
+
+#define OUTLIERS .outliers = true, .min_tokens = OUTLIER_TOKENS
+
 const struct test_case value_cases[] = {
     {"random", EVERY_TYPE, PRODUCT(.twice = true)},
     {"sum-overflow", EVERY_TYPE, PRODUCT(.make_weights = blocks_ones, .alter_x = all_300)},
@@ -84,6 +92,13 @@ const struct test_case value_cases[] = {
     {"outlier", EVERY_TYPE, PRODUCT(.alter_x = one_outlier)},
     /* A workgroup of many subgroups finds the range of a long token. */
     {"long-outlier", ONE_FLOAT, PRODUCT(.k = {8192}, .n = {33}, .alter_x = one_outlier)},
+    {"outlier-channels", EVERY_TYPE, PRODUCT(OUTLIERS)},
+    {"outlier-weights", EVERY_TYPE, PRODUCT(.outlier_weights = true)},
+    {"long-outlier-rows", TWO_TYPES, PRODUCT(OUTLIERS, .k = {67872}, .m = {40}, .n = {2, 9})},
+    /* Equal terms have equal rounding errors, which add up instead of averaging out. */
+    {"long-sums", TWO_TYPES,
+     PRODUCT(.k = {1 << 20}, .m = {2}, .n = {1, 9}, .min_tokens = 2, .make_weights = blocks_ones,
+             .alter_x = all_tenths)},
     {"block-sum", EVERY_TYPE, PRODUCT(.alter_x = one_large_block)},
     {"tiny", EVERY_TYPE,
      PRODUCT(.make_weights = blocks_small_and_varied, .alter_x = tiny_with_zero_block)},
@@ -94,18 +109,21 @@ const struct test_case value_cases[] = {
     {"one-sided", EVERY_TYPE, PRODUCT(.make_weights = blocks_one_sided)},
     {"not-finite", EVERY_TYPE, PRODUCT(.min_tokens = 7, .alter_x = odd_ones_not_finite)},
     {"f16-extremes", TWO_TYPES, PRODUCT(.min_tokens = 2, .x_f16 = true, .alter_x = f16_extremes)},
+    {"f16-outlier-channels", TWO_TYPES, PRODUCT(OUTLIERS, .x_rms = 0.25, .x_f16 = true)},
     {"f16-not-finite", TWO_TYPES,
      PRODUCT(.min_tokens = 7, .x_f16 = true, .alter_x = odd_ones_not_finite)},
     {"plain-sum-overflow", FLOAT_TYPES,
      PRODUCT(.plain = true, .make_weights = blocks_ones, .alter_x = all_300)},
     {"plain-magnitudes", FLOAT_TYPES,
      PRODUCT(.min_tokens = 6, .plain = true, .alter_x = magnitudes_side_by_side)},
+    {"plain-outlier-channels", FLOAT_TYPES, PRODUCT(OUTLIERS, .m = {64}, .plain = true)},
     {"plain-huge-weights", FLOAT_TYPES, PRODUCT(.plain = true, .make_weights = blocks_huge)},
     {"plain-tiny-weights", FLOAT_TYPES, PRODUCT(.plain = true, .make_weights = blocks_tiny)},
     {"plain-not-finite", FLOAT_TYPES,
      PRODUCT(.min_tokens = 7, .plain = true, .alter_x = odd_ones_not_finite)},
     {"experts-magnitudes", TWO_TYPES,
      PRODUCT(.min_tokens = 6, .experts = 4, .used = 2, .alter_x = magnitudes_side_by_side)},
+    {"experts-outlier-channels", TWO_TYPES, PRODUCT(OUTLIERS, .experts = 4, .used = 2)},
     {"experts-not-finite", TWO_TYPES,
      PRODUCT(.min_tokens = 7, .experts = 4, .used = 2, .alter_x = odd_ones_not_finite)},
     {0},
