@@ -4,6 +4,7 @@ pkgconfig_DATA += core/qmat.pc
 EXTRA_DIST += core/formats/make_codebooks.py
 
 core_libqmat_la_SOURCES = \
+	core/common/assignments.h core/common/names.h \
 	core/common/clock.h core/common/digest.c core/common/error_bound.h core/common/folders.h \
 	core/common/import.h core/common/node_params.h \
 	core/common/parallel.h core/common/status.h \

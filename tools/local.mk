@@ -75,6 +75,7 @@ tools_qmat_SOURCES = \
 	tools/files/gguf.c tools/files/gguf.h \
 	tools/files/model.c tools/files/model.h \
 	tools/files/npy.c tools/files/npy.h \
+	tools/files/sweep.c tools/files/sweep.h \
 	tools/tune/ab_timing.c tools/tune/ab_timing.h \
 	tools/tune/search.c tools/tune/search.h
 tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)

@@ -1,5 +1,6 @@
 /* Opening a device: choosing it, and letting each plugin of its runtime probe it. */
 #include "device.h"
+#include "core/common/names.h"
 #include "core/tuning/tuning.h"
 
 #include <stdio.h>
@@ -38,7 +39,7 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
         const struct plugin *plugin = &context->plugins[i];
         if (!plugin->runtime || &plugin->runtime->api != runtime)
             continue;
-        if (forced && strcmp(forced, plugin->info.name) != 0)
+        if (forced && !name_is(forced, plugin->info.name))
             continue;
         struct plugin_probe *probe = next++;
         probe->plugin = plugin;
@@ -113,7 +114,11 @@ static enum qmat_status open_found(qmat_context *context, const struct found_dev
 
 static bool matches(const struct qmat_device_info *info, const char *wanted)
 {
-    return !wanted || strcmp(info->id, wanted) == 0 || strcmp(info->runtime, wanted) == 0;
+    if (!wanted || name_is(wanted, info->runtime))
+        return true;
+    const char *colon = strrchr(wanted, ':');
+    return colon && name_is_n(wanted, (size_t) (colon - wanted), info->runtime) &&
+           name_is(colon + 1, info->id + strlen(info->runtime) + 1);
 }
 
 /* An id or a runtime is never taken as part of a name: PoCL's device is named "cpu-...". */
@@ -123,7 +128,7 @@ static bool is_wanted(const qmat_context *context, const struct qmat_device_info
     for (size_t i = 0; i < context->device_count; i++)
         if (matches(&context->devices[i].info, wanted))
             return matches(info, wanted);
-    return strcasestr(info->name, wanted) != NULL;
+    return is_part_of_name(wanted, info->name);
 }
 
 static enum qmat_status find_plugin(const qmat_context *context, const char *name,
@@ -133,7 +138,7 @@ static enum qmat_status find_plugin(const qmat_context *context, const char *nam
         return QMAT_OK;
     for (size_t i = 0; i < context->plugin_count; i++) {
         const struct qmat_plugin_info *info = &context->plugins[i].info;
-        if (strcmp(info->name, name) == 0)
+        if (name_is(name, info->name))
             return FAIL(QMAT_UNSUPPORTED, "plugin %s cannot be used: %s", name, info->problem);
     }
     qmat_fail(QMAT_UNSUPPORTED, "there is no plugin named \"%s\"; found", name);
@@ -198,7 +203,7 @@ static enum qmat_status open_native(qmat_context *context, const struct qmat_dev
     for (size_t i = 0; i < context->device_count; i++) {
         const struct found_device *found = &context->devices[i];
         const struct runtime *runtime = found->runtime;
-        if (strcmp(found->info.runtime, params->device) != 0)
+        if (!name_is(params->device, found->info.runtime))
             continue;
         if (!runtime->api.identify || !runtime->api.adopt || !runtime->api.wrap)
             return FAIL(QMAT_UNSUPPORTED, "runtime %s takes no device from a host", params->device);
@@ -213,7 +218,7 @@ static enum qmat_status open_native(qmat_context *context, const struct qmat_dev
 static const char *given_or_variable(const char *given, const char *variable)
 {
     const char *value = given ? given : secure_getenv(variable);
-    return value && value[0] ? value : NULL;
+    return is_blank(value) ? NULL : value;
 }
 
 enum qmat_status qmat_device_open(qmat_context *context, const struct qmat_device_params *params,
@@ -225,7 +230,7 @@ enum qmat_status qmat_device_open(qmat_context *context, const struct qmat_devic
     struct qmat_device_params args = {0};
     if (params)
         TRY(IMPORT(qmat_device_params, native, &args, params));
-    REQUIRE(!args.native || (args.device && args.device[0]),
+    REQUIRE(!args.native || !is_blank(args.device),
             "a host's own device needs the name of its runtime in `device`");
     args.device = given_or_variable(args.device, "QMAT_DEVICE");
     args.plugin = given_or_variable(args.plugin, "QMAT_PLUGIN");

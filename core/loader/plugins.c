@@ -1,5 +1,6 @@
 /* Finds plugin files, opens them and agrees on a version. No driver is touched here. */
 #include "context.h"
+#include "core/common/names.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -44,7 +45,7 @@ static enum qmat_status negotiate(void *library, struct qmat_plugin *api)
 const struct plugin *qmat_usable_plugin(const qmat_context *context, const char *name)
 {
     for (size_t i = 0; i < context->plugin_count; i++)
-        if (!context->plugins[i].info.problem && strcmp(context->plugins[i].info.name, name) == 0)
+        if (!context->plugins[i].info.problem && name_is(name, context->plugins[i].info.name))
             return &context->plugins[i];
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "file.h"
 
 #include "core/common/folders.h"
+#include "core/common/names.h"
 #include "core/device/device.h"
 
 #include <dirent.h>
@@ -76,7 +77,7 @@ static enum qmat_status load(const char *path, struct tuning_text *parsed, bool 
     enum qmat_status status = parse_file(file, &found);
     (void) close(file);
     if (status == QMAT_OK &&
-        (strcmp(found.device, parsed->device) != 0 || strcmp(found.driver, parsed->driver) != 0))
+        (!name_is(found.device, parsed->device) || !name_is(found.driver, parsed->driver)))
         status = FAIL(QMAT_INVALID, "it is stale: it was made on %.200s with driver %.200s",
                       found.device, found.driver);
     qmat_tuning_text_free(status == QMAT_OK ? parsed : &found);

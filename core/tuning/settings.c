@@ -1,12 +1,10 @@
 /* Settings: "name=number" lists, held against what runtimes and plugins declare. */
+#include "core/common/assignments.h"
 #include "core/device/device.h"
 #include "tuning.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define SEPARATORS ", \t\r\n"
 
 static const struct qmat_setting *const core_settings[] = {
     QMAT_PARAMS(qmat_setting, .name = "core.max_work",
@@ -17,37 +15,6 @@ static const struct qmat_setting *const core_settings[] = {
                 .at_open = true),
     NULL,
 };
-
-struct assignment {
-    const char *name;
-    size_t length; /* of the name */
-    int64_t value;
-    bool well_formed;
-};
-
-static bool next_assignment(const char **text, struct assignment *next)
-{
-    if (!*text)
-        return false;
-    const char *start = *text + strspn(*text, SEPARATORS);
-    if (!*start)
-        return false;
-    *text = start + strcspn(start, SEPARATORS);
-    *next = (struct assignment){.name = start, .length = strcspn(start, "=" SEPARATORS)};
-    if (start[next->length] == '=') {
-        const char *digits = start + next->length + 1;
-        char *end;
-        errno = 0;
-        next->value = strtoll(digits, &end, 10);
-        next->well_formed = errno == 0 && end > digits && end == *text;
-    }
-    return true;
-}
-
-static bool names(const struct assignment *assignment, const char *name)
-{
-    return strncmp(name, assignment->name, assignment->length) == 0 && !name[assignment->length];
-}
 
 /* With repeats, where plugins share kernels and so their settings. */
 static const struct qmat_setting *declared_at(const qmat_context *context, size_t index)
@@ -73,7 +40,7 @@ static size_t find_declared(const qmat_context *context, const struct assignment
 {
     size_t index = 0;
     const struct qmat_setting *setting;
-    while ((setting = declared_at(context, index)) && !names(assignment, setting->name))
+    while ((setting = declared_at(context, index)) && !assignment_is_for(assignment, setting->name))
         index++;
     return index;
 }
@@ -96,7 +63,7 @@ static const struct qmat_setting *declared_by(const struct plugin *plugin,
                                                  plugin->runtime->api.settings};
     for (size_t i = 0; i < COUNT(lists); i++)
         for (const struct qmat_setting *const *list = lists[i]; list && *list; list++)
-            if (names(assignment, (*list)->name))
+            if (assignment_is_for(assignment, (*list)->name))
                 return *list;
     return NULL;
 }
@@ -107,8 +74,8 @@ static enum qmat_status check_assignment(const struct assignment *assignment,
                                          bool open)
 {
     const int shown = (int) MIN(assignment->length, 200);
-    REQUIRE(assignment->well_formed, "setting \"%.*s\" must have the form name=number", shown,
-            assignment->name);
+    REQUIRE(assignment->well_formed && !assignment->overflows,
+            "setting \"%.*s\" must have the form name=number", shown, assignment->name);
     REQUIRE(setting, "%s named \"%.*s\"", missing, shown, assignment->name);
     REQUIRE(assignment->value >= setting->min && assignment->value <= setting->max,
             "setting %s must be from %" PRId64 " to %" PRId64, setting->name, setting->min,
@@ -147,23 +114,10 @@ enum qmat_status qmat_device_set(qmat_device *device, const char *settings)
     return QMAT_OK;
 }
 
-/* The last assignment counts. `value` is left alone if there is none. */
-static bool look_up(const char *settings, const char *name, int64_t *value)
-{
-    bool found = false;
-    struct assignment next;
-    while (next_assignment(&settings, &next)) {
-        if (names(&next, name)) {
-            *value = next.value;
-            found = true;
-        }
-    }
-    return found;
-}
-
 static bool given_by_user(const qmat_device *device, const char *name, int64_t *value)
 {
-    return look_up(device->overrides, name, value) || look_up(device->settings, name, value);
+    return find_assignment(device->overrides, name, value) ||
+           find_assignment(device->settings, name, value);
 }
 
 int64_t qmat_setting_get(const qmat_device *device, const char *name, int64_t fallback)
@@ -177,7 +131,8 @@ static void notify_watcher(const qmat_device *device, const struct qmat_steering
 {
     const struct qmat_setting *setting =
         declared_by(op_tuning->plugin, &(struct assignment){.name = name, .length = strlen(name)});
-    if (setting && setting->candidate_count && !look_up(device->settings, name, &(int64_t){0}))
+    if (setting && setting->candidate_count &&
+        !find_assignment(device->settings, name, &(int64_t){0}))
         op_tuning->watcher(op_tuning->watcher_data, setting, value);
 }
 
@@ -187,7 +142,7 @@ int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, con
     struct qmat_steering *op_tuning = op->steering;
     int64_t value = fallback;
     if (!given_by_user(device, name, &value) && op_tuning &&
-        look_up(op_tuning->tuned, name, &value))
+        find_assignment(op_tuning->tuned, name, &value))
         op_tuning->was_tuned = true;
     if (op_tuning && op_tuning->watcher)
         notify_watcher(device, op_tuning, name, value);

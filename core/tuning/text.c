@@ -1,6 +1,7 @@
 /* Reading and amending the text of a tuning file. */
 #include "text.h"
 
+#include "core/common/assignments.h"
 #include "core/common/status.h"
 
 #include <stdio.h>
@@ -8,7 +9,6 @@
 #include <string.h>
 
 #define MAGIC "qmat-tuning"
-#define BLANKS " \t\r"
 #define DIGITS "0123456789"
 
 struct name {
@@ -26,7 +26,7 @@ static const struct name precisions[] = {
 /* Both end at the name without a text if there is no match. */
 static const struct name *by_text(const struct name *name, const char *text)
 {
-    while (name->text && strcmp(name->text, text) != 0)
+    while (name->text && !name_is(text, name->text))
         name++;
     return name;
 }
@@ -42,22 +42,12 @@ static const struct qmat_type_info *type_named(const char *text)
 {
     const struct qmat_type_info *type;
     for (size_t i = 0; (type = qmat_type_at(i)); i++)
-        if (strcmp(type->name, text) == 0)
+        if (name_is(text, type->name))
             break;
     return type;
 }
 
 /* Reading. Each function cuts what it takes off the front of a line. */
-
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    size_t length = strlen(text);
-    while (length && strchr(BLANKS, text[length - 1]))
-        length--;
-    text[length] = '\0';
-    return text;
-}
 
 /* "" at the end of the line. */
 static char *take_word(char **line)
@@ -78,32 +68,36 @@ static bool take_number(char **line, uint32_t *number)
     return value >= 1 && value <= UINT32_MAX;
 }
 
-/* "8", "2-4" or "129-". */
-static bool read_range(char *word, struct qmat_tuned *tuned)
+static bool ends_word(const char *at)
 {
-    if (!take_number(&word, &tuned->least_n))
+    return !*at || strchr(BLANKS, *at);
+}
+
+/* "8", "2-4" or "129-", with any blanks around the dash. The settings follow, and the name of one
+ * may start with a dash or a digit. */
+static bool take_range(char **line, struct qmat_tuned *tuned)
+{
+    *line += strspn(*line, BLANKS);
+    if (!take_number(line, &tuned->least_n))
         return false;
-    tuned->most_n = *word ? UINT32_MAX : tuned->least_n;
-    if (!*word || strcmp(word, "-") == 0)
+    tuned->most_n = tuned->least_n;
+    char *dash = *line + strspn(*line, BLANKS);
+    if (*dash != '-' || !ends_word(dash + 1 + strspn(dash + 1, DIGITS)))
+        return ends_word(*line);
+    tuned->most_n = UINT32_MAX;
+    *line = dash + 1 + strspn(dash + 1, BLANKS);
+    if (!**line || !ends_word(*line + strspn(*line, DIGITS)))
         return true;
-    return *word++ == '-' && take_number(&word, &tuned->most_n) && !*word &&
-           tuned->most_n >= tuned->least_n;
+    return take_number(line, &tuned->most_n) && tuned->most_n >= tuned->least_n;
 }
 
 static bool are_assignments(const char *text)
 {
-    do {
-        const size_t name = strcspn(text, "=," BLANKS);
-        if (name == 0 || text[name] != '=')
+    struct assignment next = {0};
+    while (next_assignment(&text, &next))
+        if (!next.well_formed)
             return false;
-        text += name + 1 + (text[name + 1] == '-');
-        const size_t digits = strspn(text, DIGITS);
-        const size_t gap = strspn(text + digits, "," BLANKS);
-        text += digits + gap;
-        if (digits == 0 || (gap == 0 && *text))
-            return false;
-    } while (*text);
-    return true;
+    return next.well_formed;
 }
 
 static enum qmat_status add_entry(struct tuning_text *parsed, const struct tuning_entry *entry)
@@ -128,25 +122,35 @@ static enum qmat_status read_entry(struct tuning_text *parsed, char *line,
     tuned->size = sizeof *tuned;
     tuned->note = note ? trim(note) : NULL;
     tuned->plugin = take_word(&line);
-    const struct name *op = by_text(ops, take_word(&line));
-    const struct qmat_type_info *type = type_named(take_word(&line));
-    const struct name *precision = by_text(precisions, take_word(&line));
-    REQUIRE(read_range(take_word(&line), tuned),
+    const char *op_word = take_word(&line);
+    const char *type_word = take_word(&line);
+    const char *precision_word = take_word(&line);
+    REQUIRE(take_range(&line, tuned),
             "its fifth field must be a range of n, such as 1, 2-4 or 129-");
     tuned->settings = trim(line);
     REQUIRE(are_assignments(tuned->settings), "its settings must have the form name=number");
-    if (!op->text || !type || !precision->text)
-        return QMAT_OK;
-    tuned->op = (enum qmat_op_kind) op->value;
-    tuned->type = type->type;
-    tuned->precision = (enum qmat_precision) precision->value;
+
+    const struct name *op = by_text(ops, op_word);
+    const struct qmat_type_info *type = type_named(type_word);
+    const struct name *precision = by_text(precisions, precision_word);
+    if (!op->text) {
+        entry.unknown = (struct unknown_field){"op", op_word};
+    } else if (!type) {
+        entry.unknown = (struct unknown_field){"type", type_word};
+    } else if (!precision->text) {
+        entry.unknown = (struct unknown_field){"precision", precision_word};
+    } else {
+        tuned->op = (enum qmat_op_kind) op->value;
+        tuned->type = type->type;
+        tuned->precision = (enum qmat_precision) precision->value;
+    }
     return add_entry(parsed, &entry);
 }
 
 static enum qmat_status read_version(const char *keyword, char *line)
 {
     uint32_t version;
-    REQUIRE(strcmp(keyword, MAGIC) == 0 && take_number(&line, &version),
+    REQUIRE(name_is(keyword, MAGIC) && take_number(&line, &version),
             "it must be \"" MAGIC "\" and a version");
     if (version > TUNING_VERSION)
         return FAIL(QMAT_UNSUPPORTED,
@@ -172,22 +176,21 @@ static enum qmat_status read_line(struct tuning_text *parsed, enum expected *exp
     line = trim(line);
     if (!keyword[0] || keyword[0] == '#')
         return QMAT_OK;
-    if (*expected == ENTRY_OR_END && strcmp(keyword, "tuned") == 0)
+    if (*expected == ENTRY_OR_END && name_is(keyword, "tuned"))
         return read_entry(parsed, line, place);
     switch ((*expected)++) {
     case VERSION_LINE:
         return read_version(keyword, line);
     case DEVICE_LINE:
-        REQUIRE(strcmp(keyword, "device") == 0, "it must start with \"device\"");
+        REQUIRE(name_is(keyword, "device"), "it must start with \"device\"");
         parsed->device = line;
         return QMAT_OK;
     case DRIVER_LINE:
-        REQUIRE(strcmp(keyword, "driver") == 0, "it must start with \"driver\"");
+        REQUIRE(name_is(keyword, "driver"), "it must start with \"driver\"");
         parsed->driver = line;
         return QMAT_OK;
     case ENTRY_OR_END:
-        REQUIRE(strcmp(keyword, "end") == 0 && !*line,
-                "it must start with \"tuned\" or be \"end\"");
+        REQUIRE(name_is(keyword, "end") && !*line, "it must start with \"tuned\" or be \"end\"");
         parsed->last_line_at = place.begin;
         return QMAT_OK;
     default:
@@ -302,12 +305,12 @@ static void put_entry(FILE *stream, const struct qmat_tuned *tuned)
 static bool same_ops(const struct qmat_tuned *a, const struct qmat_tuned *b)
 {
     return a->op == b->op && a->type == b->type && a->precision == b->precision &&
-           a->least_n == b->least_n && a->most_n == b->most_n && strcmp(a->plugin, b->plugin) == 0;
+           a->least_n == b->least_n && a->most_n == b->most_n && name_is(a->plugin, b->plugin);
 }
 
 enum qmat_status qmat_tuning_amend(struct tuning_text *parsed, const struct qmat_tuned *tuned)
 {
-    REQUIRE(tuned->plugin[0] && !strpbrk(tuned->plugin, "#\n" BLANKS),
+    REQUIRE(tuned->plugin[0] && !strpbrk(tuned->plugin, "#" BLANKS),
             "a plugin can only be tuned if its name is one word");
     REQUIRE(by_value(ops, (int) tuned->op)->text, "the op must be one qmat_op_kind");
     REQUIRE(qmat_type_get(tuned->type), "type %d is not a weight type", (int) tuned->type);
@@ -326,7 +329,7 @@ enum qmat_status qmat_tuning_amend(struct tuning_text *parsed, const struct qmat
         }
     }
     (void) fwrite(parsed->text + at, 1, parsed->last_line_at - at, draft.stream);
-    if (tuned->settings[strspn(tuned->settings, ",\n" BLANKS)])
+    if (tuned->settings[strspn(tuned->settings, SEPARATORS)])
         put_entry(draft.stream, tuned);
     (void) fputs(parsed->text + parsed->last_line_at, draft.stream);
     qmat_tuning_text_free(parsed);

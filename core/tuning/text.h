@@ -11,6 +11,10 @@
 
 struct tuning_entry {
     struct qmat_tuned tuned;
+    /* The first field that this release cannot tune, if any. `tuned.op` is then 0. */
+    struct unknown_field {
+        const char *kind, *word;
+    } unknown;
     size_t line;
     size_t begin, end; /* of that line in the text */
 };
@@ -19,7 +23,6 @@ struct tuning_text {
     char *text;
     char *words; /* a copy, cut into the strings that the members below point at */
     const char *device, *driver;
-    /* Without those for ops, types and precisions of later releases, which stay in the text. */
     struct tuning_entry *entries;
     size_t entry_count;
     size_t last_line_at;

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_WARNINGS 10 /* about entries of one file */
+
 struct tuning {
     struct qmat_tuning_info info; /* owns its strings */
     struct tuning_text file;      /* with only the entries that are in use */
@@ -13,25 +15,37 @@ struct tuning {
     void *watcher_data;
 };
 
-/* An entry may have been edited, or be from a newer version of its plugin. */
-static void keep_usable_entries(const qmat_device *device)
+/* An entry may have been edited, or be from a newer version of qmat or of its plugin. */
+static enum qmat_status check_entry(const qmat_device *device, struct tuning_entry *entry)
+{
+    REQUIRE(!entry->unknown.kind, "qmat %s tunes no %s named \"%.100s\"", qmat_version(),
+            entry->unknown.kind, entry->unknown.word);
+    const struct plugin *plugin = qmat_usable_plugin(device->context, entry->tuned.plugin);
+    REQUIRE(plugin, "there is no plugin named \"%.100s\"", entry->tuned.plugin);
+    entry->tuned.plugin = plugin->info.name; /* as the plugin spells it */
+    REQUIRE(qmat_check_tuned_settings(plugin, entry->tuned.settings) == QMAT_OK, "it is stale: %s",
+            qmat_last_error());
+    return QMAT_OK;
+}
+
+/* The others stay in the text. The first few are logged at `level`, and so is their number. */
+static void keep_usable_entries(const qmat_device *device, enum qmat_log_level level)
 {
     struct tuning *tuning = device->tuning;
     struct tuning_text *file = &tuning->file;
     size_t kept = 0;
-    size_t stale = 0;
+    size_t skipped = 0;
     for (size_t i = 0; i < file->entry_count; i++) {
-        const struct tuning_entry *entry = &file->entries[i];
-        const struct plugin *plugin = qmat_usable_plugin(device->context, entry->tuned.plugin);
-        if (!plugin)
-            continue;
-        if (qmat_check_tuned_settings(plugin, entry->tuned.settings) == QMAT_OK)
+        struct tuning_entry *entry = &file->entries[i];
+        if (check_entry(device, entry) == QMAT_OK)
             file->entries[kept++] = *entry;
         else
-            qmat_log(device, stale++ ? QMAT_LOG_INFO : QMAT_LOG_WARNING,
-                     "ignoring line %zu of %s: it is stale: %s", entry->line, tuning->info.path,
+            qmat_log(device, skipped++ < MAX_WARNINGS ? level : QMAT_LOG_INFO,
+                     "ignoring line %zu of %s: %s", entry->line, tuning->info.path,
                      qmat_last_error());
     }
+    if (skipped > MAX_WARNINGS)
+        qmat_log(device, level, "ignoring %zu lines of %s in all", skipped, tuning->info.path);
     file->entry_count = kept;
 }
 
@@ -50,7 +64,7 @@ enum qmat_status qmat_tuning_open(qmat_device *device)
     const enum qmat_status status =
         qmat_tuning_read(tuning->info.path, &device->found->info, &tuning->file);
     if (status == QMAT_OK)
-        keep_usable_entries(device);
+        keep_usable_entries(device, QMAT_LOG_WARNING);
     if (status == QMAT_OK || status == QMAT_NO_MEMORY)
         return status;
     tuning->info.problem = strdup(qmat_last_error());
@@ -141,6 +155,7 @@ static enum qmat_status import_tuned(const qmat_device *device, struct qmat_tune
     REQUIRE(to->plugin && to->settings, "the plugin or the settings are NULL");
     const struct plugin *plugin = qmat_usable_plugin(device->context, to->plugin);
     REQUIRE(plugin, "there is no plugin named \"%s\"", to->plugin);
+    to->plugin = plugin->info.name;
     return qmat_check_tuned_settings(plugin, to->settings);
 }
 
@@ -163,7 +178,7 @@ enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *
     tuning->file = saved;
     free((char *) tuning->info.problem);
     tuning->info.problem = NULL;
-    keep_usable_entries(device);
+    keep_usable_entries(device, QMAT_LOG_INFO); /* the warnings came when it opened */
     return QMAT_OK;
 }
 

@@ -1,4 +1,5 @@
 /* What ggml sees first: a registry with one device, which is qmat's default or QMAT_DEVICE. */
+#include "core/common/names.h"
 #include "store.h"
 
 #include <stdio.h>
@@ -60,17 +61,17 @@ static struct ggml_backend_reg registry = {
 static bool is_switched_on(const char *variable)
 {
     const char *value = secure_getenv(variable);
-    return value && *value && strcmp(value, "0") != 0;
+    return !is_blank(value) && !name_is(value, "0");
 }
 
 static bool read_precision(enum qmat_precision *precision)
 {
     const char *name = secure_getenv("GGML_QMAT_PRECISION");
-    if (!name || !*name || strcmp(name, "default") == 0) {
+    if (is_blank(name) || name_is(name, "default")) {
         *precision = QMAT_PRECISION_DEFAULT;
-    } else if (strcmp(name, "fast") == 0) {
+    } else if (name_is(name, "fast")) {
         *precision = QMAT_PRECISION_FAST;
-    } else if (strcmp(name, "exact") == 0) {
+    } else if (name_is(name, "exact")) {
         *precision = QMAT_PRECISION_EXACT;
     } else {
         report(GGML_LOG_LEVEL_ERROR, "GGML_QMAT_PRECISION is \"%s\", not fast, default or exact",
@@ -201,7 +202,7 @@ static bool is_worth_using(void)
 {
     const char *named = secure_getenv("QMAT_DEVICE");
     const enum qmat_device_kind kind = qmat_device_get_info(adapter.device)->kind;
-    return (named && *named) || (kind != QMAT_DEVICE_CPU && kind != QMAT_DEVICE_SOFTWARE);
+    return !is_blank(named) || (kind != QMAT_DEVICE_CPU && kind != QMAT_DEVICE_SOFTWARE);
 }
 
 static void start(void)
@@ -223,7 +224,8 @@ static void start(void)
                "QMAT_DEVICE to a device that `qmat info` lists");
     }
     const char *skip = secure_getenv("GGML_QMAT_SKIP");
-    adapter.skip = skip && *skip ? strdup(skip) : NULL;
+    char *pattern = is_blank(skip) ? NULL : strdup(skip);
+    adapter.skip = pattern ? fold_pattern(pattern) : NULL;
     adapter.explain = is_switched_on("GGML_QMAT_EXPLAIN");
     adapter.profile = is_switched_on("GGML_QMAT_PROFILE");
     device = (struct ggml_backend_device){

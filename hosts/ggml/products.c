@@ -1,5 +1,6 @@
 /* Lowers MUL_MAT and MUL_MAT_ID. A left operand that stays as it is gets packed. Any other, such as
  * the KV cache, is multiplied as a plain tensor, after a copy to floats if it is quantized. */
+#include "core/common/names.h"
 #include "plan.h"
 
 #include <fnmatch.h>
@@ -33,14 +34,22 @@ static const char *choose_precision(const struct plan *plan, const struct ggml_t
     return NULL;
 }
 
+static bool is_skipped(const struct adapter *adapter, const struct ggml_tensor *weights)
+{
+    if (!adapter->skip)
+        return false;
+    char name[sizeof weights->name];
+    memcpy(name, weights->name, sizeof name);
+    return fnmatch(adapter->skip, fold_pattern(name), FNM_EXTMATCH) == 0;
+}
+
 static const char *check_weights(const struct plan *plan, const struct ggml_tensor *node)
 {
     const struct ggml_tensor *w = node->src[0], *root = root_of(w);
     /* The scheduler would upload them for every graph. */
     if (is_on_cpu(w))
         return "the weights are in the CPU's memory";
-    if (plan->dry && plan->adapter->skip && root->op == GGML_OP_NONE &&
-        fnmatch(plan->adapter->skip, root->name, FNM_EXTMATCH) == 0)
+    if (plan->dry && root->op == GGML_OP_NONE && is_skipped(plan->adapter, root))
         return "GGML_QMAT_SKIP names the weights";
     if (w->ne[0] < 1 || w->ne[0] > QMAT_MAX_K || ggml_nrows(w) > QMAT_MAX_ROWS ||
         ggml_nrows(node) > QMAT_MAX_ROWS ||

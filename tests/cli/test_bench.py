@@ -33,6 +33,36 @@ def test_a_row_for_each_combination():
         assert_rates(row, 256 * {"q4_K": 288, "f16": 1024}[row["type"]], int(row["n"]))
 
 
+TYPED = {
+    "--type": ("q8_0,q4_K", " Q8_0 , q4_k"),
+    "--precision": ("fast,exact", "FAST, Exact "),
+    "--n": ("1-2,5", "1 - 2 , 5"),
+    "--op": ("mul_mat,add", "MUL_MAT, Add"),
+    "--device": ("cpu:0", " CPU : 0"),
+    "--plugin": ("cpu", "CPU "),
+    "--settings": ("cpu.threads=1", "CPU.Threads = 1"),
+    "--warmup": ("0", " 0 "),
+}
+
+
+@cases({option: option for option in TYPED})
+def test_typed_by_hand(option):
+    clean, typed = (
+        [[row[column] for column in [*COLUMNS[:7], "error"]] for row in rows]
+        for rows in (bench("--type", "f16", "--n", 1, option, form) for form in TYPED[option])
+    )
+    assert clean and typed == clean
+
+
+def test_variables_and_words_typed_by_hand():
+    variables = {"QMAT_DEVICE": "CPU", "QMAT_SETTINGS": "CPU.THREADS = 1"}
+    assert len(bench("--plain", "--type", " ALL", "--n", 1, plugin=" Cpu", env=variables)) >= 3
+    (row,) = bench("--op", "Softmax", "--n", 1, "--mask", " OPEN")
+    assert "open" in row["shape"]
+    listed = qmat("CHECK", "--list", "--case", "Shapes / Tails , DECODE").stdout
+    assert listed == qmat("check", "--list", "--case", "shapes/tails,decode").stdout
+
+
 def test_all_types():
     assert len({row["type"] for row in bench("--type", "all", "--n", 1, "--m", 8)}) == 28
 
@@ -70,7 +100,7 @@ def test_sampled_check_sees_a_missing_tile():
 
 
 def sweep(lines, status):
-    Path("sweep").write_text(lines)
+    Path("sweep").write_bytes(lines.encode())
     tunable = only_plugin("tunable")
     return bench("--type", "f32", "--n", 1, "--sweep", "sweep", status=status, **tunable)
 
@@ -94,9 +124,28 @@ def test_sweep_with_a_wrong_result_fails():
     assert "is nan" in rows[1]["note"]
 
 
-@cases({"unknown": ("-\nabsent=1\n", "sweep, line 2"), "empty": ("# nothing\n", "no settings")})
+@cases(
+    {
+        "a byte order mark": "\ufeff-\r\ntunable.mode=1\r\n",
+        "CR alone": "-\rtunable.mode=1\r",
+        "capitals and blanks": " - \nTunable.Mode = 0 , TUNABLE.MODE = 1",
+    }
+)
+def test_sweep_as_an_editor_saves_it(lines):
+    assert [bool(row["us"]) for row in sweep(lines, 0)] == [True, False]
+
+
+@cases(
+    {
+        "unknown": (b"-\r\nabsent=1\r\n", "sweep, line 2"),
+        "only comments": (b"# nothing\n", "no settings"),
+        "empty": (b"", "no settings"),
+        "UTF-16": ("-\n".encode("utf-16"), "UTF-16"),
+        "UTF-16 with no mark": ("-\n".encode("utf-16-le"), "zero byte"),
+    }
+)
 def test_bad_sweep_stops_before_any_row(case):
-    Path("sweep").write_text(case[0])
+    Path("sweep").write_bytes(case[0])
     assert refused(*SMALL, "--sweep", "sweep", saying=case[1]).stdout == ""
 
 

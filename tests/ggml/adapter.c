@@ -129,8 +129,9 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
     if (strcmp(mode, "no-gpu") != 0)
-        setenv("QMAT_DEVICE", "cpu", 0);
-    setenv("GGML_QMAT_SKIP", "@(output|blk.3[01]).*", 1);
+        setenv("QMAT_DEVICE", "CPU", 0);
+    setenv("GGML_QMAT_PRECISION", " Default\r", 0);
+    setenv("GGML_QMAT_SKIP", " @(OUTPUT | Blk.3[01]).* ", 1);
     setenv("GGML_QMAT_EXPLAIN", "1", 1);
     setenv("GGML_QMAT_PROFILE", "1", 1);
     load_adapter();

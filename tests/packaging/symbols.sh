@@ -31,6 +31,12 @@ never_prints_or_exits() {
         ! grep -Ew '(abort|_?exit|__assert_fail|(__)?v?printf(_chk)?|puts|perror|stdout|stderr|getenv)' <<<"$imported"
 }
 
+ignores_the_locales_case() {
+    local imported
+    imported=$(nm --dynamic --undefined-only "$top_builddir/$1") &&
+        ! grep -E 'strn?casecmp|strcasestr|tow?(lower|upper)' <<<"$imported"
+}
+
 # Pairs each source file with those whose symbols it uses. tsort fails on a cycle.
 core_has_no_cycle() {
     local source object name
@@ -49,6 +55,7 @@ ok "libqmat exports its two headers" exports_exactly $core "$(declared core/incl
 ok "libqmat needs only the C library" needs_only_libc $core
 ok "the files of libqmat depend on each other one way" core_has_no_cycle
 ok "libqmat neither prints, exits nor calls plain getenv" never_prints_or_exits $core
+ok "libqmat folds case without the host's locale" ignores_the_locales_case $core
 
 if [[ ${QMAT_TEST_PLUGINS:?} == *vulkan* ]]; then
     vulkan=runtimes/vulkan/.libs/libqmat-vulkan.so

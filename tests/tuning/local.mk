@@ -16,6 +16,12 @@ tests_tuning_api_test_SOURCES = tests/tuning/api.c
 tests_tuning_api_test_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
 tests_tuning_api_test_LDADD = tests/support/libfixture.la
 
+TESTS += tests/tuning/names.test
+check_PROGRAMS += tests/tuning/names.test
+tests_tuning_names_test_SOURCES = tests/tuning/names.c
+tests_tuning_names_test_CPPFLAGS = $(FIXTURE_CPPFLAGS)
+tests_tuning_names_test_LDADD = tests/support/libfixture.la
+
 if HAVE_PYTHON
 TESTS += $(TUNING_TESTS)
 endif

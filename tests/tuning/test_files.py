@@ -56,6 +56,11 @@ def test_version_1_opens():
         "no last newline": GOOD.rstrip(),
         "tabs and blank lines": "\n" + text_with("", "\t" + ENTRY.replace(" ", " \t") + " ", ""),
         "commas": GOOD.replace(BEST, BEST.replace(" ", ",")),
+        "capitals": GOOD.upper(),
+        "blanks around separators": GOOD.replace(
+            f"1 {BEST}", "1 - 1 " + BEST.replace(" ", " , ").replace("=", " = ")
+        ),
+        "an open range with blanks": GOOD.replace("default 1", "default 1 -"),
         "comments": "# mine\n" + text_with("# réglé à la main", ENTRY + " # fast") + "# done",
         "a comment that is not UTF-8": text_with("# réglé", ENTRY).encode("latin-1"),
         "an overlap, where the last counts": text_with(
@@ -81,11 +86,27 @@ def test_tuning_keeps_every_other_line():
         "tuned clocked mul_mat q5_0 default 1 clocked.kernel=1 # mine",
     ]
     path = write(text_with(*foreign))
-    assert not bench().stderr
+    causes = ['plugin named "elsewhere"', 'op named "rope"', 'type named "q9_9"']
+    causes += ['precision named "sloppy"', 'precision named "exact"']
+    for line, (warning, cause) in enumerate(zip(bench().stderr.splitlines(), causes, strict=True)):
+        assert f"warning: ignoring line {line + 5} of {path}" in warning and cause in warning
     assert times("--precision", "default,exact") == [100, 100]
     tune()
     assert path.read_text().splitlines()[3:-2] == foreign
     assert times("--type", "q4_0,q5_0") == [40, 80]
+
+
+def test_many_skipped_entries_are_counted():
+    write(text_with(*[ENTRY.replace("q4_0", "q9_9")] * 500, ENTRY))
+    warnings = bench().stderr.splitlines()
+    assert len(warnings) == 11 and "ignoring 500 lines" in warnings[-1]
+    assert times() == [40]
+
+
+def test_an_entry_in_capitals_is_replaced_like_any_other():
+    write(text_with("tuned CLOCKED MUL_MAT Q4_0 DEFAULT 1 CLOCKED.UNROLL = 4"))
+    tune()
+    assert entries() == [ENTRY]
 
 
 DAMAGE = {
@@ -147,7 +168,14 @@ def test_something_else_in_the_files_place_is_left_alone(make):
     assert not tuning_file().is_file()
 
 
-@cases({"unknown": "clocked.gone=1", "out of range": "clocked.tile=65", "at open": "cpu.threads=1"})
+@cases(
+    {
+        "unknown": "clocked.gone=1",
+        "out of range": "clocked.tile=65",
+        "over 64 bits": "clocked.tile=99999999999999999999",
+        "at open": "cpu.threads=1",
+    }
+)
 def test_a_stale_entry_costs_only_itself(settings):
     write(text_with(f"tuned clocked mul_mat q4_1 default 1 clocked.kernel=1 {settings}", ENTRY))
     assert "warning: ignoring line 4 of" in bench().stderr

@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include "core/common/names.h"
 #include "tools/cli/host.h"
 #include "tools/harness/util.h"
 #include "tools/ops/nodes/device_node.h"
@@ -169,7 +170,7 @@ struct plan plan_make(const struct arguments *arguments)
         .rounds = option_number(arguments, OPTION_ROUNDS, DEFAULT_ROUNDS, UINT32_MAX),
     };
     const char *given = arguments->value[OPTION_CASE];
-    char *patterns = must_format("%s", given ? given : "*");
+    char *patterns = fold_pattern(must_format("%s", given ? given : "*"));
     for (char *rest = patterns; rest;)
         plan_cases(&plan, arguments, strsep(&rest, ","));
     free(patterns);

@@ -1,4 +1,5 @@
 /* The qmat command. docs/command.md is its manual. */
+#include "core/common/names.h"
 #include "options.h"
 #include "text.h"
 #include "tools/harness/util.h"
@@ -27,7 +28,7 @@ static int dispatch(int argc, char **argv)
     if (argc < 1)
         usage_error("no command was given");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(argv[0], commands[i]->name) == 0) {
+        if (name_is(argv[0], commands[i]->name)) {
             struct arguments arguments = options_parse(commands[i], argc, argv);
             return commands[i]->run(&arguments);
         }

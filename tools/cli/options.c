@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "core/common/names.h"
 #include "text.h"
 #include "tools/harness/timing.h"
 #include "tools/harness/util.h"
@@ -155,7 +156,7 @@ static struct list parse_list(const struct arguments *arguments, enum option_id 
     struct list_parser parser = {.option = options[option].name, .most = most};
     char *text = must_format("%s", arguments->value[option] ? arguments->value[option] : fallback);
     for (char *rest = text; rest;)
-        parse_item(&parser, strsep(&rest, ","));
+        parse_item(&parser, trim(strsep(&rest, ",")));
     free(text);
     return parser.list;
 }
@@ -164,7 +165,8 @@ static void parse_range(struct list_parser *parser, const char *item)
 {
     char *end = NULL;
     int64_t first = strtoll(item, &end, 10);
-    int64_t last = *end == '-' ? strtoll(end + 1, &end, 10) : first;
+    const char *dash = skip_blanks(end);
+    int64_t last = *dash == '-' ? strtoll(dash + 1, &end, 10) : first;
     if (*end || first < 1 || last < first || last > parser->most)
         usage_error("--%s takes whole numbers from 1 to %" PRId64 ", not '%s'", parser->option,
                     parser->most, item);
@@ -186,7 +188,7 @@ static void parse_type(struct list_parser *parser, const char *item)
     size_t before = parser->list.count;
     const struct qmat_type_info *info = NULL;
     for (size_t i = 0; (info = qmat_type_at(i)); i++) {
-        if (strcmp(item, "all") == 0 || strcasecmp(item, info->name) == 0)
+        if (name_is(item, "all") || name_is(item, info->name))
             append(parser, info->type);
     }
     if (parser->list.count == before)
@@ -197,7 +199,7 @@ static void parse_precision(struct list_parser *parser, const char *item)
 {
     size_t before = parser->list.count;
     for (int level = QMAT_PRECISION_FAST; level <= QMAT_PRECISION_EXACT; level++) {
-        if (strcmp(item, "all") == 0 || strcmp(item, precision_name(level)) == 0)
+        if (name_is(item, "all") || name_is(item, precision_name(level)))
             append(parser, level);
     }
     if (parser->list.count == before)
@@ -211,8 +213,8 @@ static void parse_op(struct list_parser *parser, const char *item)
     for (int64_t i = 0; op_registry[i]; i++) {
         const struct op *op = op_registry[i];
         snprintf(names + strlen(names), sizeof names - strlen(names), " %s", op->name);
-        if (strcmp(item, "all") != 0 && strcasecmp(item, op->name) != 0 &&
-            !(op->node && strcmp(item, "nodes") == 0))
+        if (!name_is(item, "all") && !name_is(item, op->name) &&
+            !(op->node && name_is(item, "nodes")))
             continue;
         known = true;
         if (!list_has(&parser->list, i))
@@ -270,7 +272,7 @@ double option_seconds(const struct arguments *arguments, enum option_id option, 
         return fallback;
     char *end = NULL;
     double seconds = strtod(text, &end);
-    if (end == text || *end || !(seconds >= 0 && seconds <= most))
+    if (end == text || !is_blank(end) || !(seconds >= 0 && seconds <= most))
         usage_error("--%s takes seconds from 0 to %d, not '%s'", options[option].name, most, text);
     return seconds;
 }

@@ -2,12 +2,12 @@
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
 #include "tools/cli/workload.h"
+#include "tools/files/sweep.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
 #include "tools/ops/nodes/node_profiler.h"
 #include "tools/ops/registry.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,9 +42,8 @@ struct bench {
     struct list precisions;
     double warmup;
     bool csv;
-    bool has_nodes; /* their rows have the column SHAPE */
-    char **sweep;   /* NULL without --sweep */
-    size_t sweep_count;
+    bool has_nodes;     /* their rows have the column SHAPE */
+    struct sweep sweep; /* empty without --sweep */
     bool failed, device_lost;
 };
 
@@ -73,14 +72,14 @@ static void print_row(const struct bench *bench, const char *const cell[COLUMNS]
 {
     if (bench->csv) {
         const char *shown[COLUMNS];
-        size_t count = bench->sweep ? SHAPE : SETTINGS;
+        size_t count = bench->sweep.count ? SHAPE : SETTINGS;
         memcpy((void *) shown, (const void *) cell, sizeof shown);
         shown[count] = cell[SHAPE];
         say_csv(shown, count + bench->has_nodes);
         return;
     }
     char *shape = bench->has_nodes ? must_format("  %s", cell[SHAPE]) : NULL;
-    char *sweep = bench->sweep ? must_format("  %s  %s", cell[SETTINGS], cell[NOTE]) : NULL;
+    char *sweep = bench->sweep.count ? must_format("  %s  %s", cell[SETTINGS], cell[NOTE]) : NULL;
     say("%-13s %-22s %-9s %-7s %6s %5s %6s %10s %7s %8s %8s%s%s", cell[OP], cell[PLUGIN],
         cell[PRECISION], cell[TYPE], cell[M], cell[N], cell[K], cell[US], cell[GBPS], cell[TFLOPS],
         cell[ERROR], shape ? shape : "", sweep ? sweep : "");
@@ -156,7 +155,7 @@ static void time_row(struct bench *bench, const struct bench_problem *shared,
     print_result(bench, shared, precision, settings, &result);
 
     /* A sweep is expected to try some settings that a device cannot take. */
-    if (result.note && !(bench->sweep && result.status == QMAT_UNSUPPORTED)) {
+    if (result.note && !(bench->sweep.count && result.status == QMAT_UNSUPPORTED)) {
         complain("%s at n=%" PRIu64 ", precision %s: %s", type, shared->size.n,
                  precision_name(precision), result.note);
         bench->failed = true;
@@ -170,8 +169,8 @@ static void time_rows(struct bench *bench, const struct bench_problem *shared)
 {
     for (size_t i = 0; i < bench->precisions.count; i++) {
         enum qmat_precision precision = (enum qmat_precision) bench->precisions.at[i];
-        for (size_t line = 0; line < MAX(bench->sweep_count, 1) && !bench->device_lost; line++)
-            time_row(bench, shared, precision, bench->sweep ? bench->sweep[line] : "");
+        for (size_t line = 0; line < MAX(bench->sweep.count, 1) && !bench->device_lost; line++)
+            time_row(bench, shared, precision, bench->sweep.count ? bench->sweep.lines[line] : "");
     }
 }
 
@@ -290,43 +289,6 @@ static void time_all(struct bench *bench, const struct arguments *arguments)
     }
 }
 
-/* Each line is tried as it is read, so that a mistake shows before anything is timed. */
-static bool add_sweep_line(struct bench *bench, const char *line)
-{
-    const char *settings = strcmp(line, "-") == 0 ? "" : line;
-    if (qmat_device_set(bench->host.device, settings) == QMAT_INVALID)
-        return false;
-    bench->sweep = (char **) must_grow((void *) bench->sweep, bench->sweep_count, sizeof(char *));
-    bench->sweep[bench->sweep_count++] = must_format("%s", settings);
-    return true;
-}
-
-static int read_sweep(struct bench *bench, const char *path)
-{
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return complain("%s: %s", path, strerror(errno));
-    int status = EXIT_SUCCESS;
-    char *line = NULL;
-    size_t capacity = 0;
-    for (size_t number = 1; !status && getline(&line, &capacity, file) >= 0; number++) {
-        char *text = line + strspn(line, " \t");
-        size_t length = strcspn(text, "#\r\n");
-        while (length && strchr(" \t", text[length - 1]))
-            length--;
-        text[length] = '\0';
-        if (length && !add_sweep_line(bench, text))
-            status = complain("%s, line %zu: %s", path, number, qmat_last_error());
-    }
-    if (!status && ferror(file))
-        status = complain("%s: %s", path, strerror(errno));
-    if (!status && !bench->sweep)
-        status = complain("%s holds no settings", path);
-    free(line);
-    fclose(file);
-    return status;
-}
-
 static int bench(const struct arguments *arguments)
 {
     struct bench bench = {
@@ -339,14 +301,12 @@ static int bench(const struct arguments *arguments)
         return EXIT_FAILURE;
 
     const char *sweep = arguments->value[OPTION_SWEEP];
-    int status = sweep ? read_sweep(&bench, sweep) : EXIT_SUCCESS;
-    if (!status)
+    bench.failed = sweep && !sweep_read(sweep, bench.host.device, &bench.sweep);
+    if (!bench.failed)
         time_all(&bench, arguments);
-    for (size_t line = 0; line < bench.sweep_count; line++)
-        free(bench.sweep[line]);
-    free((void *) bench.sweep);
+    sweep_free(&bench.sweep);
     host_close(&bench.host);
-    return bench.failed ? EXIT_FAILURE : status;
+    return bench.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command bench_command = {

@@ -3,6 +3,7 @@
  * compiling, so settings that the plugin declines cost next to nothing. */
 #include "search.h"
 
+#include "core/common/assignments.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
 
@@ -66,21 +67,13 @@ static char *with_setting(const char *settings, const struct qmat_setting *setti
     return must_format("%s%s%s=%" PRId64, settings, *settings ? " " : "", setting->name, value);
 }
 
-static bool assigns(const char *settings, const char *name)
-{
-    for (const char *at = settings; (at = strstr(at, name)); at++)
-        if ((at == settings || strchr(" \t,", at[-1])) && at[strlen(name)] == '=')
-            return true;
-    return false;
-}
-
 /* A canonical form of `settings`: each name once, in the order of reading, and none that the op no
  * longer reads, as happens after a change of kernel. */
 static char *canonical_form(const char *settings, const struct readings *read)
 {
     char *canonical = must_format("%s", "");
     for (const struct reading *reading = read->at; reading < read->at + read->count; reading++) {
-        if (!assigns(settings, reading->setting->name))
+        if (!find_assignment(settings, reading->setting->name, &(int64_t){0}))
             continue;
         char *longer = with_setting(canonical, reading->setting, reading->value);
         free(canonical);

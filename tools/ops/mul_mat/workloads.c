@@ -1,6 +1,7 @@
 /* The products that qmat bench and qmat tune time: what the options say, and the defaults. */
 #include "ops.h"
 
+#include "core/common/names.h"
 #include "tools/cli/host.h"
 #include "tools/cli/workload.h"
 #include "tools/harness/util.h"
@@ -29,7 +30,7 @@ static void read_types(const struct arguments *arguments, struct workload *workl
         enum qmat_type type = (enum qmat_type) types.at[i];
         if (!floats_only || type_is_float(type))
             workload->types.at[workload->types.count++] = type;
-        else if (strcmp(arguments->value[OPTION_TYPE], "all") != 0)
+        else if (!name_is(arguments->value[OPTION_TYPE], "all"))
             usage_error("--plain takes f32, f16 or bf16, not %s", qmat_type_get(type)->name);
     }
 }

@@ -1,6 +1,7 @@
 /* The nodes that qmat bench times: what the options say, and the defaults. */
 #include "node_profiler.h"
 
+#include "core/common/names.h"
 #include "tools/cli/host.h"
 #include "tools/harness/util.h"
 
@@ -37,7 +38,7 @@ static uint64_t read_mask(const struct arguments *arguments)
 {
     const char *given = arguments->value[OPTION_MASK];
     for (size_t i = 0; i < COUNT_OF(mask_names); i++) {
-        if (!given || strcmp(given, mask_names[i]) == 0)
+        if (!given || name_is(given, mask_names[i]))
             return i;
     }
     usage_error("--mask takes causal, open or none, not '%s'", given);
@@ -51,7 +52,7 @@ static void read_types(const struct arguments *arguments, struct workload *workl
         enum qmat_type type = (enum qmat_type) types.at[i];
         if (node_takes_type(op, type))
             workload->types.at[workload->types.count++] = type;
-        else if (strcmp(arguments->value[OPTION_TYPE], "all") != 0)
+        else if (!name_is(arguments->value[OPTION_TYPE], "all"))
             usage_error("%s takes f32, f16%s, not %s", workload->op->name,
                         op->takes_blocks ? ", bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl"
                                          : " or bf16",
