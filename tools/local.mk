@@ -71,6 +71,8 @@ tools_qmat_SOURCES = \
 	tools/commands/mul.c \
 	tools/commands/run.c \
 	tools/commands/tune.c \
+	tools/files/damage.c tools/files/damage.h \
+	tools/files/extents.c tools/files/extents.h \
 	tools/files/file.c tools/files/file.h \
 	tools/files/gguf.c tools/files/gguf.h \
 	tools/files/model.c tools/files/model.h \

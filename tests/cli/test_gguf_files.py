@@ -162,7 +162,8 @@ BAD_FILES = {
     "version 4": (header([], version=4), "version 4"),
     "unknown type": (with_tensor(type=99), "unknown type 99"),
     "k not whole blocks": (with_tensor(shape=(40, 2), type=Type.Q4_0), "multiple of q4_0's block"),
-    "five dimensions": (with_tensor(shape=(1,) * 5), "5 dimensions"),
+    "nine dimensions": (with_tensor(shape=(1,) * 9), "9 dimensions, over the limit"),
+    "five dimensions overflow": (with_tensor(shape=(1, 1, 1, HUGE, 8)), "impossible size"),
     "size overflows": (with_tensor(shape=(32, HUGE)), "impossible size"),
     "offset overflows": (with_tensor(offset=2**64 - 32), "impossible size or offset"),
     "offset not aligned": (with_tensor(offset=4), "alignment"),
@@ -194,6 +195,71 @@ def test_refused(case):
 def test_limit_that_is_passed_late(case):
     write, cause = case
     refused("run", write(), saying=cause, **within_memory(64))
+
+
+REMOVED = {4: "Q4_2", 5: "Q4_3", 31: "Q4_0_4_4", 32: "Q4_0_4_8", 33: "Q4_0_8_8"}
+REMOVED |= {36: "IQ4_NL_4_4", 37: "IQ4_NL_4_8", 38: "IQ4_NL_8_8"}
+
+
+@cases({name: number for number, name in REMOVED.items()})
+def test_removed_type(number):
+    saying = [f"type {REMOVED[number]},", "quantize the model again"]
+    refused_by_both(write_bytes(with_tensor(type=number)), saying)
+
+
+def test_every_type_that_cannot_be_read_is_named():
+    tensors = [Tensor(b"t%d" % kind, type=kind, offset=32 * i) for i, kind in enumerate([31, 99])]
+    refused("run", write_bytes(header(tensors) + bytes(64)), saying=["Q4_0_4_4", "unknown type 99"])
+
+
+def padded(contents):
+    return contents + bytes(-len(contents) % 32)
+
+
+# 63 rows of 256 weights in a known type, and the bytes that a fork gives each row.
+FORKS = {
+    "q2_0 as 34 bytes for 128": (42, 68),
+    "q2_0 as 40 bytes for 128": (42, 80),
+    "q1_0 as 6 bytes for 32": (41, 48),
+    "q4_0 with f32 scales": (Type.Q4_0, 160),
+    "q4_K less its minimum": (Type.Q4_K, 142),
+}
+
+
+@cases(FORKS)
+def test_a_forks_layout_under_a_known_type(case):
+    kind, row_bytes = case
+    blocks = bytes(63 * row_bytes)
+    first, last = Tensor(b"fork", (256, 63), kind), Tensor(b"fork", (256, 63), kind, W.nbytes)
+    after = Tensor(offset=len(padded(blocks)))
+    for contents in (
+        header([first, after]) + padded(blocks) + W.tobytes(),
+        header([after, first]) + padded(blocks) + W.tobytes(),
+        header([first, after]) + blocks[:-100],
+        header([Tensor(), last]) + W.tobytes() + blocks,
+        header([Tensor(), last]) + W.tobytes() + padded(blocks),
+    ):
+        refused_by_both(write_bytes(contents), "size of tensor 'fork' does not match its type")
+
+
+@cases({"overlap": W.nbytes - 32, "gap": W.nbytes + 32, "same start": 0})
+def test_offsets_that_disagree_with_a_size(offset):
+    tensors = [Tensor(), Tensor(b"next", (32, 4), offset=offset)]
+    refused_by_both(write_bytes(header(tensors) + bytes(4096)), "does not match its type")
+
+
+def test_tensors_in_any_order_and_empty_ones():
+    tensors = [Tensor(offset=W.nbytes), Tensor(b"empty", (32, 0), offset=32), Tensor(b"first")]
+    assert_holds(write_bytes(header(tensors) + bytes(W.nbytes) + W.tobytes()))
+
+
+def test_last_tensor_cut_short_or_followed_by_other_bytes():
+    weights = random_floats(2000, 32)
+    whole = Path(write_model("m.gguf", {"w": (weights, Type.Q8_0)})).read_bytes()
+    for length in (len(whole) - 1, len(whole) // 2, 65536):
+        refused_by_both(write_bytes(whole[:length]), "was the download cut short?")
+    decoded = gguf.dequantize(gguf.quantize(weights, Type.Q8_0), Type.Q8_0)
+    assert_holds(write_bytes(whole + b"a signature" * 30), expected=decoded)
 
 
 def test_folder():

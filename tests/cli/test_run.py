@@ -2,9 +2,10 @@
 
 import re
 
+import gguf
 import numpy as np
-from harness import fakes, main, qmat, refused
-from models import Type, random_floats, write_model
+from harness import cases, fakes, main, qmat, refused
+from models import Tensor, Type, header, random_floats, write_bytes, write_model
 
 QUICK = ("--warmup", 0, "--n", 4)
 
@@ -68,13 +69,79 @@ def test_damaged_weights_fail_by_name():
     damaged = random_floats(40, 64)
     damaged[7, 7] = np.nan
     model = write_model("m.gguf", {"good": random_floats(40, 64), "damaged": damaged})
-    done = refused("run", model, *QUICK, saying=["tensor 'damaged'", "row 7", "1 of 2"])
+    done = refused("run", model, *QUICK, saying=["file is damaged: in tensor 'damaged', row 7 "])
+    assert "1 of 2" in done.stderr and "plugin" not in done.stderr
     assert "FAILED" in done.stdout and "Per token" not in done.stdout
+
+
+NAN, INFINITY = b"\x00\x7e", b"\x00\xfc"
+
+# Where a block keeps a scale, and what is put there.
+BAD_SCALES = {
+    "q8_0": (Type.Q8_0, 0, NAN),
+    "q4_0, infinite": (Type.Q4_0, 0, INFINITY),
+    "q4_1's minimum": (Type.Q4_1, 2, NAN),
+    "q4_K's minimum": (Type.Q4_K, 2, INFINITY),
+    "q6_K": (Type.Q6_K, 208, NAN),
+    "iq2_xs": (Type.IQ2_XS, 0, NAN),
+    "iq1_m, whose scale is in four nibbles": (Type.IQ1_M, 52, b"\x00\xe0\x00\x70"),
+    "tq1_0": (Type.TQ1_0, 52, NAN),
+    "mxfp4": (Type.MXFP4, 0, b"\xff"),
+    "f16": (Type.F16, 0, INFINITY),
+    "bf16": (Type.BF16, 0, b"\xc0\x7f"),
+}
+
+
+@cases(BAD_SCALES)
+def test_one_bad_scale_in_one_expert(case):
+    kind, place, bits = case
+    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    blocks = np.zeros((160, 8, 512 // block_weights, block_bytes), np.uint8)
+    blocks[157, 5, -1, place : place + len(bits)] = list(bits)
+    name = "blk.0.ffn_up_exps.weight"
+    model = write_bytes(header([Tensor(name.encode(), (512, 8, 160), kind)]) + blocks.tobytes())
+    saying = [f"the file is damaged: in tensor '{name}', row 5 of expert 157 ", "rows: 1)"]
+    assert "plugin" not in refused("run", model, *QUICK, saying=saying).stderr
+
+
+def test_damage_in_a_tensor_that_is_left_out_and_under_mul():
+    tensors = [Tensor(b"norm", (32,), Type.Q8_0), Tensor(b"w", (32, 2), Type.Q8_0, 64)]
+    model = write_bytes(header(tensors) + NAN + bytes(62 + 34) + NAN + bytes(32))
+    refused("run", model, *QUICK, saying=["in tensor 'norm'", "in tensor 'w', row 1 ", "2 of 2"])
+    np.save("x.npy", random_floats(32))
+    assert "warning: the file is damaged" in qmat("mul", model, "w", "x.npy", "y.npy").stderr
+
+
+def test_five_dimensions_are_left_out():
+    tensors = {"patch": random_floats(64, 16, 1, 2, 2), "w": random_floats(40, 64)}
+    model = write_model("m.gguf", tensors)
+    output = qmat("run", model, *QUICK).stdout
+    assert "1 left out, more than 4 dimensions: patch (f32)" in output
+    assert "All 1 weight tensors" in output
+    refused("mul", model, "patch", "x.npy", "y.npy", saying="it has 5 dimensions")
+
+
+@cases(
+    {
+        "1 x 1": ("proj_in.weight", (320, 320, 1, 1), "320 x 320"),
+        "3 x 3": ("in_layers.2.weight", (320, 320, 3, 3), "320 x 2880"),
+        "one dimension": ("encoder.1.weight", (384, 80, 3), "384 x 240"),
+        "depthwise": ("dw.weight", (512, 1, 33), "512 x 33"),
+        "patches of 32": ("v.patch_embd.weight", (8, 3, 32, 32), "8 x 3072"),
+        "but not a matrix for each head": ("attn_k_b.weight", (3, 40, 64), "3 x 40 x 64"),
+    }
+)
+def test_a_convolution_kernel_is_one_matrix(case):
+    name, shape, sizes = case
+    model = write_model("m.gguf", {name: random_floats(*shape).astype(np.float16)})
+    assert re.search(rf"1 f16 +{sizes}  ", qmat("run", model, *QUICK).stdout)
 
 
 def test_wrong_plugin_fails():
     model = write_model("m.gguf", {"w": (random_floats(33, 64), Type.Q8_0)})
-    refused("run", model, *QUICK, saying=["tensor 'w'", "outside"], **fakes("writes-past-end"))
+    saying = ["plugin writes-past-end failed on tensor 'w'", "outside"]
+    done = refused("run", model, *QUICK, saying=saying, **fakes("writes-past-end"))
+    assert "damaged" not in done.stderr
 
 
 def test_model_without_matrices():

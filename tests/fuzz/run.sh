@@ -21,9 +21,9 @@ compile() {
         -fno-sanitize-recover=all -I"$source_dir/core/include" -iquote "$source_dir" "$@"
 }
 
-compile -c "$source_dir"/tools/{files/file,cli/text,harness/util}.c
+compile -c "$source_dir"/tools/{files/file,files/extents,cli/text,harness/util}.c
 for reader in "${readers[@]}"; do
-    inputs=("$source_dir"/{tests/fuzz,tools/files}/"$reader.c" file.o text.o util.o)
+    inputs=("$source_dir"/{tests/fuzz,tools/files}/"$reader.c" file.o extents.o text.o util.o)
     [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning/text.c})
     compile -o "fuzz-$reader" "${inputs[@]}" \
         -L"$build/core/.libs" -Wl,-rpath,"$build/core/.libs" -lqmat -lm

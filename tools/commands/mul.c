@@ -1,6 +1,7 @@
 /* qmat mul: one matrix of a model times the tokens in a .npy file. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
+#include "tools/files/damage.h"
 #include "tools/files/model.h"
 #include "tools/files/npy.h"
 #include "tools/harness/util.h"
@@ -28,8 +29,8 @@ static const struct gguf_tensor *find_matrix(const struct model *model, const ch
         return NULL;
     }
     const struct matrices *w = &tensor->matrices;
-    if (!gguf_type_name(w->type))
-        complain("tensor '%s' has unknown type %u", name, w->type);
+    if (!gguf_type_name(w->type) && gguf_refuse_type(tensor))
+        complain("%s", qmat_last_error());
     else if (!qmat_type_get(w->type))
         complain("tensor '%s' is %s, which is not a weight type", name, gguf_type_name(w->type));
     else if (tensor->dims < 2 || w->shape[2] != 1 || w->shape[3] != 1)
@@ -89,6 +90,14 @@ static int multiply(const struct arguments *arguments, enum qmat_precision preci
     return status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static void warn_of_damage(const struct gguf_tensor *tensor)
+{
+    char *damage = damage_find(&tensor->matrices, "matrix");
+    if (damage)
+        complain("warning: the file is damaged: in tensor '%s', %s", tensor->name, damage);
+    free(damage);
+}
+
 static int mul(const struct arguments *arguments)
 {
     enum qmat_precision precision = option_precision(arguments);
@@ -102,8 +111,10 @@ static int mul(const struct arguments *arguments)
     int status = tensor ? read_tokens(operands[X], tensor, &x) : EXIT_FAILURE;
     if (!status)
         status = refuse_to_overwrite_input(&model, operands[X], operands[Y]);
-    if (!status)
+    if (!status) {
+        warn_of_damage(tensor);
         status = multiply(arguments, precision, tensor, &x, &y);
+    }
     if (!status && npy_write(operands[Y], &y))
         status = complain("cannot write %s: %s", operands[Y], qmat_last_error());
     free(x.values);

@@ -2,6 +2,7 @@
  * type and shape take the same time, so the first of each such group is timed for all. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
+#include "tools/files/damage.h"
 #include "tools/files/model.h"
 #include "tools/harness/outliers.h"
 #include "tools/harness/profiler.h"
@@ -16,6 +17,7 @@
 
 #define DEFAULT_EXPERTS_USED 8
 #define NAMES_SHOWN 3
+#define SHORTEST_SIDE 32 /* of the matrices in any model's batch of them */
 
 /* Multiply-adds in the reference for one tensor. It is small, since a model has hundreds. */
 #define REFERENCE_BUDGET ((uint64_t) 1 << 23)
@@ -23,6 +25,7 @@
 /* The last three are checked, and the last two count toward the time of a token. */
 enum role {
     NOT_A_MATRIX,
+    TOO_MANY_DIMS,
     NOT_A_WEIGHT_TYPE,
     UNKNOWN_TYPE,
     LOOKED_UP,
@@ -38,6 +41,7 @@ enum {
 
 struct entry {
     const struct gguf_tensor *tensor;
+    struct matrices w; /* as it is multiplied */
     enum role role;
     size_t position;
 };
@@ -58,7 +62,7 @@ struct run {
     enum qmat_precision precision;
     uint64_t n[SIZES];
     double warmup;
-    size_t done, matrices, failed;
+    size_t done, matrices, failed, damaged;
     double us[SIZES], bytes, flops;
     bool device_lost;
 };
@@ -78,6 +82,8 @@ static enum role role_of(const struct gguf_tensor *tensor, bool has_output)
         return NOT_A_WEIGHT_TYPE;
     if (tensor->dims < 2 || matrices_bytes(w) == 0 || is_named(tensor, "*.bias"))
         return NOT_A_MATRIX;
+    if (tensor->dims > QMAT_MAX_DIMS)
+        return TOO_MANY_DIMS;
     if (is_named(tensor, "token_embd.weight"))
         return has_output ? LOOKED_UP : DENSE;
     if (is_named(tensor, "*_embd.weight"))
@@ -85,17 +91,28 @@ static enum role role_of(const struct gguf_tensor *tensor, bool has_output)
     return tensor->dims == 3 && is_named(tensor, "*exps*") ? EXPERTS : DENSE;
 }
 
+/* A convolution's kernel, [width, height, in, out] or [width, in, out], is one matrix with a row
+ * for each output channel, as after im2col. */
+static struct matrices as_multiplied(const struct gguf_tensor *tensor, enum role role)
+{
+    const struct matrices *w = &tensor->matrices;
+    const bool is_kernel = MIN(w->shape[0], w->shape[1]) < SHORTEST_SIDE ||
+                           is_named(tensor, "*conv*") || is_named(tensor, "*patch_emb*");
+    if (role < LOOKED_UP || role == EXPERTS || tensor->dims < 3 || !is_kernel)
+        return *w;
+    const uint64_t m = w->shape[tensor->dims - 1];
+    return (struct matrices){w->type, {shape_elements(w->shape) / m, m, 1, 1}, w->blocks};
+}
+
 static int compare_kinds(const struct entry *left, const struct entry *right)
 {
-    const struct matrices *a = &left->tensor->matrices;
-    const struct matrices *b = &right->tensor->matrices;
+    const struct matrices *a = &left->w;
+    const struct matrices *b = &right->w;
     if (left->role != right->role)
         return left->role > right->role ? -1 : 1;
-    if (left->role < LOOKED_UP)
-        return 0;
-    if (a->type != b->type)
+    if (left->role >= UNKNOWN_TYPE && a->type != b->type)
         return a->type < b->type ? -1 : 1;
-    for (int dim = 0; dim < QMAT_MAX_DIMS; dim++) {
+    for (int dim = 0; left->role >= LOOKED_UP && dim < QMAT_MAX_DIMS; dim++) {
         if (a->shape[dim] != b->shape[dim])
             return a->shape[dim] < b->shape[dim] ? -1 : 1;
     }
@@ -119,7 +136,8 @@ static struct entry *sorted_entries(const struct model *model)
     struct entry *entries = must_alloc(count, sizeof *entries);
     for (size_t i = 0; i < count; i++) {
         const struct gguf_tensor *tensor = &model->gguf.tensors[i];
-        entries[i] = (struct entry){tensor, role_of(tensor, has_output), i};
+        const enum role role = role_of(tensor, has_output);
+        entries[i] = (struct entry){tensor, as_multiplied(tensor, role), role, i};
     }
     qsort(entries, count, sizeof *entries, by_kind_then_position);
     return entries;
@@ -127,7 +145,7 @@ static struct entry *sorted_entries(const struct model *model)
 
 static struct problem make_problem(const struct run *run, const struct entry *entry, uint64_t n)
 {
-    const struct matrices *w = &entry->tensor->matrices;
+    const struct matrices *w = &entry->w;
     if (entry->role != EXPERTS)
         return problem_mul_mat(w, n, w->shape[2], w->shape[3], entry->position);
     uint64_t stated = run->model->gguf.experts_used;
@@ -165,10 +183,24 @@ static char *measure(struct run *run, struct group *group, const struct entry *e
     return measurement.correct ? NULL : measurement_failure(&measurement);
 }
 
+/* A sample of the results would meet a damaged block only by chance, and then blame the plugin. */
+static bool is_damaged(struct run *run, const struct entry *entry)
+{
+    char *damage = damage_find(&entry->w, entry->role == EXPERTS ? "expert" : "matrix");
+    if (!damage)
+        return false;
+    complain("the file is damaged: in tensor '%s', %s", entry->tensor->name, damage);
+    free(damage);
+    run->damaged++;
+    return true;
+}
+
 static bool run_tensor(struct run *run, struct group *group, const struct entry *entry)
 {
     const struct gguf_tensor *tensor = entry->tensor;
     progress("%zu of %zu: %s", ++run->done, run->matrices, tensor->name);
+    if (is_damaged(run, entry))
+        return false;
     bool timed = entry == group->entries && entry->role != LOOKED_UP;
     struct profiler_params params = {
         .op = entry->role == EXPERTS ? &mul_mat_id_op : &mul_mat_op,
@@ -176,8 +208,7 @@ static bool run_tensor(struct run *run, struct group *group, const struct entry 
         .copies = timed ? 0 : 1,
     };
     struct profiler *profiler = NULL;
-    enum qmat_status status =
-        profiler_create(run->host.device, &tensor->matrices, &params, &profiler);
+    enum qmat_status status = profiler_create(run->host.device, &entry->w, &params, &profiler);
     if (status) {
         run->device_lost = status == QMAT_DEVICE_LOST;
         complain("tensor '%s': %s", tensor->name, qmat_last_error());
@@ -189,7 +220,8 @@ static bool run_tensor(struct run *run, struct group *group, const struct entry 
     for (int size = 0; size < SIZES && correct; size++) {
         char *failure = measure(run, group, entry, profiler, timed, size);
         if (failure)
-            complain("tensor '%s' at n=%" PRIu64 ": %s", tensor->name, run->n[size], failure);
+            complain("plugin %s failed on tensor '%s' at n=%" PRIu64 ": %s",
+                     profiler_plugin(profiler), tensor->name, run->n[size], failure);
         correct = !failure;
         free(failure);
     }
@@ -209,7 +241,7 @@ static void print_heading(const struct run *run)
 static void print_group(const struct group *group)
 {
     const struct gguf_tensor *first = group->entries->tensor;
-    const uint64_t *shape = first->matrices.shape;
+    const uint64_t *shape = group->entries->w.shape;
     uint64_t matrices = shape[2] * shape[3];
     char *sizes = matrices > 1 ? must_format("%" PRIu64 " x %" PRIu64 " x %" PRIu64, matrices,
                                              shape[1], shape[0])
@@ -244,8 +276,16 @@ static void run_group(struct run *run, struct group *group)
         run->us[size] += count * group->us[size];
 }
 
-static void print_skipped_group(const struct group *group, const char *what)
+static void leave_out(struct run *run, const struct group *group, const char *what)
 {
+    /* Floats that are not weights may well hold infinities, as a mask does. */
+    for (size_t i = 0; i < group->count; i++) {
+        const struct qmat_type_info *type = qmat_type_get(group->entries[i].w.type);
+        if (type && type->block_weights > 1 && is_damaged(run, &group->entries[i])) {
+            run->matrices++;
+            run->failed++;
+        }
+    }
     char *names = must_format("%s", "");
     for (size_t i = 0; i < MIN(group->count, NAMES_SHOWN); i++) {
         const struct gguf_tensor *tensor = group->entries[i].tensor;
@@ -264,14 +304,17 @@ static void handle_group(struct run *run, struct group *group)
     const struct gguf_tensor *first = group->entries->tensor;
     switch (group->entries->role) {
     case NOT_A_MATRIX:
-        print_skipped_group(group, "not a matrix");
+        leave_out(run, group, "not a matrix");
+        break;
+    case TOO_MANY_DIMS:
+        leave_out(run, group, "more than 4 dimensions");
         break;
     case NOT_A_WEIGHT_TYPE:
-        print_skipped_group(group, "not a weight type");
+        leave_out(run, group, "not a weight type");
         break;
     case UNKNOWN_TYPE:
-        complain("tensor '%s' has unknown type %u; tensors of unknown types: %zu", first->name,
-                 first->matrices.type, group->count);
+        gguf_refuse_type(first);
+        complain("%s (tensors of that type: %zu)", qmat_last_error(), group->count);
         run->matrices += group->count;
         run->failed += group->count;
         break;
@@ -283,6 +326,10 @@ static void handle_group(struct run *run, struct group *group)
 static int print_summary(const struct run *run)
 {
     putchar('\n');
+    if (run->damaged)
+        return complain("%zu of %zu weight tensors failed, %zu of them because the file is "
+                        "damaged; download or convert it again",
+                        run->failed, run->matrices, run->damaged);
     if (run->failed)
         return complain("%zu of %zu weight tensors failed", run->failed, run->matrices);
     if (!run->matrices)

@@ -1,5 +1,6 @@
 #include "gguf.h"
 
+#include "extents.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
 
@@ -40,6 +41,12 @@ static const struct qmat_type_info other_types[] = {
     {.type = 28, "f64", 1, 8},
 };
 
+/* Those that ggml has dropped. Their numbers are not used again. */
+static const char *const removed_types[] = {
+    [4] = "Q4_2",      [5] = "Q4_3",        [31] = "Q4_0_4_4",   [32] = "Q4_0_4_8",
+    [33] = "Q4_0_8_8", [36] = "IQ4_NL_4_4", [37] = "IQ4_NL_4_8", [38] = "IQ4_NL_8_8",
+};
+
 /* After the first failure every read gives zeros, so that callers need test only in loops. */
 struct reader {
     struct bytes contents;
@@ -68,6 +75,19 @@ static const struct qmat_type_info *type_info(enum qmat_type type)
 const char *gguf_type_name(enum qmat_type type)
 {
     return type_info(type) ? type_info(type)->name : NULL;
+}
+
+enum qmat_status gguf_refuse_type(const struct gguf_tensor *tensor)
+{
+    const uint32_t type = tensor->matrices.type;
+    if (type < COUNT_OF(removed_types) && removed_types[type])
+        return qmat_fail(QMAT_UNSUPPORTED,
+                         "tensor '%.200s' has type %s, which llama.cpp has removed; quantize the "
+                         "model again, to %s",
+                         tensor->name, removed_types[type], type < 36 ? "Q4_0" : "IQ4_NL");
+    return qmat_fail(QMAT_UNSUPPORTED,
+                     "tensor '%.200s' has unknown type %u, of a newer llama.cpp or of a fork",
+                     tensor->name, type);
 }
 
 QMAT_PRINTF(2) static void refuse(struct reader *reader, const char *format, ...)
@@ -190,33 +210,36 @@ static struct entry read_entry(struct reader *reader)
         .name = take(reader, take_count(reader, GGUF_MAX_NAME, "bytes in a tensor's name")),
     };
     entry.dims = (uint32_t) take_number(reader, 4);
-    if (entry.dims > QMAT_MAX_DIMS)
+    if (entry.dims > GGUF_MAX_DIMS)
         refuse(reader, "tensor '%.*s' has %" PRIu32 " dimensions, over the limit of %d",
-               (int) entry.name.size, (const char *) entry.name.data, entry.dims, QMAT_MAX_DIMS);
+               (int) entry.name.size, (const char *) entry.name.data, entry.dims, GGUF_MAX_DIMS);
     for (uint32_t dim = 0; dim < QMAT_MAX_DIMS; dim++)
         entry.matrices.shape[dim] = dim < entry.dims ? take_number(reader, 8) : 1;
+    uint64_t *last = &entry.matrices.shape[QMAT_MAX_DIMS - 1];
+    for (uint32_t dim = QMAT_MAX_DIMS; dim < entry.dims && !reader->status; dim++) {
+        if (__builtin_mul_overflow(*last, take_number(reader, 8), last))
+            *last = UINT64_MAX; /* an impossible size */
+    }
     entry.matrices.type = (enum qmat_type) take_number(reader, 4);
     entry.offset = take_number(reader, 8);
     return entry;
 }
 
-static void find_blocks(struct reader *reader, struct gguf_tensor *tensor, uint64_t data_start,
-                        uint64_t offset)
+static struct extent measure(struct reader *reader, const struct gguf_tensor *tensor,
+                             uint64_t data_start, uint64_t offset)
 {
     const uint64_t *shape = tensor->matrices.shape;
     const struct qmat_type_info *info = type_info(tensor->matrices.type);
-    if (!info)
-        return;
     uint64_t bytes = 0;
     uint64_t end = 0;
     bool overflow =
-        __builtin_mul_overflow(shape[0] / info->block_weights, info->block_bytes, &bytes);
+        info && __builtin_mul_overflow(shape[0] / info->block_weights, info->block_bytes, &bytes);
     for (int dim = 1; dim < QMAT_MAX_DIMS; dim++)
         overflow |= __builtin_mul_overflow(bytes, shape[dim], &bytes);
     overflow |= __builtin_add_overflow(data_start, offset, &end);
     overflow |= __builtin_add_overflow(end, bytes, &end);
 
-    if (shape[0] % info->block_weights)
+    if (info && shape[0] % info->block_weights)
         refuse(reader,
                "tensor '%s' has rows of %" PRIu64
                ", which is not a multiple of %s's block of %" PRIu32,
@@ -229,13 +252,12 @@ static void find_blocks(struct reader *reader, struct gguf_tensor *tensor, uint6
                "tensor '%s' is at offset %" PRIu64
                ", which is not a multiple of the alignment, %" PRIu64,
                tensor->name, offset, reader->alignment);
-    else if (bytes && end > reader->contents.size)
-        refuse(reader,
-               "truncated: tensor '%s' ends at byte %" PRIu64
-               ", but the file has %zu; was the download cut short?",
-               tensor->name, end, reader->contents.size);
-    else
-        tensor->matrices.blocks = reader->contents.data + (bytes ? end - bytes : 0);
+    return (struct extent){tensor->name, info, shape[0], offset, bytes};
+}
+
+static bool is_empty(const struct matrices *w)
+{
+    return !w->shape[0] || !w->shape[1] || !w->shape[2] || !w->shape[3];
 }
 
 /* The first pass finds where the data starts, and refuses a header that is over a limit before any
@@ -250,13 +272,24 @@ static void read_tensors(struct reader *reader, uint64_t count, struct gguf *ggu
     uint64_t data_start = roundup(reader->at, reader->alignment);
     reader->at = first_entry;
     gguf->tensors = must_alloc(count, sizeof *gguf->tensors);
+    struct extent *extents = must_alloc(count, sizeof *extents);
+    size_t extent_count = 0;
     while (gguf->tensor_count < count && !reader->status) {
         struct entry entry = read_entry(reader);
         struct gguf_tensor *tensor = &gguf->tensors[gguf->tensor_count++];
         *tensor = (struct gguf_tensor){escape((const char *) entry.name.data, entry.name.size),
                                        entry.dims, entry.matrices};
-        find_blocks(reader, tensor, data_start, entry.offset);
+        const struct extent extent = measure(reader, tensor, data_start, entry.offset);
+        if (!is_empty(&tensor->matrices))
+            extents[extent_count++] = extent;
+        if (extent.type)
+            tensor->matrices.blocks =
+                reader->contents.data + MIN(data_start + entry.offset, reader->contents.size);
     }
+    if (!reader->status)
+        reader->status = extents_check(extents, extent_count, reader->alignment, data_start,
+                                       reader->contents.size);
+    free(extents);
 }
 
 static void read_version(struct reader *reader)

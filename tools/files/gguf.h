@@ -10,6 +10,7 @@
 #define GGUF_MAX_KEYS (1 << 16)
 #define GGUF_MAX_HEADER (1 << 28) /* bytes before the data; this bounds the time to read it */
 #define GGUF_MAX_NAME 1024        /* bytes, of a tensor */
+#define GGUF_MAX_DIMS 8
 #define GGUF_MAX_KEY 65535        /* bytes */
 #define GGUF_MAX_STRING (1 << 27) /* bytes */
 #define GGUF_MAX_ARRAY (1 << 26)  /* elements */
@@ -18,7 +19,8 @@
 struct gguf_tensor {
     char *name; /* escaped */
     uint32_t dims;
-    /* The type may be any number. `blocks` is NULL if its size is not known. */
+    /* The type may be any number. `blocks` is NULL if its size is not known. The last length is
+     * the product of all from the fourth on. */
     struct matrices matrices;
 };
 
@@ -36,5 +38,8 @@ void gguf_free(struct gguf *gguf);
 
 /* Of any type that GGUF has, not only weight types. NULL for another number. */
 const char *gguf_type_name(enum qmat_type type);
+
+/* Fails, with what is known of a type that has no name. */
+enum qmat_status gguf_refuse_type(const struct gguf_tensor *tensor);
 
 #endif
