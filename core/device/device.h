@@ -22,6 +22,7 @@ struct offer {
     const struct plugin *plugin;
     uint64_t verified;           /* the op kinds whose known answer came out right */
     char failure[FAILURE_BYTES]; /* why it was set aside, or "" */
+    bool fusion_verified, fusion_failed;
 };
 
 /* The same for qmat_offer_node(). */

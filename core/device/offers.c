@@ -11,6 +11,8 @@ enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *im
             "it offered an implementation without record, kernels or ops");
     REQUIRE(impl->band_rows == 0 || (impl->band_bytes && impl->pack && impl->unpack),
             "it offered a packing without band_bytes, pack or unpack");
+    REQUIRE(!offer.impl.accepts_fused == !offer.impl.record_fused,
+            "it offered only one of accepts_fused and record_fused");
 
     qmat_device *device = probe->device;
     struct offer *offers = reallocarray(device->offers, device->offer_count + 1, sizeof *offers);

@@ -624,6 +624,65 @@ QMAT_API enum qmat_status
 qmat_device_explain_node(qmat_device *device, const struct qmat_node *node, bool verify,
                          void (*each)(void *data, const struct qmat_choice *choice), void *data);
 
+/* Fused products: several matrices on one input, with the norm before them and the small ops after.
+ * Only the host knows that nothing else reads the values in between, so it asks for this. Plugins
+ * fuse what they can, and qmat records the rest as products and nodes, with memory of the list.
+ *
+ * Error. Each step keeps the bound of the op that it stands for, and hands f32 to the next. The
+ * bits may differ from those of separate ops. At precision exact a token's do not depend on the
+ * batch.
+ *
+ * Overlap. A result may lie over x in any way, though that may cost a pass, and may be its own
+ * residual, in place. Otherwise the bytes from its first to its last hold nothing of a source or of
+ * another result. */
+
+/* One product and its epilogue. All but `weights` and `y` is optional. For token j, in this order:
+ *   v = weights . x[:, j] + bias
+ *   v = f(gate . x[:, j] + gate_bias) * v     with `gate` and `activation`, as in QMAT_NODE_GLU
+ *   v = rope(v, positions[j])                 with `rope`, on each head, as in QMAT_NODE_ROPE
+ *   v = v + residual[:, j]
+ *   y[:, j] = v;  or with `indices`, y[:, indices[j]] = v, as in QMAT_NODE_SET_ROWS */
+struct qmat_fused_output {
+    size_t size;
+    const qmat_weights *weights;    /* [k, m] */
+    const struct qmat_tensor *y;    /* [m, n], or with indices [m, rows]; of a row type */
+    const struct qmat_tensor *bias; /* [m], float */
+
+    const qmat_weights *gate;            /* [k, m], of any type */
+    const struct qmat_tensor *gate_bias; /* [m], float */
+    const struct qmat_activation_params *activation;
+
+    const struct qmat_rope_params *rope;
+    uint64_t head_size;                  /* it divides m */
+    const struct qmat_tensor *positions; /* [n], i32 */
+    const struct qmat_tensor *factors;   /* [dims / 2], f32; optional */
+
+    const struct qmat_tensor *residual; /* [m, n], float */
+    const struct qmat_tensor *indices;  /* [n], i32 or i64 */
+};
+
+#define QMAT_MAX_FUSED_OUTPUTS 4
+
+struct qmat_fused_mul_mat {
+    size_t size;
+    enum qmat_precision precision;
+    const struct qmat_tensor *x; /* [k, n], f32 or f16 */
+    /* If not NULL, the products take QMAT_NODE_RMS_NORM of x, with the optional weight. */
+    const struct qmat_norm_params *norm;
+    const struct qmat_tensor *norm_weight; /* [k], float */
+    /* At least one, and NULL after the last. */
+    const struct qmat_fused_output *outputs[QMAT_MAX_FUSED_OUTPUTS];
+};
+
+/* One thread. */
+QMAT_API enum qmat_status qmat_list_fused_mul_mat(qmat_list *list,
+                                                  const struct qmat_fused_mul_mat *op);
+
+/* As qmat_device_supports_node(). Such an op is refused where a step is not fused and no plugin has
+ * its node. Any thread. */
+QMAT_API enum qmat_status qmat_device_supports_fused_mul_mat(qmat_device *device,
+                                                             const struct qmat_fused_mul_mat *op);
+
 /* Tuning. A device reads its tuning file as it opens, and hosts need do nothing about it. What
  * follows is for tuners, such as `qmat tune`. Precision exact is never tuned: its bits would come
  * to depend on the size of the batch. */

@@ -231,6 +231,32 @@ struct qmat_op {
     struct qmat_steering *steering; /* the op's tuning, opaque; copy it with the op */
 };
 
+/* A qmat_fused_output, with operands in place of its weights and tensors, and parameters as in
+ * qmat_node_op. */
+struct qmat_fused_output_op {
+    size_t size;
+    struct qmat_steering *steering; /* for a qmat_op of these weights; NULL in accepts_fused() */
+    const struct qmat_operand *w, *y, *bias;
+    const struct qmat_operand *gate, *gate_bias;
+    const struct qmat_activation_params *activation;
+    const struct qmat_rope_params *rope;
+    uint64_t head_size;
+    const struct qmat_operand *positions, *factors;
+    const struct qmat_operand *residual, *indices;
+};
+
+/* A qmat_fused_mul_mat that the core has validated, or a part of one. No result is empty, and none
+ * overlaps x. Decline an op in which any struct is larger than you know, unless the rest is zeros.
+ */
+struct qmat_fused_op {
+    size_t size;
+    enum qmat_precision precision;
+    const struct qmat_operand *x;
+    const struct qmat_norm_params *norm;
+    const struct qmat_operand *norm_weight;
+    const struct qmat_fused_output_op *outputs[QMAT_MAX_FUSED_OUTPUTS];
+};
+
 #define QMAT_RANK_GENERIC 100 /* runs on any device of its runtime */
 #define QMAT_RANK_VENDOR 200  /* tuned for the device's vendor */
 
@@ -259,6 +285,15 @@ struct qmat_impl {
                  void *band);
     void (*unpack)(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *band,
                    void *blocks);
+
+    /* Fused products; both or neither. They are called as those of qmat_node_impl are, on the
+     * implementation of the first weights. Any other weights belong to implementations of the same
+     * plugin with the same record_fused(). Where an op is declined, the core asks again with fewer
+     * steps at the end of an epilogue, without the norm, and for each output alone. */
+    enum qmat_status (*accepts_fused)(const struct qmat_impl *impl, void *handle,
+                                      const struct qmat_fused_op *op);
+    enum qmat_status (*record_fused)(const struct qmat_impl *impl, void *list,
+                                     const struct qmat_fused_op *op);
 };
 
 /* A qmat_node that the core has validated. Its result is not empty. `params` has this core's size,

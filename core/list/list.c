@@ -5,6 +5,43 @@
 
 #define BROKEN "the list has failed, and must be reset"
 
+struct temporary {
+    struct temporary *older;
+    size_t slot;
+    qmat_buffer *buffer;
+};
+
+enum qmat_status qmat_list_temporary(qmat_list *list, size_t slot, uint64_t bytes,
+                                     qmat_buffer **buffer)
+{
+    for (const struct temporary *it = list->temporaries; it; it = it->older) {
+        *buffer = it->buffer;
+        if (it->slot == slot && it->buffer->bytes >= bytes)
+            return QMAT_OK;
+    }
+    struct temporary *added = malloc(sizeof *added);
+    if (!added)
+        return NO_MEMORY();
+    const enum qmat_status status = qmat_buffer_create(list->device, bytes, buffer);
+    if (status != QMAT_OK) {
+        free(added);
+        return status;
+    }
+    *added = (struct temporary){list->temporaries, slot, *buffer};
+    list->temporaries = added;
+    return QMAT_OK;
+}
+
+static void free_temporaries(qmat_list *list)
+{
+    while (list->temporaries) {
+        struct temporary *it = list->temporaries;
+        list->temporaries = it->older;
+        qmat_buffer_destroy(it->buffer);
+        free(it);
+    }
+}
+
 enum qmat_status qmat_list_create(qmat_device *device, qmat_list **list)
 {
     REQUIRE(list, "the place for the list is NULL");
@@ -29,6 +66,7 @@ void qmat_list_destroy(qmat_list *list)
     if (list->state == LIST_RUNNING)
         (void) qmat_list_wait(list, QMAT_FOREVER);
     list->device->runtime->list_destroy(list->handle);
+    free_temporaries(list);
     free(list);
 }
 
@@ -41,6 +79,8 @@ enum qmat_status qmat_list_reset(qmat_list *list)
     list->state = status == QMAT_OK ? LIST_RECORDING : LIST_BROKEN;
     list->pending_count = 0;
     list->work = 0;
+    if (status == QMAT_OK)
+        free_temporaries(list);
     return status;
 }
 
@@ -53,7 +93,7 @@ enum qmat_status qmat_list_check_open(const qmat_list *list)
     return QMAT_OK;
 }
 
-static void order_after_pending(qmat_list *list, const struct access *accesses, size_t count)
+void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count)
 {
     bool wait = list->pending_count + count > COUNT(list->pending);
     for (size_t i = 0; i < count; i++)
@@ -67,7 +107,7 @@ static void order_after_pending(qmat_list *list, const struct access *accesses, 
         list->pending[list->pending_count++] = accesses[i];
 }
 
-static enum qmat_status after_recording(qmat_list *list, enum qmat_status status)
+enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status status)
 {
     if (status != QMAT_OK && status != QMAT_UNSUPPORTED && status != QMAT_INVALID)
         list->state = LIST_BROKEN;
@@ -77,19 +117,19 @@ static enum qmat_status after_recording(qmat_list *list, enum qmat_status status
 enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *selected,
                                   const struct access *accesses, size_t count)
 {
-    order_after_pending(list, accesses, count);
-    return after_recording(list, qmat_record_slices(list, selected));
+    qmat_list_order(list, accesses, count);
+    return qmat_list_after_recording(list, qmat_record_slices(list, selected));
 }
 
 enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,
                                        const struct qmat_node_op *op, double work,
                                        const struct access *accesses, size_t count)
 {
-    order_after_pending(list, accesses, count);
+    qmat_list_order(list, accesses, count);
     enum qmat_status status = qmat_add_work(list, work);
     if (status == QMAT_OK)
         status = offer->impl.record(&offer->impl, list->handle, op);
-    return after_recording(list, status);
+    return qmat_list_after_recording(list, status);
 }
 
 static enum qmat_status check_copy(const qmat_list *list, const qmat_buffer *buffer,
@@ -111,9 +151,10 @@ enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_of
     const struct access accesses[] = {{to->memory, to_offset, to_offset + bytes, true},
                                       {from->memory, from_offset, from_offset + bytes, false}};
     REQUIRE(!accesses_conflict(&accesses[0], &accesses[1]), "the two ranges of the copy overlap");
-    order_after_pending(list, accesses, COUNT(accesses));
-    return after_recording(list, list->device->runtime->copy(list->handle, to->memory, to_offset,
-                                                             from->memory, from_offset, bytes));
+    qmat_list_order(list, accesses, COUNT(accesses));
+    return qmat_list_after_recording(list, list->device->runtime->copy(list->handle, to->memory,
+                                                                       to_offset, from->memory,
+                                                                       from_offset, bytes));
 }
 
 enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint64_t offset,
@@ -124,8 +165,8 @@ enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint64_t offs
         return QMAT_OK;
     REQUIRE(data, "the data are NULL");
     REQUIRE(to->kind != BUFFER_PINNED, PINNED);
-    order_after_pending(list, &(struct access){to->memory, offset, offset + bytes, true}, 1);
-    return after_recording(
+    qmat_list_order(list, &(struct access){to->memory, offset, offset + bytes, true}, 1);
+    return qmat_list_after_recording(
         list, list->device->runtime->upload(list->handle, to->memory, offset, data, bytes));
 }
 
@@ -137,8 +178,8 @@ enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64
         return QMAT_OK;
     REQUIRE(data, "the place for the data is NULL");
     REQUIRE(from->kind != BUFFER_PINNED, PINNED);
-    order_after_pending(list, &(struct access){from->memory, offset, offset + bytes, false}, 1);
-    return after_recording(
+    qmat_list_order(list, &(struct access){from->memory, offset, offset + bytes, false}, 1);
+    return qmat_list_after_recording(
         list, list->device->runtime->download(list->handle, from->memory, offset, data, bytes));
 }
 

@@ -19,6 +19,7 @@ struct qmat_list {
     struct access pending[192];
     size_t pending_count;
     double work; /* in the submission being recorded: see slices.c */
+    struct temporary *temporaries;
 };
 
 /* A validated op, and the implementation that was selected for it. */
@@ -38,6 +39,13 @@ enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *sel
 enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,
                                        const struct qmat_node_op *op, double work,
                                        const struct access *accesses, size_t count);
+/* Orders an op after those that it depends on. What records it then goes through the second. */
+void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count);
+enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status status);
+/* A buffer for values between ops, which the list keeps until it is reset. Ops that name the same
+ * `slot` may get the same buffer. */
+enum qmat_status qmat_list_temporary(qmat_list *list, size_t slot, uint64_t bytes,
+                                     qmat_buffer **buffer);
 
 /* slices.c */
 
@@ -45,6 +53,11 @@ enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer 
 enum qmat_status qmat_add_work(qmat_list *list, double work);
 /* How many of `tokens` to record as one op, so that it fits in a segment. */
 uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double work_per_token);
+/* The work of one token in a product with that many weights, and of `tokens` together. */
+double qmat_token_work(double weights, enum qmat_precision precision);
+double qmat_batch_work(double token_work, uint64_t tokens);
+/* Fills in where one piece of the weights lies. `w` has their type and shape. */
+void qmat_locate_piece(struct qmat_operand *w, const qmat_weights *weights, size_t piece);
 /* Keeps up to `count` indices of one dimension, from `first` on. */
 void qmat_narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count);
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected);

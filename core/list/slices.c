@@ -37,16 +37,31 @@ static void take_tokens(struct part *part, const struct qmat_op *op, uint64_t fi
     }
 }
 
+void qmat_locate_piece(struct qmat_operand *w, const qmat_weights *weights, size_t piece)
+{
+    w->memory = weights->pieces[piece]->memory;
+    w->offset = weights->offset;
+    w->stride[1] = weights->band_bytes;
+    w->stride[2] = weights->band_bytes * bands_of_piece(weights, piece);
+    w->stride[3] = w->stride[2] * w->shape[2];
+}
+
 static void take_piece(struct part *part, const qmat_weights *weights, size_t piece)
 {
     const uint64_t rows = weights->piece_bands * weights->band_rows;
     qmat_narrow(&part->y, 0, piece * rows, rows);
     part->w.shape[1] = part->y.shape[0];
-    part->w.memory = weights->pieces[piece]->memory;
-    part->w.offset = weights->offset;
-    part->w.stride[1] = weights->band_bytes;
-    part->w.stride[2] = weights->band_bytes * bands_of_piece(weights, piece);
-    part->w.stride[3] = part->w.stride[2] * part->w.shape[2];
+    qmat_locate_piece(&part->w, weights, piece);
+}
+
+double qmat_token_work(double weights, enum qmat_precision precision)
+{
+    return weights * (precision == QMAT_PRECISION_EXACT ? EXACT_COST : 1);
+}
+
+double qmat_batch_work(double token_work, uint64_t tokens)
+{
+    return token_work * (double) MAX(tokens, MIN_TOKENS);
 }
 
 /* In multiply-adds. */
@@ -54,8 +69,8 @@ static double token_work(const struct qmat_op *op)
 {
     const uint64_t *y = op->y->shape;
     const uint64_t batches = op->ids ? y[1] : y[2] * y[3];
-    return (double) op->w->shape[0] * (double) y[0] * (double) batches *
-           (op->precision == QMAT_PRECISION_EXACT ? EXACT_COST : 1);
+    return qmat_token_work((double) op->w->shape[0] * (double) y[0] * (double) batches,
+                           op->precision);
 }
 
 uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double work_per_token)
@@ -83,7 +98,7 @@ enum qmat_status qmat_add_work(qmat_list *list, double work)
 static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
                                     const struct qmat_op *op)
 {
-    TRY(qmat_add_work(list, token_work(op) * (double) MAX(op->y->shape[n_dim(op)], MIN_TOKENS)));
+    TRY(qmat_add_work(list, qmat_batch_work(token_work(op), op->y->shape[n_dim(op)])));
     return qmat_tuning_record(list->device, offer, list->handle, op);
 }
 

@@ -52,9 +52,10 @@ struct test_case {
 
 /* Random bytes, but for the exponents, which are brought near 1. Scales take both signs, so
  * that the weights have no common part for the sums to cancel. */
-static void make_blocks(const struct qmat_format *format, uint32_t *seed, uint8_t *blocks)
+void qmat_known_blocks(const struct qmat_format *format, size_t count, uint32_t *seed,
+                       uint8_t *blocks)
 {
-    const size_t bytes = M * row_bytes(format->info, K);
+    const size_t bytes = row_bytes(format->info, count);
     for (size_t i = 0; i < bytes; i++)
         blocks[i] = random_byte(seed);
     if (format->family == QMAT_FAMILY_FLOAT) {
@@ -80,7 +81,7 @@ static enum qmat_status set_up(struct problem *problem)
     const struct qmat_format *format = qmat_format_get(problem->offer->impl.type);
     struct operands *host = &problem->host;
     uint32_t seed = 1;
-    make_blocks(format, &seed, host->blocks);
+    qmat_known_blocks(format, COUNT(problem->w), &seed, host->blocks);
     for (size_t j = 0; j < N; j++)
         for (size_t l = 0; l < K; l++)
             host->x[j][l] = ((float) random_byte(&seed) - 127.5F) / 100;

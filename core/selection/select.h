@@ -33,7 +33,15 @@ enum qmat_status qmat_explain_node(qmat_device *device, const struct qmat_node_o
 /* known_node.c */
 enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer);
 
+/* known_fused.c. Whether the offer may fuse. Without `verify`, a known answer that is due is taken
+ * to pass. */
+enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer, bool verify,
+                                   bool *right);
+
 /* known_product.c */
+/* `count` weights for a known answer: a multiple of QMAT_SPAN. */
+void qmat_known_blocks(const struct qmat_format *format, size_t count, uint32_t *seed,
+                       uint8_t *blocks);
 enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
                              const struct requirements *required);
 

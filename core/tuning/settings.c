@@ -13,6 +13,8 @@ static const struct qmat_setting *const core_settings[] = {
     QMAT_PARAMS(qmat_setting, .name = "core.known_answers",
                 .help = "0 lets an implementation serve without its known-answer check", .max = 1,
                 .at_open = true),
+    QMAT_PARAMS(qmat_setting, .name = "core.fusion",
+                .help = "0 records fused products as separate ops", .max = 1),
     NULL,
 };
 

@@ -104,14 +104,20 @@ static const char *settings_for(const struct tuning *tuning, const struct offer 
     return NULL;
 }
 
+struct qmat_steering qmat_tuning_of(const qmat_device *device, const struct offer *offer,
+                                    const struct qmat_op *op)
+{
+    const struct tuning *tuning = device->tuning;
+    return (struct qmat_steering){.plugin = offer->plugin,
+                                  .tuned = settings_for(tuning, offer, op),
+                                  .watcher = tuning->watcher,
+                                  .watcher_data = tuning->watcher_data};
+}
+
 enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offer *offer,
                                     void *list, const struct qmat_op *op)
 {
-    const struct tuning *tuning = device->tuning;
-    struct qmat_steering op_tuning = {.plugin = offer->plugin,
-                                      .tuned = settings_for(tuning, offer, op),
-                                      .watcher = tuning->watcher,
-                                      .watcher_data = tuning->watcher_data};
+    struct qmat_steering op_tuning = qmat_tuning_of(device, offer, op);
     struct qmat_op tuned_op = *op;
     tuned_op.steering = &op_tuning;
     const enum qmat_status status = offer->impl.record(&offer->impl, list, &tuned_op);

@@ -107,6 +107,10 @@ struct offering {
     bool general; /* every type, op and precision, at the generic rank */
     bool banded;
     record_fn *record; /* NULL: the cpu plugin's */
+    enum qmat_status (*accepts_fused)(const struct qmat_impl *, void *,
+                                      const struct qmat_fused_op *);
+    enum qmat_status (*record_fused)(const struct qmat_impl *, void *,
+                                     const struct qmat_fused_op *);
 };
 
 static enum qmat_status offer(struct qmat_probe *probe, const struct offering *offering)
@@ -124,6 +128,8 @@ static enum qmat_status offer(struct qmat_probe *probe, const struct offering *o
         .band_bytes = band_bytes,
         .pack = pack,
         .unpack = unpack,
+        .accepts_fused = offering->accepts_fused,
+        .record_fused = offering->record_fused,
     };
     if (!offering->general)
         return qmat_offer(probe, &impl);
@@ -195,6 +201,51 @@ static enum qmat_status probe_wrong_add(struct qmat_probe *probe)
     return offer_add(probe, &computed);
 }
 
+/* Fused products: one fake takes a bias alone, and the other takes all and computes no more. */
+
+static enum qmat_status accepts_bias(const struct qmat_impl *impl, void *handle,
+                                     const struct qmat_fused_op *op)
+{
+    (void) impl, (void) handle;
+    bool more = op->norm;
+    for (size_t i = 0; i < QMAT_MAX_FUSED_OUTPUTS && op->outputs[i]; i++) {
+        const struct qmat_fused_output_op *it = op->outputs[i];
+        more |= it->gate || it->rope || it->residual || it->indices || it->y->type != QMAT_TYPE_F32;
+    }
+    return more ? qmat_fail(QMAT_UNSUPPORTED, "it fuses only a bias") : QMAT_OK;
+}
+
+static enum qmat_status accepts_all(const struct qmat_impl *impl, void *handle,
+                                    const struct qmat_fused_op *op)
+{
+    (void) impl, (void) handle, (void) op;
+    return QMAT_OK;
+}
+
+static enum qmat_status record_with_bias(const struct qmat_impl *impl, void *list,
+                                         const struct qmat_fused_op *op)
+{
+    fake_state.fused_records++;
+    enum qmat_status status = QMAT_OK;
+    for (size_t i = 0; !status && i < QMAT_MAX_FUSED_OUTPUTS && op->outputs[i]; i++) {
+        const struct qmat_fused_output_op *it = op->outputs[i];
+        if (it->y->type != QMAT_TYPE_F32)
+            continue;
+        status =
+            cpu_record_mul_mat(impl, list,
+                               QMAT_PARAMS(qmat_op, .kind = QMAT_OP_MUL_MAT, .w = it->w, .x = op->x,
+                                           .y = it->y, .precision = op->precision));
+        if (!status && it->bias)
+            status = cpu_record_node(NULL, list,
+                                     QMAT_PARAMS(qmat_node_op, .opcode = QMAT_NODE_ADD,
+                                                 .src = {it->y, it->bias}, .dst = it->y));
+    }
+    return status;
+}
+
+PROBE(probe_fuses_bias, .accepts_fused = accepts_bias, .record_fused = record_with_bias)
+PROBE(probe_fuses_wrongly, .accepts_fused = accepts_all, .record_fused = record_with_bias)
+
 static enum qmat_status probe_then_fail(struct qmat_probe *probe)
 {
     probe->state = &fake_state;
@@ -229,6 +280,8 @@ static const struct qmat_plugin fakes[] = {
     WELL_FORMED("nodes", cpu_offer_nodes),
     WELL_FORMED("vendor-add", probe_vendor_add),
     WELL_FORMED("wrong-add", probe_wrong_add),
+    WELL_FORMED("fuses-bias", probe_fuses_bias),
+    WELL_FORMED("fuses-wrongly", probe_fuses_wrongly),
     WELL_FORMED("gated", probe_gated),
     WELL_FORMED("vendor-a", probe_vendor),
     WELL_FORMED("vendor-b", probe_vendor),

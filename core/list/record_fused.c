@@ -1,0 +1,165 @@
+/* Hands a fused product to the plugin of its weights, in slices as slices.c does. */
+#include "fused.h"
+
+#include "core/tuning/tuning.h"
+
+/* x and the norm's weight; and for each output two matrices and seven tensors. */
+#define MAX_OPERANDS (2 + 9 * QMAT_MAX_FUSED_OUTPUTS)
+
+/* The op for some of the tokens. Not to be copied: `op` points at the other members. */
+struct slice {
+    const struct fused *fused;
+    uint64_t first, tokens;
+    struct qmat_fused_op op;
+    struct qmat_fused_output_op outputs[QMAT_MAX_FUSED_OUTPUTS];
+    struct qmat_operand operands[MAX_OPERANDS];
+    struct access accesses[MAX_OPERANDS];
+    size_t operand_count, access_count;
+};
+
+#define NO_TOKENS QMAT_MAX_DIMS
+
+/* `token_dim` counts the tokens, or is NO_TOKENS. */
+static const struct qmat_operand *add_tensor(struct slice *slice, const struct qmat_tensor *tensor,
+                                             size_t token_dim)
+{
+    if (!tensor)
+        return NULL;
+    struct qmat_operand *operand = &slice->operands[slice->operand_count++];
+    /* It has been imported before, so this cannot fail. */
+    (void) qmat_import_tensor("", slice->fused->device, tensor, TENSOR_ANY_TYPE | TENSOR_NO_BUFFER,
+                              operand, &slice->accesses[slice->access_count++]);
+    if (token_dim != NO_TOKENS)
+        qmat_narrow(operand, token_dim, slice->first, slice->tokens);
+    return operand;
+}
+
+static const struct qmat_operand *add_weights(struct slice *slice, const qmat_weights *weights)
+{
+    if (!weights)
+        return NULL;
+    struct qmat_operand *w = &slice->operands[slice->operand_count++];
+    *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
+    memcpy(w->shape, weights->info.shape, sizeof w->shape);
+    qmat_locate_piece(w, weights, 0);
+    return w;
+}
+
+static void make_slice(struct slice *slice, const struct fused *fused, uint64_t first,
+                       uint64_t tokens)
+{
+    slice->fused = fused;
+    slice->first = first;
+    slice->tokens = tokens;
+    slice->operand_count = slice->access_count = 0;
+    slice->op = *QMAT_PARAMS(qmat_fused_op, .precision = fused->precision, .norm = fused->norm);
+    slice->op.x = add_tensor(slice, fused->x, 1);
+    slice->op.norm_weight = add_tensor(slice, fused->norm_weight, NO_TOKENS);
+    for (size_t i = 0; i < fused->count; i++) {
+        const struct qmat_fused_output *from = &fused->outputs[i];
+        struct qmat_fused_output_op *to = &slice->outputs[i];
+        *to = *QMAT_PARAMS(qmat_fused_output_op, .activation = from->activation, .rope = from->rope,
+                           .head_size = from->head_size);
+        to->y = add_tensor(slice, from->y, from->indices ? NO_TOKENS : 1);
+        slice->accesses[slice->access_count - 1].writes = true;
+        to->w = add_weights(slice, from->weights);
+        to->gate = add_weights(slice, from->gate);
+        to->bias = add_tensor(slice, from->bias, NO_TOKENS);
+        to->gate_bias = add_tensor(slice, from->gate_bias, NO_TOKENS);
+        to->positions = add_tensor(slice, from->positions, 0);
+        to->factors = add_tensor(slice, from->factors, NO_TOKENS);
+        to->residual = add_tensor(slice, from->residual, 1);
+        to->indices = add_tensor(slice, from->indices, 0);
+        slice->op.outputs[i] = to;
+    }
+}
+
+static const struct offer *offer_of(const struct fused *fused)
+{
+    return fused->outputs[0].weights->offer;
+}
+
+static bool can_join(const struct offer *offer, const qmat_weights *weights)
+{
+    return !weights || (weights->piece_count == 1 && weights->offer->plugin == offer->plugin &&
+                        weights->offer->impl.record_fused == offer->impl.record_fused);
+}
+
+static double token_work(const struct fused *fused)
+{
+    double weights = 0;
+    for (const struct qmat_fused_output *it = fused->outputs; it < fused->outputs + fused->count;
+         it++) {
+        const uint64_t *shape = it->weights->info.shape;
+        weights += (double) shape[0] * (double) shape[1] * (it->gate ? 2 : 1);
+    }
+    return qmat_token_work(weights, fused->precision);
+}
+
+bool qmat_fused_is_accepted(const struct fused *fused)
+{
+    const struct offer *offer = offer_of(fused);
+    if (!offer->impl.record_fused)
+        return false;
+    for (size_t i = 0; i < fused->count; i++)
+        if (!can_join(offer, fused->outputs[i].weights) || !can_join(offer, fused->outputs[i].gate))
+            return false;
+
+    /* Of the slices, only the last has another size. */
+    const uint64_t tokens = qmat_tokens_in_slice(fused->device, fused->n, token_work(fused));
+    for (uint64_t first = 0;; first = (fused->n - 1) / tokens * tokens) {
+        struct slice slice;
+        make_slice(&slice, fused, first, tokens);
+        if (offer->impl.accepts_fused(&offer->impl, fused->device->handle, &slice.op) != QMAT_OK)
+            return false;
+        if (first + tokens >= fused->n)
+            return true;
+    }
+}
+
+/* Each output gets the values that were tuned for its plain product, if they fit. */
+static enum qmat_status record_tuned(qmat_list *list, struct slice *slice)
+{
+    const struct fused *fused = slice->fused;
+    const struct qmat_impl *impl = &offer_of(fused)->impl;
+    const struct qmat_op like = {
+        .kind = QMAT_OP_MUL_MAT, .precision = fused->precision, .y = slice->op.x};
+    struct qmat_steering tunings[QMAT_MAX_FUSED_OUTPUTS];
+    for (size_t i = 0; i < fused->count; i++) {
+        tunings[i] = qmat_tuning_of(fused->device, fused->outputs[i].weights->offer, &like);
+        slice->outputs[i].steering = &tunings[i];
+    }
+    const enum qmat_status status = impl->record_fused(impl, list->handle, &slice->op);
+    bool was_tuned = false;
+    for (size_t i = 0; i < fused->count; i++) {
+        was_tuned |= tunings[i].was_tuned;
+        tunings[i].tuned = NULL;
+    }
+    return status == QMAT_UNSUPPORTED && was_tuned
+               ? impl->record_fused(impl, list->handle, &slice->op)
+               : status;
+}
+
+static enum qmat_status record_slices(qmat_list *list, const struct fused *fused)
+{
+    const double work = token_work(fused);
+    const uint64_t tokens = qmat_tokens_in_slice(fused->device, fused->n, work);
+    for (uint64_t first = 0; first < fused->n; first += tokens) {
+        struct slice slice;
+        make_slice(&slice, fused, first, tokens);
+        if (first == 0)
+            qmat_list_order(list, slice.accesses, slice.access_count);
+        TRY(qmat_add_work(list, qmat_batch_work(work, slice.op.x->shape[1])));
+        const enum qmat_status status = record_tuned(list, &slice);
+        /* A refusal promises an unchanged list, which only the first slice can give. */
+        if ((status == QMAT_UNSUPPORTED || status == QMAT_INVALID) && first)
+            return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());
+        TRY(status);
+    }
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_record_fused(qmat_list *list, const struct fused *fused)
+{
+    return qmat_list_after_recording(list, record_slices(list, fused));
+}

@@ -1,0 +1,14 @@
+/* Splits a fused product into what a plugin fuses, and plain ops for the rest. */
+#ifndef QMAT_LOWER_FUSED_H
+#define QMAT_LOWER_FUSED_H
+
+#include "core/list/fused.h"
+
+#pragma GCC visibility push(hidden)
+
+/* With a NULL `list`, it only finds out whether every part would be taken. */
+enum qmat_status qmat_lower_fused(qmat_list *list, const struct fused *fused, bool overwrites_x);
+
+#pragma GCC visibility pop
+
+#endif
