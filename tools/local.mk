@@ -60,6 +60,10 @@ tools_ops_libops_la_SOURCES += \
 	tools/ops/nodes/softmax.c tools/ops/nodes/softmax.h \
 	tools/ops/nodes/workloads.c
 
+tools_ops_libops_la_SOURCES += \
+	tools/ops/fused/cases.c tools/ops/fused/device.c tools/ops/fused/fused.h \
+	tools/ops/fused/problem.c tools/ops/fused/reference.c tools/ops/fused/workloads.c
+
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
 	tools/check/plan.c tools/check/plan.h \

@@ -121,7 +121,7 @@ static bool plan_products(struct plan *plan, const char *pattern)
 {
     bool wanted = false;
     for (size_t i = 0; i < plan->ops.count; i++)
-        wanted |= !op_registry[plan->ops.at[i]]->node;
+        wanted |= op_registry[plan->ops.at[i]]->kind != 0;
     bool known = false;
     for (const struct op *const *op = op_registry; wanted && *op; op++) {
         for (const struct test_group *group = (*op)->test_groups; group && group->name; group++)
@@ -196,7 +196,8 @@ static void drop_unoffered(struct plan *plan, qmat_device *device, int64_t index
     size_t optional = 0;
     for (size_t i = 0; i < plan->count; i++)
         optional += plan->tests[i].op == op && !plan->tests[i].required;
-    if (!op->node || !optional || node_is_offered(device, op->node))
+    if (op->kind || !optional ||
+        (op->node ? node_is_offered(device, op->node) : op->is_offered(device)))
         return;
     size_t kept = 0;
     for (size_t i = 0; i < plan->count; i++) {

@@ -22,6 +22,7 @@ enum workload_purpose {
 struct workload_shape {
     uint64_t m, k;
     uint64_t heads, kv_heads; /* of a node */
+    unsigned part;            /* of a layer, for fused_mul_mat */
 };
 
 struct workload {

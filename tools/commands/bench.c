@@ -5,6 +5,7 @@
 #include "tools/files/sweep.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
+#include "tools/ops/fused/fused.h"
 #include "tools/ops/nodes/node_profiler.h"
 #include "tools/ops/registry.h"
 
@@ -42,7 +43,7 @@ struct bench {
     struct list precisions;
     double warmup;
     bool csv;
-    bool has_nodes;     /* their rows have the column SHAPE */
+    bool has_nodes;     /* or fused products; their rows have the column SHAPE */
     struct sweep sweep; /* empty without --sweep */
     bool failed, device_lost;
 };
@@ -59,6 +60,8 @@ struct bench_problem {
     /* Of a node: */
     struct node_profiler *node_profiler;
     const struct node_problem *node_problem;
+    /* Of a fused product: */
+    struct fused_device *fused;
 };
 
 struct row_result {
@@ -140,6 +143,17 @@ static void time_node(const struct bench *bench, const struct bench_problem *sha
     result->note = verdict.failure;
 }
 
+static void time_fused(const struct bench *bench, const struct bench_problem *shared,
+                       enum qmat_precision precision, struct row_result *result)
+{
+    struct fused_verdict verdict;
+    result->plugin = must_format("%s", fused_device_plugin(shared->fused));
+    result->status =
+        fused_device_time(shared->fused, precision, bench->warmup, &result->us, &verdict);
+    result->error = verdict.error;
+    result->note = verdict.failure;
+}
+
 static void time_row(struct bench *bench, const struct bench_problem *shared,
                      enum qmat_precision precision, const char *settings)
 {
@@ -148,7 +162,9 @@ static void time_row(struct bench *bench, const struct bench_problem *shared,
     struct row_result result = {.status = qmat_device_set(bench->host.device, settings)};
     if (shared->profiler)
         result.plugin = must_format("%s", profiler_plugin(shared->profiler));
-    if (!result.status)
+    if (!result.status && shared->fused)
+        time_fused(bench, shared, precision, &result);
+    else if (!result.status)
         (shared->profiler ? time_product : time_node)(bench, shared, precision, &result);
     if (result.status)
         result.note = must_format("%s", qmat_last_error());
@@ -229,10 +245,43 @@ static void time_node_size(struct bench *bench, enum qmat_type type, struct work
     node_problem_free(&problem);
 }
 
-static void time_node_shape(struct bench *bench, enum qmat_type type, struct workload_shape shape)
+static enum qmat_precision strictest_of(const struct bench *bench)
+{
+    enum qmat_precision strictest = QMAT_PRECISION_FAST;
+    for (size_t i = 0; i < bench->precisions.count; i++)
+        strictest = MAX(strictest, (enum qmat_precision) bench->precisions.at[i]);
+    return strictest;
+}
+
+static void time_fused_size(struct bench *bench, enum qmat_type type, struct workload_shape shape,
+                            uint64_t n)
+{
+    progress("preparing %s at n=%" PRIu64, bench->workload.op->name, n);
+    struct bench_problem shared = {.size = {.type = type, .m = shape.m, .k = shape.k, .n = n}};
+    const struct fused_case spec = fused_workload_case(shape, &shared.shape);
+    struct fused_problem problem = fused_problem_make(&spec, type, n);
+    struct fused_reference reference = fused_reference_make(&problem, REFERENCE_DEFAULT);
+    shared.flops = fused_flops(&problem);
+    shared.bytes = (double) fused_weight_bytes(&problem);
+    const size_t copies = timing_copies(bench->host.info, fused_weight_bytes(&problem));
+    (void) qmat_device_set(bench->host.device, ""); /* as in time_shape() */
+    const enum qmat_status status = fused_device_create(bench->host.device, &reference,
+                                                        strictest_of(bench), copies, &shared.fused);
+    if (status)
+        fail_to_prepare(bench, type, status);
+    else
+        time_rows(bench, &shared);
+    fused_device_free(shared.fused);
+    fused_reference_free(&reference);
+    fused_problem_free(&problem);
+}
+
+/* For nodes and fused products, whose operands are made anew for each batch size. */
+static void time_each_size(struct bench *bench, enum qmat_type type, struct workload_shape shape)
 {
     for (size_t i = 0; i < bench->workload.ns.count && !bench->device_lost; i++)
-        time_node_size(bench, type, shape, (uint64_t) bench->workload.ns.at[i]);
+        (bench->workload.op->node ? time_node_size : time_fused_size)(
+            bench, type, shape, (uint64_t) bench->workload.ns.at[i]);
 }
 
 static void time_shape(struct bench *bench, enum qmat_type type, struct workload_shape shape)
@@ -242,9 +291,7 @@ static void time_shape(struct bench *bench, enum qmat_type type, struct workload
     progress("preparing %s, %" PRIu64 " x %" PRIu64, name, shape.m, shape.k);
     struct problem_size size = workload_size(workload, type, shape);
     struct matrices w = weights_generate(workload->op, &size, type);
-    struct profiler_params params = {.op = workload->op, .strictest = QMAT_PRECISION_FAST};
-    for (size_t i = 0; i < bench->precisions.count; i++)
-        params.strictest = MAX(params.strictest, (enum qmat_precision) bench->precisions.at[i]);
+    struct profiler_params params = {.op = workload->op, .strictest = strictest_of(bench)};
 
     /* Uploading runs the known-answer checks, so first clear the settings of a sweep's last line.
      */
@@ -267,7 +314,7 @@ static void time_workload(struct bench *bench)
     const struct workload *workload = &bench->workload;
     for (size_t type = 0; type < workload->types.count; type++) {
         for (size_t i = 0; i < workload->shape_count && !bench->device_lost; i++)
-            (workload->op->node ? time_node_shape : time_shape)(
+            (workload->op->kind ? time_shape : time_each_size)(
                 bench, (enum qmat_type) workload->types.at[type], workload->shapes[i]);
     }
 }
@@ -276,7 +323,7 @@ static void time_all(struct bench *bench, const struct arguments *arguments)
 {
     const struct list ops = workload_ops(arguments, FOR_BENCH);
     for (size_t i = 0; i < ops.count; i++)
-        bench->has_nodes |= op_registry[ops.at[i]]->node != NULL;
+        bench->has_nodes |= !op_registry[ops.at[i]]->kind;
     if (!bench->csv)
         say("%s: %s, driver %s", bench->host.info->id, bench->host.info->name,
             bench->host.info->driver);

@@ -158,7 +158,7 @@ static void explain_device(cJSON *object, qmat_device *device)
     for (const struct op *const *op = op_registry; device && *op; op++) {
         if ((*op)->node)
             add_node(nodes, device, *op);
-        else
+        else if ((*op)->kind)
             append_name(group_with(selection, "groups", explain_op(device, *op)), "ops",
                         (*op)->name);
     }

@@ -24,7 +24,7 @@ struct problem_size {
 
 struct op {
     const char *name;
-    enum qmat_op_kind kind;
+    enum qmat_op_kind kind; /* 0 for a node, and for fused_mul_mat */
     bool float_types_only;
 
     /* Set for a node: see tools/ops/nodes/node.h. Its cases are one group with the op's name, in
@@ -32,6 +32,9 @@ struct op {
      */
     const struct node_op *node;
     const struct test_case *const *test_tables;
+    /* fused_mul_mat is registered as a node is, but with this in place of `node`: see
+     * tools/ops/fused/fused.h. */
+    bool (*is_offered)(qmat_device *device);
 
     /* Test cases: see tools/check/check.h. The groups end with one that has no name. Ops whose
      * cases share groups list them with the first op, and the others leave both members NULL. */

@@ -1,10 +1,13 @@
 #include "registry.h"
 
+#include "fused/fused.h"
 #include "mul_mat/ops.h"
 #include "nodes/node.h"
 
 const struct op *const op_registry[] = {
-    &mul_mat_op,    &mul_mat_id_op, &mul_mat_plain_op, &copy_op,       &get_rows_op, &set_rows_op,
-    &add_op,        &mul_op,        &scale_op,         &activation_op, &glu_op,      &rms_norm_op,
-    &layer_norm_op, &rope_op,       &softmax_op,       &attention_op,  NULL,
+    &mul_mat_op,       &mul_mat_id_op, &mul_mat_plain_op, &copy_op,
+    &get_rows_op,      &set_rows_op,   &add_op,           &mul_op,
+    &scale_op,         &activation_op, &glu_op,           &rms_norm_op,
+    &layer_norm_op,    &rope_op,       &softmax_op,       &attention_op,
+    &fused_mul_mat_op, NULL,
 };
