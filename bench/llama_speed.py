@@ -19,6 +19,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -77,9 +78,10 @@ def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.n
 
 
 def check_predictions(backends: list[Backend], arguments: argparse.Namespace) -> bool:
-    """All at once, which also compiles the kernels."""
+    """A few at once, which also compiles the kernels."""
     ways = {"prompt": arguments.prompt, "token by token": 1}
-    with ThreadPoolExecutor(1 + len(ways) * len(backends)) as pool:
+    ways |= {f"{count} tokens at a time": count for count in arguments.sequences}
+    with ThreadPoolExecutor(arguments.jobs) as pool:
         reference = pool.submit(predict, Backend("CPU", "none"), arguments, arguments.prompt)
         results = {
             f"{backend.name}, {way}": pool.submit(predict, backend, arguments, batch)
@@ -120,10 +122,23 @@ def rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tuple[str
         output = backend.run("llama-bench", *options)
     for result in json.loads(output):
         test = f"tg{result['n_gen']}" if result["n_gen"] else f"pp{result['n_prompt']}"
-        test += f" at depth {result['n_depth']}" if result["n_depth"] else ""
+        test += f"@{result['n_depth']}" if result["n_depth"] else ""
         samples = result["samples_ts"][1:]
         say(f"{backend.name}, {test}: from {min(samples):.1f} to {max(samples):.1f}")
         yield test, statistics.mean(samples)
+
+
+def batch_rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tuple[str, float]]:
+    """Of several sequences that generate at once. Each count runs twice, first to compile."""
+    if not arguments.sequences:
+        return
+    counts = ",".join(str(count) for count in arguments.sequences for _ in range(2))
+    options = ["--model", arguments.model, "-fa", "on", "-c", 256 * max(arguments.sequences)]
+    options += ["-npp", 128, "-ntg", 48, "-npl", counts, "--output-format", "jsonl"]
+    lines = backend.run("llama-batched-bench", *options).splitlines()
+    results = [json.loads(line) for line in lines if line.startswith("{")]
+    for count, result in zip(arguments.sequences, results[1::2], strict=True):
+        yield f"batch{count}", result["speed_tg"]
 
 
 def main() -> None:
@@ -136,14 +151,21 @@ def main() -> None:
     parser.add_argument("--prompt", type=int, default=512, help="tokens")
     parser.add_argument("--generate", type=int, default=128, help="tokens")
     parser.add_argument("--depths", default="0", help="tokens already in the cache: 0,8192")
+    parser.add_argument(
+        "--sequences",
+        type=lambda text: [int(word) for word in text.split(",")],
+        default=[],
+        help="generating at once: 4,8,16,32,64",
+    )
+    parser.add_argument("--jobs", type=int, default=4, help="checks at once, each with the model")
     parser.add_argument("--repetitions", type=int, default=5)
     arguments = parser.parse_args()
 
     backends = [] if arguments.no_qmat else [Backend("qmat", "QMAT")]
     if arguments.vulkan:
-        backends.append(Backend("ggml-vulkan", "Vulkan0", arguments.vulkan))
+        backends.append(Backend("vulkan", "Vulkan0", arguments.vulkan))
     if arguments.cuda:
-        backends.append(Backend("ggml-cuda", "CUDA0", arguments.cuda))
+        backends.append(Backend("cuda", "CUDA0", arguments.cuda))
     for backend in backends:
         name_device(backend)
     agree = arguments.unchecked or check_predictions(backends, arguments)
@@ -151,7 +173,7 @@ def main() -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["model", "test", "backend", "tokens_per_s"])
     for backend in backends:
-        for test, rate in rates(backend, arguments):
+        for test, rate in chain(rates(backend, arguments), batch_rates(backend, arguments)):
             writer.writerow([arguments.model.stem, test, backend.name, f"{rate:.1f}"])
         sys.stdout.flush()
     if not agree:

@@ -1,4 +1,5 @@
 EXTRA_DIST += bench/ceiling_read.comp bench/ceiling_tensor.comp bench/chart.py bench/figures.py \
+	bench/cuda/build bench/cuda/CMakeLists.txt bench/gpu bench/llama_report.py \
 	bench/llama bench/llama_speed.py bench/nodes bench/pack bench/report.py bench/results bench/results.py \
 	bench/run bench/smoke.sh
 

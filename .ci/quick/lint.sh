@@ -5,7 +5,7 @@
 # on_files PATHSPECS COMMAND...
 on_files() {
     local pathspecs
-    read -ra pathspecs <<<"$1"
+    read -ra pathspecs <<<"${1//$'\n'/ }"
     files "${pathspecs[@]}" | xargs -0 "${@:2}"
 }
 
@@ -45,6 +45,6 @@ stage() {
     check "ruff check" on_files '*.py' ruff check --quiet
     check "ruff format" on_files '*.py' ruff format --quiet --diff
     check "mypy" on_files '*.py :!tests' mypy --cache-dir="${cache:?}/mypy"
-    check "shellcheck" on_files '*.sh quickstart .ci/run .ci/full bench/llama bench/nodes bench/pack bench/run' \
-        shellcheck --external-sources
+    check "shellcheck" on_files '*.sh quickstart .ci/run .ci/full bench/cuda/build bench/gpu
+        bench/llama bench/nodes bench/pack bench/run' shellcheck --external-sources
 }

@@ -37,7 +37,7 @@ own_activations() {
 benchmark_runs() {
     python hosts/ggml/shaped_model.py --tiny "$copy/tiny.gguf" &&
         with_llama cpu python bench/llama_speed.py "$copy/tiny.gguf" --prompt 64 --generate 8 \
-            --repetitions 1 | grep '^tiny,tg8,qmat,[0-9]'
+            --repetitions 1 --sequences 2 | grep -Ec '^tiny,(tg8|batch2),qmat,[0-9]' | grep -x 2
 }
 
 stage() {

@@ -1,4 +1,4 @@
-EXTRA_DIST += hosts/ggml/shaped_model.py hosts/ggml/small_model.py
+EXTRA_DIST += hosts/ggml/shaped_model.py hosts/ggml/shapes.py hosts/ggml/small_model.py
 
 if HAVE_GGML_SOURCE
 # It is not linked to ggml, but takes the one that the program has loaded.

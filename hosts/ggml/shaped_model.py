@@ -1,79 +1,70 @@
-"""Writes a model with the shapes and types of Llama 3 8B in Q4_K_M, and random weights.
+"""Writes a model with the shapes and types of a well-known one, and random weights.
 
 It takes as long to run as the real one, and seconds to make. Its tokens are bytes and fillers.
 """
 
 import argparse
+import dataclasses
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
+from shapes import SHAPES, Shape, Tensor, tensors
 
-
-@dataclass
-class Shape:
-    layers: int = 32
-    width: int = 4096
-    hidden: int = 14336
-    heads: int = 32  # four share a key and a value
-    vocabulary: int = 128256
-    experts: int = 0
-
-
-TINY = Shape(layers=2, width=256, hidden=512, heads=4, vocabulary=1024, experts=4)
-
-BLOCK = 256
-# Where a block's f16 scales are, and values that give weights of about 0.02 around zero.
-SCALES = {Type.Q4_K: (0, [8e-5, 6e-4]), Type.Q6_K: (208, [1.5e-5])}
+RMS = 0.02
+# Where a block's scales are, and values that give weights of about that size around zero. The codes
+# of q4_0 have a mean, so its blocks alternate between two signs.
+SCALES: dict[Type, tuple[int, np.ndarray]] = {
+    Type.Q4_K: (0, np.array([[8e-5, 6e-4]], "<f2")),
+    Type.Q6_K: (208, np.array([[1.5e-5]], "<f2")),
+    Type.Q8_0: (0, np.array([[2.7e-4]], "<f2")),
+    Type.Q4_0: (0, np.array([[4.3e-3], [-4.3e-3]], "<f2")),
+    Type.IQ4_XS: (0, np.array([[1.6e-5]], "<f2")),
+    Type.MXFP4: (0, np.array([[120]], np.uint8)),
+}
 
 
 def random_blocks(kind: Type, count: int) -> np.ndarray:
     block_bytes = gguf.GGML_QUANT_SIZES[kind][1]
     words = np.random.default_rng(kind).bit_generator.random_raw(count * block_bytes // 8 + 1)
     blocks = words.view(np.uint8)[: count * block_bytes].reshape(count, block_bytes)
-    at, scales = SCALES[kind]
-    blocks[:, at : at + 2 * len(scales)] = np.array(scales, "<f2").view(np.uint8)
+    at, cycle = SCALES[kind]
+    for first, scales in enumerate(cycle):
+        blocks[first :: len(cycle), at : at + scales.nbytes] = scales.view(np.uint8)
     return blocks
 
 
-def matrices(shape: Shape) -> list[tuple[str, tuple[int, ...], Type]]:
-    """Each with its dimensions, as NumPy orders them, and its type."""
-    width, hidden = shape.width, shape.hidden
-    experts, suffix = ((shape.experts,), "_exps") if shape.experts else ((), "")
-    found: list[tuple[str, tuple[int, ...], Type]] = [
-        ("token_embd", (shape.vocabulary, width), Type.Q4_K),
-        ("output", (shape.vocabulary, width), Type.Q6_K),
-    ]
-    for layer in range(shape.layers):
-        finer = Type.Q6_K if layer % 2 else Type.Q4_K  # Q4_K_M spends more bits on half of these
-        found += [
-            (f"blk.{layer}.attn_q", (width, width), Type.Q4_K),
-            (f"blk.{layer}.attn_k", (width // 4, width), Type.Q4_K),
-            (f"blk.{layer}.attn_v", (width // 4, width), finer),
-            (f"blk.{layer}.attn_output", (width, width), Type.Q4_K),
-            (f"blk.{layer}.ffn_gate{suffix}", (*experts, hidden, width), Type.Q4_K),
-            (f"blk.{layer}.ffn_up{suffix}", (*experts, hidden, width), Type.Q4_K),
-            (f"blk.{layer}.ffn_down{suffix}", (*experts, width, hidden), finer),
-        ]
-        if experts:
-            found.append((f"blk.{layer}.ffn_gate_inp", (*experts, width), Type.Q6_K))
-    return found
+def count_blocks(tensor: Tensor) -> int:
+    _, dimensions, kind = tensor
+    return math.prod(dimensions) // gguf.GGML_QUANT_SIZES[kind][0]
+
+
+def floats(name: str, dimensions: tuple[int, ...], seed: int) -> np.ndarray:
+    if name.endswith("norm.weight"):
+        return np.ones(dimensions, np.float32)
+    if name.endswith("ssm_a"):  # the logarithm of a state's decay
+        return np.full(dimensions, -0.1, np.float32)
+    rms = 0.5 if "conv1d" in name else RMS
+    return np.random.default_rng(seed).normal(0, rms, dimensions).astype(np.float32)
 
 
 def add_tensors(writer: gguf.GGUFWriter, shape: Shape) -> None:
-    # The matrices are overlapping windows on one pool for each type.
-    listed = matrices(shape)
-    largest = max(math.prod(dimensions) for _, dimensions, _ in listed) // BLOCK
-    pools = {kind: random_blocks(kind, largest + len(listed)) for kind in SCALES}
-    for first, (name, dimensions, kind) in enumerate(listed):
-        blocks = pools[kind][first : first + math.prod(dimensions) // BLOCK]
-        writer.add_tensor(f"{name}.weight", blocks.reshape(*dimensions[:-1], -1), raw_dtype=kind)
-    norms = [f"blk.{i}.{part}_norm" for i in range(shape.layers) for part in ("attn", "ffn")]
-    for name in ["output_norm", *norms]:
-        writer.add_tensor(f"{name}.weight", np.ones(shape.width, np.float32))
+    # Quantized matrices are overlapping windows on one pool for each type.
+    listed = list(tensors(shape))
+    pools = {
+        kind: random_blocks(kind, max(counts) + len(listed))
+        for kind in SCALES
+        if (counts := [count_blocks(tensor) for tensor in listed if tensor[2] == kind])
+    }
+    for first, tensor in enumerate(listed):
+        name, dimensions, kind = tensor
+        if kind == Type.F32:
+            writer.add_tensor(name, floats(name, dimensions, first))
+        else:
+            blocks = pools[kind][first : first + count_blocks(tensor)]
+            writer.add_tensor(name, blocks.reshape(*dimensions[:-1], -1), raw_dtype=kind)
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, vocabulary: int) -> None:
@@ -85,31 +76,45 @@ def add_tokenizer(writer: gguf.GGUFWriter, vocabulary: int) -> None:
     writer.add_token_types(types + [gguf.TokenType.NORMAL] * len(fillers))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, help="the GGUF file to write: 4.9 GB")
-    parser.add_argument("--tiny", action="store_true", help="a mixture of experts of 2 MB instead")
-    arguments = parser.parse_args()
-    shape = TINY if arguments.tiny else Shape()
-
-    writer = gguf.GGUFWriter(arguments.model, "llama")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
+def write(path: Path, shape: Shape) -> None:
+    writer = gguf.GGUFWriter(path, shape.architecture)
     writer.add_block_count(shape.layers)
-    writer.add_context_length(8192)
+    writer.add_context_length(32768)
     writer.add_embedding_length(shape.width)
     writer.add_feed_forward_length(shape.hidden)
     writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.heads // 4)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_key_length(shape.head_size)
+    writer.add_value_length(shape.head_size)
     writer.add_layer_norm_rms_eps(1e-5)
     if shape.experts:
         writer.add_expert_count(shape.experts)
-        writer.add_expert_used_count(2)
+        writer.add_expert_feed_forward_length(shape.hidden)
+    for key, value in shape.metadata.items():
+        getattr(writer, f"add_{key}")(value)
     add_tokenizer(writer, shape.vocabulary)
     add_tensors(writer, shape)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, help="the GGUF file to write: 4.9 GB for llama-8b")
+    parser.add_argument("--shape", choices=SHAPES, default="llama-8b")
+    parser.add_argument(
+        "--tiny",
+        action="store_const",
+        dest="shape",
+        const="tiny",
+        help="that shape: a mixture of experts of 2 MB",
+    )
+    parser.add_argument("--layers", type=int, help="in place of the model's own number")
+    arguments = parser.parse_args()
+    shape = SHAPES[arguments.shape]
+    write(arguments.model, dataclasses.replace(shape, layers=arguments.layers or shape.layers))
 
 
 if __name__ == "__main__":
