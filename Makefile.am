@@ -44,6 +44,11 @@ include shaders/elementwise/local.mk
 include shaders/norm/local.mk
 include shaders/rope/local.mk
 include shaders/softmax/local.mk
+include shaders/add_id/local.mk
+include shaders/recurrence/local.mk
+include shaders/reduce/local.mk
+include shaders/router/local.mk
+include shaders/ssm_conv/local.mk
 include kernels/local.mk
 include runtimes/cpu/local.mk
 include runtimes/opencl/local.mk

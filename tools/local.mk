@@ -43,6 +43,7 @@ tools_ops_libops_la_SOURCES += \
 	tools/ops/mul_mat/workloads.c
 
 tools_ops_libops_la_SOURCES += \
+	tools/ops/nodes/activation.c \
 	tools/ops/nodes/attention.c tools/ops/nodes/attention.h \
 	tools/ops/nodes/attention_cases.c \
 	tools/ops/nodes/common_cases.c \
@@ -54,10 +55,14 @@ tools_ops_libops_la_SOURCES += \
 	tools/ops/nodes/norm.c \
 	tools/ops/nodes/problem.c \
 	tools/ops/nodes/quantize.c tools/ops/nodes/quantize.h \
+	tools/ops/nodes/recurrence.c \
+	tools/ops/nodes/reduce.c \
 	tools/ops/nodes/rope.c \
+	tools/ops/nodes/router.c \
 	tools/ops/nodes/rows.c \
 	tools/ops/nodes/run_case.c \
 	tools/ops/nodes/softmax.c tools/ops/nodes/softmax.h \
+	tools/ops/nodes/ssm_conv.c \
 	tools/ops/nodes/workloads.c
 
 tools_ops_libops_la_SOURCES += \

@@ -1,4 +1,4 @@
-/* For the `accepts` functions of the plugins in this tree. Not installed. */
+/* The parameters of nodes, for the core and the plugins of this tree. Not installed. */
 #ifndef QMAT_NODE_PARAMS_H
 #define QMAT_NODE_PARAMS_H
 
@@ -13,6 +13,30 @@ static inline enum qmat_status node_params_are_known(const struct qmat_node_op *
         if (((const uint8_t *) op->params)[i])
             return FAIL(QMAT_UNSUPPORTED, "the node has a parameter that is newer than the plugin");
     return QMAT_OK;
+}
+
+/* Likewise for the enums among them. */
+static inline enum qmat_status node_modes_are_known(const struct qmat_node_op *op)
+{
+    bool known = true;
+    if (op->opcode == QMAT_NODE_ACTIVATION || op->opcode == QMAT_NODE_GLU)
+        known =
+            ((const struct qmat_activation_params *) op->params)->function <= QMAT_ACTIVATION_CLAMP;
+    else if (op->opcode == QMAT_NODE_ROPE)
+        known = ((const struct qmat_rope_params *) op->params)->layout <= QMAT_ROPE_NEOX;
+    else if (op->opcode == QMAT_NODE_REDUCE)
+        known = ((const struct qmat_reduce_params *) op->params)->reduction <= QMAT_REDUCE_MAX;
+    else if (op->opcode == QMAT_NODE_ROUTER)
+        known =
+            ((const struct qmat_router_params *) op->params)->gating <= QMAT_GATING_TOP_K_SOFTMAX;
+    return known ? QMAT_OK
+                 : FAIL(QMAT_UNSUPPORTED, "the node has a mode that is newer than the plugin");
+}
+
+/* The pairs after which rope's sections repeat, or 0 if it has none. */
+static inline uint32_t rope_period(const struct qmat_rope_params *rope)
+{
+    return rope->sections[0] + rope->sections[1] + rope->sections[2] + rope->sections[3];
 }
 
 #endif

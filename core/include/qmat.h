@@ -447,8 +447,8 @@ QMAT_API enum qmat_status qmat_list_elapsed(qmat_list *list, uint64_t *ns);
 QMAT_API enum qmat_status qmat_multiply(const qmat_weights *weights, const float *x, uint64_t n,
                                         enum qmat_precision precision, float *y);
 
-/* Nodes: the ops between a model's products. Each has an opcode, sources, one result and a struct
- * of parameters. The first dimension of a tensor is its row.
+/* Nodes: the ops between a model's products. Each has an opcode, sources, a result and a struct
+ * of parameters. A few have a second result, dst2. The first dimension of a tensor is its row.
  *
  * Types. "Float" is f32, f16 or bf16, and each operand has its own. Arithmetic is in f32. A "row
  * type" is a float or any quantized type; the plugins of this project take q8_0, q4_0, q4_1, q5_0,
@@ -459,7 +459,7 @@ QMAT_API enum qmat_status qmat_multiply(const qmat_weights *weights, const float
  *
  * Overlap. Where an op is "in place", the result may be that very source: the same bytes, type,
  * shape and strides. Otherwise the bytes from the result's first to its last hold nothing of a
- * source.
+ * source, nor of the other result.
  *
  * Error. Each op states the most error of a result row, |y - ref| / |ref| in the 2-norm, against
  * float64. Where terms cancel, the denominator is the result with each term's absolute value. A
@@ -493,7 +493,8 @@ enum qmat_opcode {
     QMAT_NODE_ADD = 4,
     QMAT_NODE_MUL = 5,
 
-    /* dst = src[0] * scale + bias, with qmat_scale_params. Floats; in place. Error 1e-6. */
+    /* dst = src[0] * scale + bias, with qmat_scale_params. Floats; in place. src[0] repeats over
+     * dst, so this also tiles a tensor, or fills one from a single zero. Error 1e-6. */
     QMAT_NODE_SCALE = 6,
 
     /* dst = f(src[0]), with qmat_activation_params. Floats; in place. Error 1e-5; the terms of
@@ -514,7 +515,8 @@ enum qmat_opcode {
 
     /* Rotary position embedding, with qmat_rope_params. src[0] and dst are [d, heads, n, B], float;
      * in place. src[1] is [n] positions, i32. The optional src[2] is [dims / 2] frequency factors,
-     * f32. Error 1e-5, for positions within +-2^24 and frequencies up to 1. */
+     * f32. With sections, src[1] is [n, 4]. Error 1e-5, for positions within +-2^24 and frequencies
+     * up to 1. */
     QMAT_NODE_ROPE = 11,
 
     /* dst = softmax(src[0] * scale + slope * mask) for each row, with qmat_softmax_params.
@@ -526,12 +528,17 @@ enum qmat_opcode {
     QMAT_NODE_SOFTMAX = 12,
 
     /* Flash attention, with qmat_softmax_params: each query's softmax over its dot products with
-     * the keys, as above, and the values summed with those weights. src[0]  queries  [dk, n, heads,
-     * B], float src[1]  keys     [dk, kv, H0, B0], a row type; head h uses h / (heads / H0), and
-     * likewise b src[2]  values   [dv, kv, H0, B0], a row type src[3]  mask     optional, and
-     * src[4], sinks, optional: as for softmax dst              [dv, n, heads, B], f32 A key and
-     * value whose mask is -infinity may hold anything, NaN included, if they are masked for all n
-     * queries. A query that sees no key gives zeros. Sums are in f32.
+     * the keys, as above, and the values summed with those weights.
+     *
+     * - src[0]  queries  [dk, n, heads, B], float
+     * - src[1]  keys     [dk, kv, H0, B0], a row type; head h uses h / (heads / H0), and likewise b
+     * - src[2]  values   [dv, kv, H0, B0], a row type
+     * - src[3]  mask     optional, as for softmax
+     * - src[4]  sinks    optional, as for softmax
+     * - dst              [dv, n, heads, B], f32
+     *
+     * A key and value whose mask is -infinity may hold anything, NaN included, if they are masked
+     * for all n queries. A query that sees no key gives zeros. Sums are in f32.
      *
      * Error 1e-3 * (1 + S), or 1e-5 * (1 + S) at precision exact, where S is the largest
      * scale * sum of |q * k| among the keys that the query sees. Below precision exact, a result
@@ -539,6 +546,86 @@ enum qmat_opcode {
      * largest in the row, or keys and values under 2^-18, or under 2^-28 of the largest in their
      * head. */
     QMAT_NODE_ATTENTION = 13,
+
+    /* dst = src[0] - src[1], or their quotient. All else is as for a sum. The quotient's bound
+     * holds for divisors of a magnitude up to 2^126. */
+    QMAT_NODE_SUB = 14,
+    QMAT_NODE_DIV = 15,
+
+    /* dst[:, u, j, b] = src[0][:, u, j, b] + src[1][:, src[2][u, j, b]], the biases of experts.
+     *
+     * - src[0], dst  [d, U, n, B], float; in place
+     * - src[1]       [d, experts], float
+     * - src[2]       [U, n, B], i32, with any strides; an id out of range adds nothing
+     *
+     * Error 1e-6. */
+    QMAT_NODE_ADD_ID = 16,
+
+    /* As rms_norm, but x is divided by max(sqrt(sum(x^2)), epsilon). */
+    QMAT_NODE_L2_NORM = 17,
+
+    /* dst[0, i, b, c] = the sum, mean or maximum of src[0][:, i, b, c], with qmat_reduce_params.
+     * Floats; a row has at least one element. Error 1e-5, if the terms' sum fits f32. */
+    QMAT_NODE_REDUCE = 18,
+
+    /* dst[:, i, b, c] = the indices of the k largest elements of src[0][:, i, b, c], largest first.
+     * src[0] is float, with rows of d; dst is i32, with rows of k <= d. With k = d it is an
+     * argsort. Of equal elements the first comes first, and NaN ranks below -infinity. Exact. */
+    QMAT_NODE_TOP_K = 19,
+
+    /* The router of a mixture of experts, with qmat_router_params: gating, top-k and normalisation.
+     *
+     * - src[0]  logits   [experts, n, B, C], float
+     * - src[1]  bias     optional, float; has whole rows, and repeats over src[0]
+     * - dst     weights  [k, n, B, C], f32; k <= experts
+     * - dst2    ids      [k, n, B, C], i32; always different, and in range
+     *
+     * The ids are the top_k of the logits or, with a bias, of p + bias; there, two scores within
+     * 1e-5 * (1 + S) of each other, relative to their terms, may change places. The bias has no
+     * part in the weights. Error 1e-5 * (1 + S), where S is the largest finite |logit| over 16, for
+     * weights whose p is a normal number of f32. */
+    QMAT_NODE_ROUTER = 20,
+
+    /* dst[c, t, b] = sum over i of src[0][t + i, c, b] * src[1][i, c], a depthwise convolution.
+     *
+     * - src[0]  [taps - 1 + n, channels, B], f32: the tokens before these n, and then these
+     * - src[1]  [taps, channels], f32; at least one tap
+     * - dst     [channels, n, B], f32
+     *
+     * Error 1e-5. */
+    QMAT_NODE_SSM_CONV = 21,
+
+    /* Two recurrences over the n tokens of B sequences. All operands but the ids are f32.
+     *
+     * - src[0]  x, or v     [dv, heads, n, B]
+     * - src[1]  B, or k     [dk, H0, n, B]; H0 divides heads
+     * - src[2]  C, or q     [dk, H0, n, B]
+     * - src[3]  dt, or beta [1, heads, n, B]
+     * - src[4]  A           [1 or dk, heads]; or g, [1 or dk, heads, n, B]
+     * - src[5]  states      [dk, dv, heads, slots], contiguous
+     * - src[6]  ids         [B], i32: each sequence's slot, or if out of range a state of zeros;
+     *                       optional if slots = B
+     * - dst     y           [dv, heads, n, B], contiguous but for its last dimension
+     * - dst2    new states  [dk, dv, heads, B], contiguous; without ids, in place on src[5]
+     *
+     * Each of a head's dv channels has a row s of the state, which every token updates. Mamba's
+     * selective scan, where head h uses the B and C of h / (heads / H0):
+     *
+     * - s = s * exp(softplus(dt) * A) + B * softplus(dt) * x
+     * - y = dot(s, C)
+     *
+     * The gated delta rule, where head h uses the k and q of h % H0:
+     *
+     * - s = s * exp(g)
+     * - s = s + k * beta * (v - dot(s, k))
+     * - y = dot(s, q) / sqrt(dk)
+     *
+     * Error 1e-5 * (1 + n / 128) in both results, if the state does not grow by itself: A and g are
+     * at most 0, and beta * |k|^2 is from 0 to 2. The terms of s are its first value and each
+     * token's update, as they have decayed. A result may miss the bound if all its terms have
+     * decayed below 2^-16 of what they were. Any split of the tokens gives the same bits. */
+    QMAT_NODE_SSM_SCAN = 22,
+    QMAT_NODE_GATED_DELTA_NET = 23,
 };
 
 struct qmat_scale_params {
@@ -554,11 +641,23 @@ enum qmat_activation {
     QMAT_ACTIVATION_RELU = 5,
     QMAT_ACTIVATION_SIGMOID = 6,
     QMAT_ACTIVATION_TANH = 7,
+    QMAT_ACTIVATION_SOFTPLUS = 8, /* log(1 + exp(x)) */
+    QMAT_ACTIVATION_EXP = 9,
+    QMAT_ACTIVATION_LOG = 10,
+    QMAT_ACTIVATION_SQRT = 11,
+    QMAT_ACTIVATION_ABS = 12,
+    QMAT_ACTIVATION_STEP = 13, /* 1 if x > 0, or else 0 */
+    QMAT_ACTIVATION_CEIL = 14,
+    QMAT_ACTIVATION_CLAMP = 15, /* to `min` and `max`, which may be infinite, as x may */
 };
 
 struct qmat_activation_params {
     size_t size;
     enum qmat_activation function;
+    float min, max; /* for the clamp alone */
+    /* For the GLU alone, which is f(min(src[0], limit)) * (clamp(src[1], -limit, limit) + up_bias).
+     * A limit of 0 means none. gpt-oss has the quick GELU, a limit of 7 and an up_bias of 1. */
+    float limit, up_bias;
 };
 
 struct qmat_norm_params {
@@ -581,6 +680,12 @@ struct qmat_rope_params {
     float base;
     float frequency_scale, magnitude; /* 0 means 1 */
     float yarn_mix, yarn_low, yarn_high;
+    uint32_t offset; /* even; so many channels are copied before the `dims` that are rotated */
+    /* Multi-section rope, unless all are 0. A token then has four positions. With j = i modulo the
+     * sum of the sections, pair i takes the position of the section that j lies in. If they are
+     * interleaved, it takes position j % 3 while j / 3 is within that section, or else the last. */
+    uint32_t sections[4];
+    uint32_t interleaved; /* 0 or 1 */
 };
 
 struct qmat_softmax_params {
@@ -593,6 +698,34 @@ struct qmat_softmax_params {
     float soft_cap;
 };
 
+enum qmat_reduction {
+    QMAT_REDUCE_SUM = 1,
+    QMAT_REDUCE_MEAN = 2,
+    QMAT_REDUCE_MAX = 3, /* -infinity spoils nothing here */
+};
+
+struct qmat_reduce_params {
+    size_t size;
+    enum qmat_reduction reduction;
+};
+
+/* How a router gets each expert's p from the logits. A logit may be -infinity. */
+enum qmat_gating {
+    QMAT_GATING_SOFTMAX = 1,
+    QMAT_GATING_SIGMOID = 2,
+    QMAT_GATING_TOP_K_SOFTMAX = 3, /* p is the logit; then the k chosen go through a softmax */
+};
+
+/* A chosen expert's weight is p * scale. With `normalize`, that is divided by
+ * max(sum of the k chosen p + epsilon, min_sum). */
+struct qmat_router_params {
+    size_t size;
+    enum qmat_gating gating;
+    bool normalize;
+    float epsilon, min_sum; /* 0 or more */
+    float scale;            /* 0 means 1 */
+};
+
 #define QMAT_MAX_SOURCES 8
 
 struct qmat_node {
@@ -601,7 +734,8 @@ struct qmat_node {
     enum qmat_precision precision;
     const struct qmat_tensor *src[QMAT_MAX_SOURCES]; /* NULL where the op has none */
     const struct qmat_tensor *dst;
-    const void *params; /* the opcode's struct, or NULL if it has none */
+    const void *params;             /* the opcode's struct, or NULL if it has none */
+    const struct qmat_tensor *dst2; /* NULL unless the op has a second result */
 };
 
 /* "rms_norm", or NULL for an opcode that this library lacks. Opcodes count from 1 with no gaps.
@@ -652,7 +786,7 @@ struct qmat_fused_output {
     const struct qmat_tensor *gate_bias; /* [m], float */
     const struct qmat_activation_params *activation;
 
-    const struct qmat_rope_params *rope;
+    const struct qmat_rope_params *rope; /* with no offset and no sections */
     uint64_t head_size;                  /* it divides m */
     const struct qmat_tensor *positions; /* [n], i32 */
     const struct qmat_tensor *factors;   /* [dims / 2], f32; optional */

@@ -306,6 +306,7 @@ struct qmat_node_op {
     const struct qmat_operand *src[QMAT_MAX_SOURCES]; /* NULL where there is none */
     const struct qmat_operand *dst;
     const void *params;
+    const struct qmat_operand *dst2; /* NULL unless the opcode has a second result */
 };
 
 /* Kernels for one opcode. They may serve only some types, shapes or precisions. */

@@ -1,4 +1,5 @@
 /* Fused products: validates the host's arguments. */
+#include "core/common/node_params.h"
 #include "core/selection/select.h"
 #include "lower_fused.h"
 #include "node_rules.h"
@@ -88,6 +89,8 @@ static enum qmat_status check_rope(struct call *call, struct qmat_fused_output *
     union node_params *params = &call->ropes[call->output];
     TRY(qmat_node_rule(QMAT_NODE_ROPE)->import(output->rope, params));
     output->rope = &params->rope;
+    if (params->rope.offset || rope_period(&params->rope))
+        return FAIL(QMAT_UNSUPPORTED, "a fused rope has no offset and no sections");
     const uint32_t dims = params->rope.dims;
     REQUIRE(output->head_size > 0 && m % output->head_size == 0,
             "head_size is %" PRIu64 ", and must divide m = %" PRIu64, output->head_size, m);

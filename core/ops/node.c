@@ -1,5 +1,6 @@
 /* Nodes: from the host's arguments to an op that a plugin can trust, by the rules of node_rules.c.
  */
+#include "core/common/recurrence.h"
 #include "core/list/list.h"
 #include "core/selection/select.h"
 #include "node_rules.h"
@@ -9,8 +10,8 @@ struct call {
     const struct node_rule *rule;
     struct qmat_node_op op;
     union node_params params;
-    struct qmat_operand dst, src[QMAT_MAX_SOURCES];
-    struct access accesses[1 + QMAT_MAX_SOURCES]; /* the result's first */
+    struct qmat_operand dst, dst2, src[QMAT_MAX_SOURCES];
+    struct access accesses[2 + QMAT_MAX_SOURCES]; /* the results' first */
     size_t access_count;
     bool empty;
 };
@@ -55,16 +56,30 @@ static bool is_same_tensor(const struct qmat_operand *a, const struct qmat_opera
            memcmp(a->stride, b->stride, sizeof a->stride) == 0;
 }
 
+static enum qmat_status import_results(const qmat_device *device, const struct qmat_node *node,
+                                       unsigned allowed, struct call *call)
+{
+    struct access *first = &call->accesses[0], *second = &call->accesses[1];
+    TRY(import_operand(device, "dst", node->dst, call->rule->dst, allowed, &call->dst, first));
+    first->writes = true;
+    call->op.dst = &call->dst;
+    call->access_count = 1;
+    if (!call->rule->dst2)
+        return node->dst2 ? FAIL(QMAT_UNSUPPORTED, "it takes no dst2") : QMAT_OK;
+    TRY(import_operand(device, "dst2", node->dst2, call->rule->dst2, allowed, &call->dst2, second));
+    second->writes = true;
+    call->op.dst2 = &call->dst2;
+    call->access_count = 2;
+    REQUIRE(!accesses_conflict(first, second), "dst overlaps dst2");
+    return QMAT_OK;
+}
+
 static enum qmat_status import_operands(const qmat_device *device, const struct qmat_node *node,
                                         unsigned allowed, struct call *call)
 {
     static const char *const names[QMAT_MAX_SOURCES] = {"src[0]", "src[1]", "src[2]", "src[3]",
                                                         "src[4]", "src[5]", "src[6]", "src[7]"};
-    struct access *result = &call->accesses[0];
-    TRY(import_operand(device, "dst", node->dst, call->rule->dst, allowed, &call->dst, result));
-    result->writes = true;
-    call->op.dst = &call->dst;
-    call->access_count = 1;
+    TRY(import_results(device, node, allowed, call));
     for (size_t i = 0; i < QMAT_MAX_SOURCES; i++) {
         const unsigned rule = call->rule->src[i];
         if (!node->src[i] && (rule == 0 || rule & OPTIONAL))
@@ -73,9 +88,14 @@ static enum qmat_status import_operands(const qmat_device *device, const struct 
             return FAIL(QMAT_UNSUPPORTED, "it takes no %s", names[i]);
         struct access *access = &call->accesses[call->access_count++];
         TRY(import_operand(device, names[i], node->src[i], rule, allowed, &call->src[i], access));
-        REQUIRE(!accesses_conflict(result, access) ||
+        REQUIRE(!accesses_conflict(&call->accesses[0], access) ||
                     (rule & IN_PLACE && is_same_tensor(&call->dst, &call->src[i])),
                 "dst overlaps %s", names[i]);
+        /* With ids, one sequence's new state could land on the old state of another. */
+        REQUIRE(!call->op.dst2 || !accesses_conflict(&call->accesses[1], access) ||
+                    (rule & IN_PLACE2 && !node->src[STATE_IDS] &&
+                     is_same_tensor(&call->dst2, &call->src[i])),
+                "dst2 overlaps %s", names[i]);
         call->op.src[i] = &call->src[i];
     }
     return QMAT_OK;
@@ -98,6 +118,8 @@ static enum qmat_status validate(const qmat_device *device, const struct qmat_no
         is_empty(&call->dst) || (node->opcode == QMAT_NODE_SET_ROWS && is_empty(&call->src[0]));
     REQUIRE(call->empty || qmat_is_disjoint(&call->dst),
             "the strides of dst make its elements overlap");
+    REQUIRE(call->empty || !call->op.dst2 || qmat_is_disjoint(&call->dst2),
+            "the strides of dst2 make its elements overlap");
     return QMAT_OK;
 }
 
@@ -107,7 +129,7 @@ static enum qmat_status import_node(const qmat_device *device, const struct qmat
 {
     struct qmat_node node;
     REQUIRE(device, "the device is NULL");
-    TRY(IMPORT(qmat_node, params, &node, from));
+    TRY(IMPORT(qmat_node, dst2, &node, from));
     call->rule = qmat_node_rule(node.opcode);
     if (!call->rule)
         return FAIL(QMAT_UNSUPPORTED, "opcode %d is not one that qmat %s knows", (int) node.opcode,

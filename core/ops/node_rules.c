@@ -1,6 +1,8 @@
 #include "node_rules.h"
 
 #include "core/common/import.h"
+#include "core/common/node_params.h"
+#include "core/common/recurrence.h"
 #include "shapes.h"
 
 #include <math.h>
@@ -34,10 +36,24 @@ static enum qmat_status import_scale(const void *from, union node_params *to)
 
 static enum qmat_status import_activation(const void *from, union node_params *to)
 {
-    TRY(IMPORT(qmat_activation_params, function, to, from));
-    const enum qmat_activation function = to->activation.function;
-    if (function < QMAT_ACTIVATION_SILU || function > QMAT_ACTIVATION_TANH)
+    TRY(IMPORT(qmat_activation_params, up_bias, to, from));
+    const struct qmat_activation_params *params = &to->activation;
+    const enum qmat_activation function = params->function;
+    if (function < QMAT_ACTIVATION_SILU || function > QMAT_ACTIVATION_CLAMP)
         return FAIL(QMAT_UNSUPPORTED, "activation %d is not one that qmat knows", (int) function);
+    REQUIRE(params->min <= params->max, "min must be at most max");
+    REQUIRE(function == QMAT_ACTIVATION_CLAMP || (params->min == 0 && params->max == 0),
+            "only the clamp takes min and max");
+    REQUIRE(params->limit >= 0 && isfinite(params->up_bias),
+            "limit must be 0 or more, and up_bias finite");
+    return QMAT_OK;
+}
+
+static enum qmat_status import_unary(const void *from, union node_params *to)
+{
+    TRY(import_activation(from, to));
+    REQUIRE(to->activation.limit == 0 && to->activation.up_bias == 0,
+            "only the GLU takes limit and up_bias");
     return QMAT_OK;
 }
 
@@ -52,7 +68,7 @@ static enum qmat_status import_norm(const void *from, union node_params *to)
 static enum qmat_status import_rope(const void *from, union node_params *to)
 {
     struct qmat_rope_params *rope = &to->rope;
-    TRY(IMPORT(qmat_rope_params, yarn_high, rope, from));
+    TRY(IMPORT(qmat_rope_params, interleaved, rope, from));
     if (rope->layout != QMAT_ROPE_ADJACENT && rope->layout != QMAT_ROPE_NEOX)
         return FAIL(QMAT_UNSUPPORTED, "layout %d is not one that qmat knows", (int) rope->layout);
     if (rope->frequency_scale == 0)
@@ -64,6 +80,9 @@ static enum qmat_status import_rope(const void *from, union node_params *to)
             "the parameters must be finite");
     REQUIRE(rope->base > 0 && rope->frequency_scale > 0,
             "base and frequency_scale must be positive");
+    REQUIRE(rope->interleaved <= 1, "interleaved must be 0 or 1");
+    for (size_t i = 0; i < COUNT(rope->sections); i++)
+        REQUIRE(rope->sections[i] <= QMAT_MAX_K, "a section has at most %d pairs", QMAT_MAX_K);
     return QMAT_OK;
 }
 
@@ -75,6 +94,29 @@ static enum qmat_status import_softmax(const void *from, union node_params *to)
             "the parameters must be finite");
     REQUIRE(softmax->max_bias >= 0 && softmax->soft_cap >= 0,
             "max_bias and soft_cap must be 0 or more");
+    return QMAT_OK;
+}
+
+static enum qmat_status import_reduce(const void *from, union node_params *to)
+{
+    TRY(IMPORT(qmat_reduce_params, reduction, to, from));
+    const enum qmat_reduction reduction = to->reduce.reduction;
+    if (reduction < QMAT_REDUCE_SUM || reduction > QMAT_REDUCE_MAX)
+        return FAIL(QMAT_UNSUPPORTED, "reduction %d is not one that qmat knows", (int) reduction);
+    return QMAT_OK;
+}
+
+static enum qmat_status import_router(const void *from, union node_params *to)
+{
+    struct qmat_router_params *router = &to->router;
+    TRY(IMPORT(qmat_router_params, scale, router, from));
+    if (router->gating < QMAT_GATING_SOFTMAX || router->gating > QMAT_GATING_TOP_K_SOFTMAX)
+        return FAIL(QMAT_UNSUPPORTED, "gating %d is not one that qmat knows", (int) router->gating);
+    if (router->scale == 0)
+        router->scale = 1;
+    REQUIRE(isfinite(router->epsilon + router->min_sum + router->scale),
+            "the parameters must be finite");
+    REQUIRE(router->epsilon >= 0 && router->min_sum >= 0, "epsilon and min_sum must be 0 or more");
     return QMAT_OK;
 }
 
@@ -155,6 +197,11 @@ static enum qmat_status check_binary(const struct qmat_node_op *op)
     return has_shape("dst", op->dst, op->src[0]->shape);
 }
 
+static enum qmat_status check_scale(const struct qmat_node_op *op)
+{
+    return repeats_over("src[0]", op->src[0], op->dst->shape, 0);
+}
+
 static enum qmat_status check_same_shapes(const struct qmat_node_op *op)
 {
     TRY(has_shape("src[1]", op->src[1], op->src[0]->shape));
@@ -170,11 +217,16 @@ static enum qmat_status check_norm(const struct qmat_node_op *op)
 
 static enum qmat_status check_rope(const struct qmat_node_op *op)
 {
-    const uint32_t dims = ((const struct qmat_rope_params *) op->params)->dims;
+    const struct qmat_rope_params *rope = op->params;
+    const uint32_t dims = rope->dims;
     const uint64_t *x = op->src[0]->shape;
     REQUIRE(dims > 0 && dims % 2 == 0 && dims <= x[0],
             "dims is %" PRIu32 ", and must be even, from 2 to the row's %" PRIu64, dims, x[0]);
-    TRY(has_shape("the tensor of positions", op->src[1], (uint64_t[]){x[2], 1, 1, 1}));
+    REQUIRE(rope->offset % 2 == 0 && rope->offset <= x[0] - dims,
+            "offset is %" PRIu32 ", and must be even, and at most %" PRIu64, rope->offset,
+            x[0] - dims);
+    const uint64_t positions = rope_period(rope) ? COUNT(rope->sections) : 1;
+    TRY(has_shape("the tensor of positions", op->src[1], (uint64_t[]){x[2], positions, 1, 1}));
     TRY(has_shape("the tensor of factors", op->src[2], (uint64_t[]){dims / 2, 1, 1, 1}));
     return has_shape("dst", op->dst, x);
 }
@@ -206,6 +258,76 @@ static enum qmat_status check_attention(const struct qmat_node_op *op)
     return QMAT_OK;
 }
 
+static enum qmat_status check_add_id(const struct qmat_node_op *op)
+{
+    const uint64_t *x = op->src[0]->shape;
+    TRY(has_shape("src[1]", op->src[1], (uint64_t[]){x[0], op->src[1]->shape[1], 1, 1}));
+    TRY(has_shape("the tensor of ids", op->src[2], (uint64_t[]){x[1], x[2], x[3], 1}));
+    return has_shape("dst", op->dst, x);
+}
+
+static enum qmat_status check_reduce(const struct qmat_node_op *op)
+{
+    const uint64_t *x = op->src[0]->shape;
+    REQUIRE(x[0] > 0, "a row must have at least one element");
+    return has_shape("dst", op->dst, (uint64_t[]){1, x[1], x[2], x[3]});
+}
+
+/* For the router too. */
+static enum qmat_status check_top_k(const struct qmat_node_op *op)
+{
+    const uint64_t *x = op->src[0]->shape;
+    const uint64_t k = op->dst->shape[0];
+    REQUIRE(k <= x[0], "it cannot choose %" PRIu64 " from a row of %" PRIu64, k, x[0]);
+    TRY(repeats_over("the bias", op->src[1], x, 1));
+    TRY(has_shape("dst", op->dst, (uint64_t[]){k, x[1], x[2], x[3]}));
+    return has_shape("dst2", op->dst2, op->dst->shape);
+}
+
+static enum qmat_status check_ssm_conv(const struct qmat_node_op *op)
+{
+    const uint64_t taps = op->src[1]->shape[0];
+    const uint64_t *y = op->dst->shape;
+    REQUIRE(taps > 0, "there must be at least one tap");
+    TRY(has_shape("src[0]", op->src[0], (uint64_t[]){taps - 1 + y[1], y[0], y[2], 1}));
+    TRY(has_shape("src[1]", op->src[1], (uint64_t[]){taps, y[0], 1, 1}));
+    return has_shape("dst", op->dst, (uint64_t[]){y[0], y[1], y[2], 1});
+}
+
+/* In its first `dims` dimensions. */
+static enum qmat_status is_contiguous(const char *name, const struct qmat_operand *tensor,
+                                      size_t dims)
+{
+    for (size_t i = 1; i < dims; i++)
+        REQUIRE(tensor->stride[i] == tensor->stride[i - 1] * tensor->shape[i - 1],
+                "%s must be contiguous up to dimension %zu", name, dims - 1);
+    return QMAT_OK;
+}
+
+static enum qmat_status check_recurrence(const struct qmat_node_op *op)
+{
+    const struct qmat_operand *const *src = op->src;
+    const uint64_t *x = src[STATE_VALUES]->shape, *keys = src[STATE_KEYS]->shape;
+    const uint64_t dk = keys[0], decays = src[STATE_DECAYS]->shape[0] == 1 ? 1 : dk;
+    const uint64_t slots = src[STATE_IDS] ? src[STATE_SLOTS]->shape[3] : x[3];
+    const bool scan = op->opcode == QMAT_NODE_SSM_SCAN;
+    REQUIRE(dk > 0, "a row of the state must have at least one element");
+    REQUIRE(divides(keys[1], x[1]),
+            "the %" PRIu64 " heads of src[1] must divide the %" PRIu64 " of src[0]", keys[1], x[1]);
+    TRY(has_shape("src[1]", src[STATE_KEYS], (uint64_t[]){dk, keys[1], x[2], x[3]}));
+    TRY(has_shape("src[2]", src[STATE_QUERIES], keys));
+    TRY(has_shape("src[3]", src[STATE_STEPS], (uint64_t[]){1, x[1], x[2], x[3]}));
+    TRY(has_shape("src[4]", src[STATE_DECAYS],
+                  (uint64_t[]){decays, x[1], scan ? 1 : x[2], scan ? 1 : x[3]}));
+    TRY(has_shape("the tensor of states", src[STATE_SLOTS], (uint64_t[]){dk, x[0], x[1], slots}));
+    TRY(has_shape("the tensor of ids", src[STATE_IDS], (uint64_t[]){x[3], 1, 1, 1}));
+    TRY(has_shape("dst", op->dst, x));
+    TRY(has_shape("dst2", op->dst2, (uint64_t[]){dk, x[0], x[1], x[3]}));
+    TRY(is_contiguous("the tensor of states", src[STATE_SLOTS], 4));
+    TRY(is_contiguous("dst", op->dst, 3));
+    return is_contiguous("dst2", op->dst2, 4);
+}
+
 /* Costs */
 
 static double result_work(const struct qmat_node_op *op)
@@ -219,28 +341,51 @@ static double attention_work(const struct qmat_node_op *op)
            (double) op->src[1]->shape[1];
 }
 
+/* A kernel may compare each element with all the others of its row. */
+static double top_k_work(const struct qmat_node_op *op)
+{
+    return (double) count_elements(op->src[0]) * (ELEMENT_WORK + 16 * (double) op->dst->shape[0]);
+}
+
+/* The tokens take turns, so these multiply-adds are far slower than a product's. */
+static double recurrence_work(const struct qmat_node_op *op)
+{
+    return (double) count_elements(op->dst2) * (ELEMENT_WORK + 64 * (double) op->dst->shape[2]);
+}
+
 #define FLOAT (F32 | HALVES)
 #define ROWS (FLOAT | QUANTIZED)
 #define INDICES (I32 | I64 | ANY_STRIDE)
 #define STRIDED (FLOAT | ANY_STRIDE)
 #define NORM_SOURCES FLOAT | IN_PLACE, FLOAT | OPTIONAL, FLOAT | OPTIONAL
+#define STATE_SOURCES F32, F32, F32, F32, F32, F32 | IN_PLACE2, I32 | OPTIONAL
 
 /* clang-format off */
 static const struct node_rule rules[] = {
-    [QMAT_NODE_COPY]       = {"copy", ROWS | INDICES, {ROWS | INDICES}, NULL, check_copy, NULL},
-    [QMAT_NODE_GET_ROWS]   = {"get_rows", FLOAT | I32, {ROWS | I32, INDICES}, NULL, check_get_rows, result_work},
-    [QMAT_NODE_SET_ROWS]   = {"set_rows", ROWS, {FLOAT, INDICES}, NULL, check_set_rows, NULL},
-    [QMAT_NODE_ADD]        = {"add", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
-    [QMAT_NODE_MUL]        = {"mul", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
-    [QMAT_NODE_SCALE]      = {"scale", FLOAT, {FLOAT | IN_PLACE}, import_scale, check_same_shapes, NULL},
-    [QMAT_NODE_ACTIVATION] = {"activation", FLOAT, {FLOAT | IN_PLACE}, import_activation, check_same_shapes, NULL},
-    [QMAT_NODE_GLU]        = {"glu", FLOAT, {FLOAT | IN_PLACE, FLOAT | IN_PLACE}, import_activation, check_same_shapes, NULL},
-    [QMAT_NODE_RMS_NORM]   = {"rms_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL},
-    [QMAT_NODE_LAYER_NORM] = {"layer_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL},
-    [QMAT_NODE_ROPE]       = {"rope", FLOAT, {FLOAT | IN_PLACE, I32, F32 | OPTIONAL}, import_rope, check_rope, NULL},
-    [QMAT_NODE_SOFTMAX]    = {"softmax", FLOAT, {FLOAT | IN_PLACE, FLOAT | OPTIONAL, F32 | OPTIONAL}, import_softmax, check_softmax, NULL},
+    [QMAT_NODE_COPY]       = {"copy", ROWS | INDICES, {ROWS | INDICES}, NULL, check_copy, NULL, 0},
+    [QMAT_NODE_GET_ROWS]   = {"get_rows", FLOAT | I32, {ROWS | I32, INDICES}, NULL, check_get_rows, result_work, 0},
+    [QMAT_NODE_SET_ROWS]   = {"set_rows", ROWS, {FLOAT, INDICES}, NULL, check_set_rows, NULL, 0},
+    [QMAT_NODE_ADD]        = {"add", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
+    [QMAT_NODE_MUL]        = {"mul", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
+    [QMAT_NODE_SCALE]      = {"scale", FLOAT, {FLOAT | IN_PLACE}, import_scale, check_scale, result_work, 0},
+    [QMAT_NODE_ACTIVATION] = {"activation", FLOAT, {FLOAT | IN_PLACE}, import_unary, check_same_shapes, NULL, 0},
+    [QMAT_NODE_GLU]        = {"glu", FLOAT, {FLOAT | IN_PLACE, FLOAT | IN_PLACE}, import_activation, check_same_shapes, NULL, 0},
+    [QMAT_NODE_RMS_NORM]   = {"rms_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL, 0},
+    [QMAT_NODE_LAYER_NORM] = {"layer_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL, 0},
+    [QMAT_NODE_ROPE]       = {"rope", FLOAT, {FLOAT | IN_PLACE, I32, F32 | OPTIONAL}, import_rope, check_rope, NULL, 0},
+    [QMAT_NODE_SOFTMAX]    = {"softmax", FLOAT, {FLOAT | IN_PLACE, FLOAT | OPTIONAL, F32 | OPTIONAL}, import_softmax, check_softmax, NULL, 0},
     [QMAT_NODE_ATTENTION]  = {"attention", F32 | SLICED, {FLOAT | SLICED, ROWS, ROWS, FLOAT | OPTIONAL | SLICED, F32 | OPTIONAL},
-                              import_softmax, check_attention, attention_work},
+                              import_softmax, check_attention, attention_work, 0},
+    [QMAT_NODE_SUB]        = {"sub", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
+    [QMAT_NODE_DIV]        = {"div", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
+    [QMAT_NODE_ADD_ID]     = {"add_id", FLOAT, {FLOAT | IN_PLACE, FLOAT, I32 | ANY_STRIDE}, NULL, check_add_id, NULL, 0},
+    [QMAT_NODE_L2_NORM]    = {"l2_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL, 0},
+    [QMAT_NODE_REDUCE]     = {"reduce", FLOAT, {FLOAT}, import_reduce, check_reduce, NULL, 0},
+    [QMAT_NODE_TOP_K]      = {"top_k", I32, {FLOAT}, NULL, check_top_k, top_k_work, 0},
+    [QMAT_NODE_ROUTER]     = {"router", F32, {FLOAT, FLOAT | OPTIONAL}, import_router, check_top_k, top_k_work, I32},
+    [QMAT_NODE_SSM_CONV]   = {"ssm_conv", F32, {F32, F32}, NULL, check_ssm_conv, NULL, 0},
+    [QMAT_NODE_SSM_SCAN]   = {"ssm_scan", F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work, F32},
+    [QMAT_NODE_GATED_DELTA_NET] = {"gated_delta_net", F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work, F32},
 };
 /* clang-format on */
 

@@ -15,6 +15,7 @@ enum operand_rule {
     ANY_STRIDE = 1 << 6, /* the elements of a row need not be adjacent */
     IN_PLACE = 1 << 7,   /* the result may be this source */
     SLICED = 1 << 8,     /* dimension 1 counts tokens, along which a long op is sliced */
+    IN_PLACE2 = 1 << 9,  /* the second result may be this source */
 };
 
 union node_params {
@@ -23,6 +24,8 @@ union node_params {
     struct qmat_norm_params norm;
     struct qmat_rope_params rope;
     struct qmat_softmax_params softmax;
+    struct qmat_reduce_params reduce;
+    struct qmat_router_params router;
 };
 
 struct node_rule {
@@ -33,6 +36,7 @@ struct node_rule {
     enum qmat_status (*check_shapes)(const struct qmat_node_op *op);
     /* In multiply-adds. NULL if it is that of a pass over src[0]. */
     double (*work)(const struct qmat_node_op *op);
+    unsigned dst2; /* 0 if there is no second result */
 };
 
 #pragma GCC visibility push(hidden)

@@ -11,8 +11,9 @@
 
 #define PROJECTIONS 4
 #define TOLERANCE 1e-2
-#define SLOT_BYTES (UINT64_C(128) << 10) /* of the buffer, for each operand */
-#define SLOTS 5                          /* the result, then the sources */
+#define SLOT_BYTES (UINT64_C(64) << 10) /* of the buffer, for each operand */
+#define SLOTS 9                         /* the result, the sources, and last the second result */
+#define DST2 (SLOTS - 1)
 
 struct known_node {
     enum qmat_opcode opcode;
@@ -31,13 +32,17 @@ struct known_node {
 #define I64(a) {QMAT_TYPE_I64, {a, 1, 1, 1}}
 #define ROWS F32(576, 3, 1)
 #define ROW F32(576, 1, 1)
+#define RECURRENCE(decays) {F32(32, 2, 3), F32(32, 2, 3), F32(128, 1, 3), F32(128, 1, 3), F32(1, 2, 3), decays, \
+                            F32(128, 32, 2), [DST2] = F32(128, 32, 2)}
 
 static const struct qmat_scale_params scale = {sizeof scale, 3, 0.5F};
-static const struct qmat_activation_params gelu = {sizeof gelu, QMAT_ACTIVATION_GELU};
-static const struct qmat_activation_params silu = {sizeof silu, QMAT_ACTIVATION_SILU};
+static const struct qmat_activation_params gelu = {sizeof gelu, .function = QMAT_ACTIVATION_GELU};
+static const struct qmat_activation_params silu = {sizeof silu, .function = QMAT_ACTIVATION_SILU};
 static const struct qmat_norm_params norm = {sizeof norm, 0.25F};
-static const struct qmat_rope_params rope = {sizeof rope, QMAT_ROPE_NEOX, 64, 1e4F, 1, 1, 0, 0, 0};
+static const struct qmat_rope_params rope = {sizeof rope, QMAT_ROPE_NEOX, 64, 1e4F, 1, .magnitude = 1};
 static const struct qmat_softmax_params softmax = {sizeof softmax, 0.5F, 0, 0};
+static const struct qmat_reduce_params sum = {sizeof sum, QMAT_REDUCE_SUM};
+static const struct qmat_router_params router = {sizeof router, QMAT_GATING_SOFTMAX, true, 0, 0, 64};
 
 static const struct known_node known_nodes[] = {
     {QMAT_NODE_COPY, {F16(576, 3, 1), ROWS}, NULL,
@@ -69,6 +74,27 @@ static const struct known_node known_nodes[] = {
      69.9397, {19.6744, 0.501651, -14.6708, -1.41201}},
     {QMAT_NODE_ATTENTION, {F32(64, 35, 4), F32(64, 35, 4), F16(64, 256, 2), F16(64, 256, 2), F16(256, 35, 1)}, &softmax,
      3250.18, {44.4791, 23.9192, -74.6334, -6.96342}},
+    {QMAT_NODE_SUB, {ROWS, ROWS, ROWS}, NULL,
+     3518.93, {-65.3672, -91.6523, -28.0977, -123.246}},
+    {QMAT_NODE_DIV, {ROWS, ROWS, ROW}, NULL,
+     5922.84, {-120.874, -103.448, -3.43015, 23.274}},
+    {QMAT_NODE_ADD_ID, {ROWS, ROWS, F32(576, 8, 1), I32(3)}, NULL,
+     3649.39, {-105.687, -45.8838, -15.71, 3.27637}},
+    {QMAT_NODE_L2_NORM, {ROWS, ROWS}, &norm,
+     3, {-2.82547, -0.640731, -2.15481, -2.2534}},
+    {QMAT_NODE_REDUCE, {F32(1, 35, 1), F32(8, 35, 1)}, &sum,
+     306.931, {-13.2637, -18.4043, -30.3984, -7.76367}},
+    {QMAT_NODE_TOP_K, {{QMAT_TYPE_I32, {8, 3, 1, 1}}, F32(128, 3, 1)}, NULL,
+     125323, {79, -123, -917, 93}},
+    /* Its scale makes the weights count about as much as the ids. */
+    {QMAT_NODE_ROUTER, {F32(8, 3, 1), F32(16, 3, 1), [DST2] = {QMAT_TYPE_I32, {8, 3, 1, 1}}}, &router,
+     3614.63, {-18.1493, -94.0382, -85.2173, 20.0853}},
+    {QMAT_NODE_SSM_CONV, {F32(72, 35, 1), F32(38, 72, 1), F32(4, 72, 1)}, NULL,
+     11170.9, {90.2026, -24.0337, -38.0804, 33.3097}},
+    {QMAT_NODE_SSM_SCAN, RECURRENCE(F32(1, 2, 1)), NULL,
+     1.51269e+06, {-787.661, -1846.09, 311.275, -589.983}},
+    {QMAT_NODE_GATED_DELTA_NET, RECURRENCE(F32(1, 2, 3)), NULL,
+     1.73945e+11, {-12210.3, 255245, 272121, 39235.2}},
 };
 /* clang-format on */
 
@@ -78,7 +104,7 @@ struct run {
     qmat_list *list;
     uint64_t elements[SLOTS];
     uint8_t bytes[SLOTS][SLOT_BYTES];
-    float result[SLOT_BYTES / sizeof(uint16_t)];
+    float result[SLOT_BYTES]; /* the elements of both results */
 };
 
 /* Floats have either sign and a magnitude from 1/4 to 2. Indices are 7, 4, 1. */
@@ -102,12 +128,26 @@ static void fill(enum qmat_type type, uint64_t count, uint32_t *seed, uint8_t *b
     }
 }
 
+static enum qmat_status read_result(struct run *run, size_t slot, float *values)
+{
+    const enum qmat_type type = run->known->operand[slot].type;
+    TRY(qmat_buffer_read(run->buffer, slot * SLOT_BYTES, run->bytes[slot], SLOT_BYTES));
+    if (type != QMAT_TYPE_I32)
+        return qmat_decode(type, run->bytes[slot], run->elements[slot], values);
+    for (uint64_t i = 0; i < run->elements[slot]; i++) {
+        int32_t index;
+        memcpy(&index, run->bytes[slot] + i * sizeof index, sizeof index);
+        values[i] = (float) index;
+    }
+    return QMAT_OK;
+}
+
 static bool matches_fingerprint(const struct run *run)
 {
     const struct known_node *known = run->known;
     double projection[PROJECTIONS] = {0};
     uint32_t seed = 2;
-    for (uint64_t i = 0; i < run->elements[0]; i++)
+    for (uint64_t i = 0; i < run->elements[0] + run->elements[DST2]; i++)
         for (size_t p = 0; p < PROJECTIONS; p++)
             projection[p] += random_byte(&seed) >> 7 ? -run->result[i] : run->result[i];
     bool right = true;
@@ -128,8 +168,10 @@ static enum qmat_status compute(qmat_device *device, const struct node_offer *of
         .size = sizeof op, .opcode = known->opcode, .dst = operand, .params = known->params};
     TRY(qmat_buffer_create(device, sizeof run->bytes, &run->buffer));
     uint32_t seed = 1;
-    for (size_t i = 0; i < SLOTS && known->operand[i].shape[0]; i++) {
+    for (size_t i = 0; i < SLOTS; i++) {
         const uint64_t *shape = known->operand[i].shape;
+        if (!shape[0])
+            continue;
         const struct qmat_tensor *tensor = QMAT_PARAMS(
             qmat_tensor, .buffer = run->buffer, .offset = i * SLOT_BYTES,
             .type = known->operand[i].type, .dims = 3, .shape = {shape[0], shape[1], shape[2]});
@@ -137,7 +179,9 @@ static enum qmat_status compute(qmat_device *device, const struct node_offer *of
                                &(struct access){0}));
         run->elements[i] = shape[0] * shape[1] * shape[2];
         fill(tensor->type, run->elements[i], &seed, run->bytes[i]);
-        if (i > 0)
+        if (i == DST2)
+            op.dst2 = &operand[i];
+        else if (i > 0)
             op.src[i - 1] = &operand[i];
     }
     if (offer->impl.accepts(&offer->impl, device->handle, &op) != QMAT_OK)
@@ -148,8 +192,9 @@ static enum qmat_status compute(qmat_device *device, const struct node_offer *of
     TRY(qmat_list_record_node(run->list, offer, &op, 0, NULL, 0));
     TRY(qmat_list_submit(run->list));
     TRY(qmat_list_wait(run->list, QMAT_FOREVER));
-    TRY(qmat_buffer_read(run->buffer, 0, run->bytes[0], SLOT_BYTES));
-    TRY(qmat_decode(known->operand[0].type, run->bytes[0], run->elements[0], run->result));
+    TRY(read_result(run, 0, run->result));
+    if (op.dst2)
+        TRY(read_result(run, DST2, run->result + run->elements[0]));
     *right &= matches_fingerprint(run);
     return QMAT_OK;
 }

@@ -10,7 +10,8 @@ noinst_LTLIBRARIES += plugins/cpu/libnodes.la
 plugins_cpu_libnodes_la_SOURCES = \
 	plugins/cpu/nodes/attention.c plugins/cpu/nodes/elementwise.c plugins/cpu/nodes/encode.c \
 	plugins/cpu/nodes/encode.h plugins/cpu/nodes/node.c plugins/cpu/nodes/node.h \
-	plugins/cpu/nodes/norm.c plugins/cpu/nodes/rope.c plugins/cpu/nodes/rows.c
+	plugins/cpu/nodes/norm.c plugins/cpu/nodes/rope.c plugins/cpu/nodes/router.c \
+	plugins/cpu/nodes/rows.c plugins/cpu/nodes/ssm.c
 plugins_cpu_libnodes_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off
 
 plugin_LTLIBRARIES += plugins/cpu/cpu.la

@@ -10,7 +10,7 @@ struct Exponential {
     float fraction, scale, scale2;
 };
 
-// For x <= 0. The error of exp() grows with |x|, so it gets only the remainder after a Cody-Waite
+// For x <= 170. The error of exp() grows with |x|, so it gets only the remainder after a Cody-Waite
 // reduction. NaN stays NaN.
 Exponential split_exp(float x)
 {
@@ -26,6 +26,24 @@ float exp_of_negative(float x)
 {
     const Exponential e = split_exp(x);
     precise const float y = e.fraction * e.scale * e.scale2;
+    return y;
+}
+
+float accurate_exp(float x) { return exp_of_negative(x > 100 ? 100 : x); }
+
+// log(1 + x) for x from -1/2 to 1, by the series of 2 * atanh(x / (2 + x)).
+float log_1_plus(float x)
+{
+    precise const float inverse = 2 / (2 + x), half_ratio = 0.5 * x * inverse;
+    precise float series = 1.0 / 13;
+    EACH(i, 6) series = fma(series, half_ratio * half_ratio, 1.0 / float(11 - 2 * i));
+    precise const float y = x * inverse * series;
+    return y;
+}
+
+float softplus(float x)
+{
+    precise const float y = (x > 0 ? x : 0) + log_1_plus(exp_of_negative(-abs(x)));
     return y;
 }
 

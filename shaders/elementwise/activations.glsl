@@ -1,4 +1,4 @@
-// The functions of enum qmat_activation. None takes the exponential of a positive number.
+// The functions of enum qmat_activation up to tanh. None exponentiates a positive number.
 
 const uint SILU = 1, GELU = 2, GELU_ERF = 3, GELU_QUICK = 4, RELU = 5, SIGMOID = 6, TANH = 7;
 

@@ -1,4 +1,4 @@
-/* Launches elementwise.comp: add, mul, scale, activation and glu. */
+/* Launches elementwise.comp: add, sub, mul, div, scale, activation and glu. */
 #include "shaders/node/nest.h"
 #include "shaders/node/nodes.h"
 
@@ -17,9 +17,12 @@ enum qmat_status record_elementwise(void *list, const struct qmat_node_op *op)
     launch.params_bytes = sizeof params;
     if (op->opcode == QMAT_NODE_SCALE) {
         const struct qmat_scale_params *scale = op->params;
-        params = (struct Params){scale->scale, scale->bias};
+        params = (struct Params){.scale = scale->scale, .bias = scale->bias};
     } else if (op->params) {
-        launch.constant[VARIANT] = ((const struct qmat_activation_params *) op->params)->function;
+        const struct qmat_activation_params *given = op->params;
+        launch.constant[VARIANT] = given->function;
+        params = (struct Params){
+            .bias = given->up_bias, .low = given->min, .high = given->max, .limit = given->limit};
     }
 
     struct nest nest = {0};

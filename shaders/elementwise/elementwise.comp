@@ -1,22 +1,40 @@
 #version 460
-// add, mul, scale, activation and glu. A thread takes one item: a quad if ALIGNED, and otherwise an
-// element, at any strides. It reads before it writes, so the result may be a source.
+// add, sub, mul, div, scale, activation and glu. A thread takes one item: a quad if ALIGNED, and
+// otherwise an element, at any strides. It reads before it writes, so the result may be a source.
 #include "node/prelude.glsl"
 #include "elementwise/interface.h"
 #include "node/nest.glsl"
 #include "elementwise/activations.glsl"
+#include "elementwise/unary.glsl"
+
+float activate(float x, float up)
+{
+    if (OPCODE == GLU && params.limit != 0) {
+        x = x > params.limit ? params.limit : x;
+        up = clamp_or_nan(up, -params.limit, params.limit);
+    }
+    precise const float factor = OPCODE == GLU ? up + params.bias : 1;
+    if (VARIANT <= TANH)
+        return gated(VARIANT, x, factor);
+    precise const float y = unary(VARIANT, x, params.low, params.high) * factor;
+    return y;
+}
 
 float apply(float a, float b)
 {
     precise float y;
     if (OPCODE == ADD)
         y = a + b;
+    else if (OPCODE == SUB)
+        y = a - b;
     else if (OPCODE == MUL)
         y = a * b;
+    else if (OPCODE == DIV)
+        y = a / b;
     else if (OPCODE == SCALE)
         y = fma(a, params.scale, params.bias);
     else
-        y = gated(VARIANT, a, OPCODE == GLU ? b : 1);
+        y = activate(a, b);
     return y;
 }
 

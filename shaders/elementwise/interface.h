@@ -6,7 +6,9 @@
 #define OPERANDS 3
 
 struct Params {
-    float scale, bias;
+    float scale, bias; /* in a GLU, `bias` is that of the up projection */
+    float low, high;   /* of a clamp */
+    float limit;       /* of a GLU, or 0 */
 };
 
 #endif

@@ -1,4 +1,5 @@
-ELEMENTWISE_GLSL = shaders/elementwise/interface.h shaders/elementwise/activations.glsl
+ELEMENTWISE_GLSL = shaders/elementwise/interface.h shaders/elementwise/activations.glsl \
+	shaders/elementwise/unary.glsl
 ELEMENTWISE_SPIRV = shaders/elementwise/elementwise.spv.inc
 SHADER_FILES += $(ELEMENTWISE_GLSL) shaders/elementwise/elementwise.comp
 $(ELEMENTWISE_SPIRV): $(COMMON_GLSL) $(NODE_GLSL) $(ELEMENTWISE_GLSL)

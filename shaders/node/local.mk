@@ -1,5 +1,5 @@
 NODE_GLSL = shaders/node/interface.h shaders/node/nest.glsl shaders/node/prelude.glsl \
-	shaders/node/row_reduce.glsl
+	shaders/node/group_reduce.glsl shaders/node/row_reduce.glsl
 SHADER_FILES += $(NODE_GLSL)
 
 if HAVE_VULKAN

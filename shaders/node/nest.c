@@ -21,6 +21,7 @@ struct launch launch_begin(void *list, const struct nest_shader *kernel,
                             .constant = {[THREADS] = power_of_2_below(MIN(limit, DEFAULT_THREADS)),
                                          [DST_TYPE] = op->dst->type,
                                          [OPCODE] = op->opcode},
+                            .constant_count = NODE_CONSTANT_COUNT,
                             .threads_per_item = 1};
     for (size_t i = 0; i < NEST_OPERANDS - 1; i++)
         launch.constant[SRC0_TYPE + i] = op->src[i] ? (uint32_t) op->src[i]->type : ABSENT;
@@ -161,7 +162,7 @@ static enum qmat_status dispatch_nest(const struct launch *launch, const struct 
     }
     const struct dispatch pass = {
         &kernel->shader, howmany(items * launch->threads_per_item, launch->constant[THREADS]),
-        launch->constant, NODE_CONSTANT_COUNT, launch->constant[SUBGROUP]};
+        launch->constant, launch->constant_count, launch->constant[SUBGROUP]};
     return record_dispatches(launch->list, &pass, 1,
                              &(struct push){.data = words, .bytes = used * sizeof *words});
 }

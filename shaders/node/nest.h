@@ -36,7 +36,7 @@ struct nest_shader {
 struct launch {
     qmat_vk_list *list;
     const struct nest_shader *kernel;
-    uint32_t constant[NODE_CONSTANT_COUNT];
+    uint32_t constant[MAX_NODE_CONSTANTS], constant_count;
     uint64_t threads_per_item;
     const void *params; /* the kernel's struct Params */
     size_t params_bytes;

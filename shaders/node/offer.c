@@ -1,8 +1,6 @@
 /* Which nodes the kernels take, and the launcher of each. */
-#include "core/common/status.h"
+#include "core/common/node_params.h"
 #include "nodes.h"
-
-#include <string.h>
 
 struct node_kernel {
     enum qmat_opcode opcode;
@@ -10,24 +8,38 @@ struct node_kernel {
     enum qmat_status (*record)(void *list, const struct qmat_node_op *op);
     size_t sources;
     size_t params_bytes; /* that the launcher knows */
+    enum qmat_status (*fits)(const qmat_vk *vk, const struct qmat_node_op *op); /* or NULL */
 };
 
 #define ACTIVATION_BYTES sizeof(struct qmat_activation_params)
+#define ROUTER_BYTES sizeof(struct qmat_router_params)
 #define NORM_BYTES sizeof(struct qmat_norm_params)
 
 static const struct node_kernel node_kernels[] = {
-    {QMAT_NODE_COPY, "SIMT copy", record_copy, 1, 0},
-    {QMAT_NODE_GET_ROWS, "SIMT copy", record_indexed_rows, 2, 0},
-    {QMAT_NODE_SET_ROWS, "SIMT copy", record_indexed_rows, 2, 0},
-    {QMAT_NODE_ADD, "SIMT elementwise", record_elementwise, 2, 0},
-    {QMAT_NODE_MUL, "SIMT elementwise", record_elementwise, 2, 0},
-    {QMAT_NODE_SCALE, "SIMT elementwise", record_elementwise, 1, sizeof(struct qmat_scale_params)},
-    {QMAT_NODE_ACTIVATION, "SIMT elementwise", record_elementwise, 1, ACTIVATION_BYTES},
-    {QMAT_NODE_GLU, "SIMT elementwise", record_elementwise, 2, ACTIVATION_BYTES},
-    {QMAT_NODE_RMS_NORM, "SIMT norm", record_norm, 3, NORM_BYTES},
-    {QMAT_NODE_LAYER_NORM, "SIMT norm", record_norm, 3, NORM_BYTES},
-    {QMAT_NODE_ROPE, "SIMT rope", record_rope, 3, sizeof(struct qmat_rope_params)},
-    {QMAT_NODE_SOFTMAX, "SIMT softmax", record_softmax, 3, sizeof(struct qmat_softmax_params)},
+    {QMAT_NODE_COPY, "SIMT copy", record_copy, 1, 0, NULL},
+    {QMAT_NODE_GET_ROWS, "SIMT copy", record_indexed_rows, 2, 0, NULL},
+    {QMAT_NODE_SET_ROWS, "SIMT copy", record_indexed_rows, 2, 0, NULL},
+    {QMAT_NODE_ADD, "SIMT elementwise", record_elementwise, 2, 0, NULL},
+    {QMAT_NODE_MUL, "SIMT elementwise", record_elementwise, 2, 0, NULL},
+    {QMAT_NODE_SCALE, "SIMT elementwise", record_elementwise, 1, sizeof(struct qmat_scale_params),
+     NULL},
+    {QMAT_NODE_ACTIVATION, "SIMT elementwise", record_elementwise, 1, ACTIVATION_BYTES, NULL},
+    {QMAT_NODE_GLU, "SIMT elementwise", record_elementwise, 2, ACTIVATION_BYTES, NULL},
+    {QMAT_NODE_RMS_NORM, "SIMT norm", record_norm, 3, NORM_BYTES, NULL},
+    {QMAT_NODE_LAYER_NORM, "SIMT norm", record_norm, 3, NORM_BYTES, NULL},
+    {QMAT_NODE_ROPE, "SIMT rope", record_rope, 3, sizeof(struct qmat_rope_params), NULL},
+    {QMAT_NODE_SOFTMAX, "SIMT softmax", record_softmax, 3, sizeof(struct qmat_softmax_params),
+     NULL},
+    {QMAT_NODE_SUB, "SIMT elementwise", record_elementwise, 2, 0, NULL},
+    {QMAT_NODE_DIV, "SIMT elementwise", record_elementwise, 2, 0, NULL},
+    {QMAT_NODE_ADD_ID, "SIMT add_id", record_add_id, 3, 0, NULL},
+    {QMAT_NODE_L2_NORM, "SIMT norm", record_norm, 3, NORM_BYTES, NULL},
+    {QMAT_NODE_REDUCE, "SIMT reduce", record_reduce, 1, sizeof(struct qmat_reduce_params), NULL},
+    {QMAT_NODE_TOP_K, "SIMT router", record_router, 1, 0, router_fits},
+    {QMAT_NODE_ROUTER, "SIMT router", record_router, 2, ROUTER_BYTES, router_fits},
+    {QMAT_NODE_SSM_CONV, "SIMT ssm_conv", record_ssm_conv, 2, 0, ssm_conv_fits},
+    {QMAT_NODE_SSM_SCAN, "SIMT recurrence", record_recurrence, 7, 0, recurrence_fits},
+    {QMAT_NODE_GATED_DELTA_NET, "SIMT recurrence", record_recurrence, 7, 0, recurrence_fits},
 };
 
 static enum qmat_status check_type(const struct qmat_node_op *op,
@@ -58,26 +70,9 @@ static enum qmat_status check_type(const struct qmat_node_op *op,
                 type ? type->name : "that type");
 }
 
-/* A newer core may pass parameters and enum values that these kernels predate. */
-static enum qmat_status check_params(const struct node_kernel *kernel, const void *params)
-{
-    size_t size = 0;
-    if (params)
-        memcpy(&size, params, sizeof size);
-    bool known = true;
-    for (size_t i = MAX(kernel->params_bytes, sizeof size); i < size; i++)
-        known &= ((const uint8_t *) params)[i] == 0;
-    if (params && (kernel->opcode == QMAT_NODE_ACTIVATION || kernel->opcode == QMAT_NODE_GLU))
-        known &= ((const struct qmat_activation_params *) params)->function <= QMAT_ACTIVATION_TANH;
-    if (params && kernel->opcode == QMAT_NODE_ROPE)
-        known &= ((const struct qmat_rope_params *) params)->layout <= QMAT_ROPE_NEOX;
-    return known ? QMAT_OK : FAIL(QMAT_UNSUPPORTED, "the parameters are newer than its kernels");
-}
-
 static enum qmat_status accepts(const struct qmat_node_impl *impl, void *handle,
                                 const struct qmat_node_op *op)
 {
-    (void) handle;
     const struct node_kernel *kernel = impl->data;
     TRY(check_type(op, op->dst));
     for (size_t i = 0; i < QMAT_MAX_SOURCES; i++) {
@@ -87,7 +82,9 @@ static enum qmat_status accepts(const struct qmat_node_impl *impl, void *handle,
             return FAIL(QMAT_UNSUPPORTED, "it takes no src[%zu]", i);
         TRY(check_type(op, op->src[i]));
     }
-    return check_params(kernel, op->params);
+    TRY(node_params_are_known(op, kernel->params_bytes));
+    TRY(node_modes_are_known(op));
+    return kernel->fits ? kernel->fits(handle, op) : QMAT_OK;
 }
 
 static enum qmat_status record(const struct qmat_node_impl *impl, void *list,

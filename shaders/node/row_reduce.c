@@ -13,18 +13,21 @@ static const struct {
 } sizes[] = {{128, 32},   {256, 32},   {1024, 128},  {2048, 256},
              {4096, 256}, {8192, 512}, {16384, 1024}};
 
-void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op)
+uint32_t plan_subgroups(struct launch *launch)
 {
     const struct qmat_vk_info *gpu = qmat_vk_get_info(qmat_vk_of_list(launch->list));
-    uint32_t subgroup = 0;
     uint64_t limit = MAX_THREADS_WITHOUT_SUBGROUPS;
     if (gpu->subgroup_size_control) {
-        subgroup = MAX(MIN(32, gpu->max_subgroup_size), gpu->min_subgroup_size);
-        limit = (uint64_t) subgroup * gpu->max_subgroups;
+        launch->constant[SUBGROUP] = MAX(MIN(32, gpu->max_subgroup_size), gpu->min_subgroup_size);
+        limit = (uint64_t) launch->constant[SUBGROUP] * gpu->max_subgroups;
     }
-    const uint32_t max_threads = power_of_2_below(MIN(limit, gpu->max_threads));
+    return power_of_2_below(MIN(limit, gpu->max_threads));
+}
 
-    const uint64_t length = op->dst->shape[0];
+void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op)
+{
+    const uint32_t max_threads = plan_subgroups(launch);
+    const uint64_t length = op->src[0]->shape[0];
     size_t size = 0;
     while (size + 1 < COUNT(sizes) && length > sizes[size].max_length)
         size++;
@@ -33,7 +36,7 @@ void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op)
 
     /* The sinks of softmax are no rows. */
     const size_t sources = op->opcode == QMAT_NODE_SOFTMAX ? 2 : 3;
-    bool aligned = is_aligned(op->dst, 4 * item_bytes(op->dst));
+    bool aligned = op->dst->shape[0] != length || is_aligned(op->dst, 4 * item_bytes(op->dst));
     for (size_t i = 0; i < sources; i++)
         aligned &= !op->src[i] || is_aligned(op->src[i], 4 * item_bytes(op->src[i]));
 
@@ -42,6 +45,5 @@ void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op)
     launch->constant[ROW_THREADS] = row_threads;
     launch->constant[UNROLL] = unroll;
     launch->constant[CHUNKED] = length > UINT64_C(4) * row_threads * unroll;
-    launch->constant[SUBGROUP] = subgroup;
     launch->constant[ALIGNED] = aligned;
 }

@@ -4,7 +4,10 @@
 
 #include "nest.h"
 
-/* Sets up a launch whose items are the rows of `op`. Its order of summation depends on the length
+/* Sets SUBGROUP, and returns the most threads that a workgroup may then have. */
+uint32_t plan_subgroups(struct launch *launch);
+
+/* Sets up a launch whose items are the rows of src[0]. Its order of summation depends on the length
  * of a row alone, as precision exact requires. */
 void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op);
 

@@ -1,4 +1,4 @@
-/* Launches norm.comp: rms_norm and layer_norm. */
+/* Launches norm.comp: rms_norm, layer_norm and l2_norm. */
 #include "shaders/node/nodes.h"
 #include "shaders/node/row_reduce.h"
 

@@ -1,6 +1,6 @@
 #version 460
-// rms_norm and layer_norm, with the weight and the bias. A group of threads takes a row, as
-// node/row_reduce.glsl describes. All three sources are loaded before the first reduction, so
+// rms_norm, layer_norm and l2_norm, with the weight and the bias. A group of threads takes a row,
+// as node/row_reduce.glsl describes. All three sources are loaded before the first reduction, so
 // rms_norm is one round trip to memory and one reduction.
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "node/prelude.glsl"
@@ -85,17 +85,27 @@ void find_mean()
     mean.y = rounded_quotient(sum_row(RESIDUALS).x, float(params.row_length));
 }
 
+// The square of the divisor, for a row that was multiplied by `scale`.
+float squared_divisor(float squares, float scale)
+{
+    precise const float least = params.epsilon * scale;
+    precise const float epsilon = params.epsilon * prescale * prescale;
+    precise const float total = OPCODE == L2_NORM
+                                    ? (squares < least * least ? least * least : squares)
+                                    : squares * params.inverse_length + epsilon * scale * scale;
+    return total;
+}
+
 // Two factors, whose product may be out of range.
 vec2 find_factors()
 {
     const vec3 sums = sum_row(SQUARES);
-    precise const float epsilon = params.epsilon * prescale * prescale;
-    precise const float plain = sums.x * params.inverse_length + epsilon;
+    const float plain = squared_divisor(sums.x, 1);
     const bool is_huge = floatBitsToUint(sums.x) > floatBitsToUint(power_of_2(100));
     const bool is_tiny = plain < power_of_2(-90);
     const float scale = is_huge ? SQUARE_DOWN : is_tiny ? SQUARE_UP : 1;
     const float sum = is_huge ? sums.y : is_tiny ? sums.z : sums.x;
-    precise const float total = sum * params.inverse_length + epsilon * scale * scale;
+    const float total = squared_divisor(sum, scale);
     return vec2(scale, total == 0 ? 0 : inversesqrt(total));
 }
 

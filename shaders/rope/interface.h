@@ -7,12 +7,21 @@
 
 #define FRACTION_BITS 52
 
+#define FOR_EACH_ROPE_CONSTANT(X)                     \
+    X(13, FIRST_SLOT) /* the first that is rotated */ \
+    X(14, INTERLEAVED)                                \
+    X(15, SECTION0) /* the pairs of each section */   \
+    X(16, SECTION1)                                   \
+    X(17, SECTION2)                                   \
+    X(18, SECTION3)
+
 struct Params {
     uint64_t factors;
     int64_t log2_ratio; /* of one pair's frequency to the last one's, in fixed point */
     uint32_t dst_head_stride, src_head_stride;
     uint32_t row_length, pairs; /* the channels to write, and the pairs to rotate */
-    uint32_t slots, slots_magic;
+    uint32_t slots_magic;       /* for the division by half of row_length, rounded up */
+    uint32_t section_stride;    /* from one position of a token to its next */
     float magnitude, frequency_scale, yarn_mix, yarn_low;
     float yarn_slope[2]; /* 1 / (yarn_high - yarn_low), as a double-float */
 };

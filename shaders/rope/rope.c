@@ -15,12 +15,20 @@ static const uint32_t spirv[] = {
 };
 static const struct nest_shader kernel = {SHADER("rope", spirv), DIMS, OPERANDS};
 
+enum {
+    FOR_EACH_ROPE_CONSTANT(NODE_CONSTANT_ID) ROPE_CONSTANT_COUNT
+};
+
+static bool is_in_place(const struct qmat_node_op *op)
+{
+    return qmat_vk_address(op->dst) == qmat_vk_address(op->src[0]);
+}
+
 static struct Params params_of(const struct qmat_node_op *op)
 {
     const struct qmat_rope_params *rope = op->params;
     const uint32_t pairs = rope->dims / 2;
-    const bool in_place = qmat_vk_address(op->dst) == qmat_vk_address(op->src[0]);
-    const uint32_t length = in_place ? rope->dims : (uint32_t) op->dst->shape[0];
+    const uint32_t length = is_in_place(op) ? rope->dims : (uint32_t) op->dst->shape[0];
     const double slope = 1 / fmax((double) rope->yarn_high - rope->yarn_low, 0.001);
     return (struct Params){
         .factors = op->src[2] ? qmat_vk_address(op->src[2]) : 0,
@@ -29,8 +37,8 @@ static struct Params params_of(const struct qmat_node_op *op)
         .src_head_stride = (uint32_t) op->src[0]->stride[1],
         .row_length = length,
         .pairs = pairs,
-        .slots = howmany(length, 2),
         .slots_magic = magic_multiplier(howmany(length, 2)),
+        .section_stride = (uint32_t) (op->src[1]->stride[1] / sizeof(int32_t)),
         .magnitude = rope->magnitude,
         .frequency_scale = rope->frequency_scale,
         .yarn_mix = rope->yarn_mix,
@@ -55,24 +63,34 @@ static uint32_t heads_per_thread(const struct qmat_node_op *op, uint64_t slots)
 enum qmat_status record_rope(void *list, const struct qmat_node_op *op)
 {
     const struct Params params = params_of(op);
-    const enum qmat_rope_layout layout = ((const struct qmat_rope_params *) op->params)->layout;
-    const uint32_t heads = heads_per_thread(op, params.slots);
+    const struct qmat_rope_params *rope = op->params;
+    const enum qmat_rope_layout layout = rope->layout;
+    const uint32_t slots = howmany(params.row_length, 2), heads = heads_per_thread(op, slots);
+    /* In place, the channels that are only copied need no threads. */
+    const uint32_t skipped = is_in_place(op) ? rope->offset : 0;
     struct launch launch = launch_begin(list, &kernel, op);
     launch.params = &params;
     launch.params_bytes = sizeof params;
-    launch.threads_per_item = params.slots;
+    launch.threads_per_item = slots;
     launch.constant[THREADS] = 128;
     launch.constant[VARIANT] = layout;
     launch.constant[UNROLL] = heads;
+    launch.constant[FIRST_SLOT] = (rope->offset - skipped) / 2;
+    launch.constant[INTERLEAVED] = rope->interleaved;
+    for (size_t i = 0; i < COUNT(rope->sections); i++)
+        launch.constant[SECTION0 + i] = rope->sections[i];
+    launch.constant_count = ROPE_CONSTANT_COUNT;
     launch.constant[ALIGNED] = layout == QMAT_ROPE_ADJACENT &&
                                is_aligned(op->dst, 2 * item_bytes(op->dst)) &&
                                is_aligned(op->src[0], 2 * item_bytes(op->src[0]));
 
     struct qmat_operand side[] = {*op->dst, *op->src[0]}, positions = *op->src[1];
     for (size_t i = 0; i < COUNT(side); i++) {
+        side[i].offset += skipped * side[i].stride[0];
         side[i].shape[1] /= heads;
         side[i].stride[1] *= heads;
     }
+    positions.shape[1] = 1;
     positions.shape[2] = positions.shape[0];
     positions.stride[2] = positions.stride[0];
     struct nest nest = {0};

@@ -1,14 +1,29 @@
 #version 460
 // Rotary position embedding. An item is UNROLL heads of one token, and has a thread for each slot
 // of two channels. That thread issues its loads, computes its angle while they are in flight, and
-// rotates its pair in each of the heads. Slots from params.pairs on copy their channels.
+// rotates its pair in each of the heads. The slots before and after those copy their channels.
 #include "node/prelude.glsl"
 #include "rope/interface.h"
 #include "node/nest.glsl"
 #include "rope/double_float.glsl"
 #include "rope/angles.glsl"
 
+FOR_EACH_ROPE_CONSTANT(DECLARE)
+
 const uint NEOX = 1;
+
+// Which of a token's positions a pair takes.
+uint section_of(uint pair)
+{
+    const uint period = SECTION0 + SECTION1 + SECTION2 + SECTION3;
+    if (period == 0)
+        return 0;
+    const uint rest = pair % AT_LEAST_1(period);
+    if (INTERLEAVED != 0)
+        return rest / 3 < uvec3(SECTION0, SECTION1, SECTION2)[rest % 3] ? rest % 3 : 3;
+    return uint(rest >= SECTION0) + uint(rest >= SECTION0 + SECTION1) +
+           uint(rest >= period - SECTION3);
+}
 
 // If ALIGNED, the two channels are adjacent and are one access.
 uvec2 load_pair(uint64_t head, uvec2 channels)
@@ -38,18 +53,21 @@ void store_pair(uint64_t head, uvec2 channels, vec2 values)
 
 void main()
 {
-    const uint item = fast_divide(thread_index(), params.slots, params.slots_magic);
+    const uint slots = CEIL_DIV(params.row_length, 2);
+    const uint item = fast_divide(thread_index(), slots, params.slots_magic);
     if (item >= item_count)
         return;
-    const uint slot = thread_index() - item * params.slots, pair = min(slot, params.pairs - 1);
-    const bool rotates = slot < params.pairs;
+    const uint slot = thread_index() - item * slots;
+    const uint pair = min(slot - FIRST_SLOT, params.pairs - 1);
+    const bool rotates = slot - FIRST_SLOT < params.pairs;
     // The last slot of a row of odd length has the same channel twice.
     const uvec2 channels = VARIANT == NEOX && rotates
-                               ? uvec2(slot, slot + params.pairs)
+                               ? FIRST_SLOT + uvec2(slot, slot + params.pairs)
                                : uvec2(2 * slot, min(2 * slot + 1, params.row_length - 1));
     const uvec4 at = loop_counters(item);
 
-    const int position = int(Words(address_of(SRC1, at)).at[0]);
+    const int position =
+        int(Words(address_of(SRC1, at)).at[section_of(pair) * params.section_stride]);
     float factor = 1;
     if (SRC2_TYPE != ABSENT)
         factor = uintBitsToFloat(Words(params.factors).at[pair]);

@@ -18,13 +18,14 @@ enum flaw {
     FLIPS_EVERY_OTHER_RUN,
     FLIPS_FOR_ONE_TOKEN,
     DECLINES_F16,
+    FLIPS_BIT_OF_DST2,
 };
 
 static const struct qmat_setting flaw_setting = {
     .size = sizeof flaw_setting,
     .name = "flawed.flaw",
     .help = "what the nodes get wrong",
-    .max = DECLINES_F16,
+    .max = FLIPS_BIT_OF_DST2,
 };
 
 static enum flaw flaw_of(const struct qmat_node_impl *impl)
@@ -59,13 +60,20 @@ static void mean_in_f16(const void *arguments, struct cpu_pool *pool, void *scra
         cpu_store_row(&node->dst, cpu_index_of(&node->dst, row), sums);
 }
 
-/* The lowest bit of the first float, or of a code in the first block. */
+/* The lowest bit of the first element, or of a code in the first block. */
 static void flip_bit(const void *arguments, struct cpu_pool *pool, void *scratch)
 {
     (void) pool, (void) scratch;
     const struct qmat_operand *dst = arguments;
-    const uint32_t at = type_is_float(dst->type) ? 0 : qmat_type_get(dst->type)->block_bytes - 1;
+    const struct qmat_type_info *type = qmat_type_get(dst->type);
+    const uint32_t at = type && type->block_weights > 1 ? type->block_bytes - 1 : 0;
     ((uint8_t *) cpu_repeated_row(dst, (struct cpu_index){0}))[at] ^= 1;
+}
+
+static void flip_sign(const void *arguments, struct cpu_pool *pool, void *scratch)
+{
+    (void) pool, (void) scratch;
+    *(uint32_t *) cpu_row(arguments, 0, 0, 0) ^= UINT32_C(1) << 31;
 }
 
 static void flip_every_other_run(const void *arguments, struct cpu_pool *pool, void *scratch)
@@ -114,6 +122,8 @@ static enum qmat_status record(const struct qmat_node_impl *impl, void *list,
     if (!status &&
         (flaw == FLIPS_LOW_BIT || (flaw == FLIPS_FOR_ONE_TOKEN && node.dst.shape[1] == 1)))
         status = cpu_list_add(list, flip_bit, &node.dst, sizeof node.dst, 0);
+    if (!status && flaw == FLIPS_BIT_OF_DST2)
+        status = cpu_list_add(list, flip_sign, op.dst2, sizeof *op.dst2, 0);
     if (!status && flaw == FLIPS_EVERY_OTHER_RUN)
         status = cpu_list_add(list, flip_every_other_run, &node.dst, sizeof node.dst, 0);
     return status;
@@ -131,7 +141,8 @@ static enum qmat_status accepts(const struct qmat_node_impl *impl, void *handle,
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     enum qmat_status status = QMAT_OK;
-    for (int opcode = QMAT_NODE_COPY; !status && opcode <= QMAT_NODE_ATTENTION; opcode++)
+    for (int opcode = QMAT_NODE_COPY; !status && qmat_opcode_name((enum qmat_opcode) opcode);
+         opcode++)
         status =
             qmat_offer_node(probe, QMAT_PARAMS(qmat_node_impl, .opcode = (enum qmat_opcode) opcode,
                                                .kernels = "flawed", .data = probe->device,

@@ -11,7 +11,8 @@ from pathlib import Path
 from harness import cases, fakes, main, only_plugin, qmat, refused
 
 NODES = ["copy", "get_rows", "set_rows", "add", "mul", "scale", "activation", "glu"]
-NODES += ["rms_norm", "layer_norm", "rope", "softmax", "attention"]
+NODES += ["rms_norm", "layer_norm", "rope", "softmax", "attention", "sub", "div", "add_id"]
+NODES += ["l2_norm", "reduce", "top_k", "router", "ssm_conv", "ssm_scan", "gated_delta_net"]
 
 # As in flawed_nodes.c.
 FLAWS = [
@@ -26,6 +27,7 @@ FLAWS = [
     "flips every other run",
     "flips for one token",
     "declines f16",
+    "flips a bit of dst2",
 ]
 
 
@@ -52,7 +54,7 @@ def bench(*options, **more):
 def test_every_node_is_checked_by_default():
     assert groups() > set(NODES) and groups("--op", "nodes") == set(NODES)
     assert groups("--op", "rope,GLU") == {"rope", "glu"}
-    assert groups("--op", "mul_mat") == groups() - set(NODES)
+    assert groups("--op", "mul_mat") == groups() - {*NODES, "fused_mul_mat"}
 
 
 def test_narrowed_runs_keep_to_the_products():
@@ -114,6 +116,7 @@ CAUGHT = [
     ("ignores the last source", "rope/factors", "f32", "rows are wrong"),
     ("ignores the last source", "layer_norm/random", "bf16", "rows are wrong"),
     ("ignores the last source", "softmax/sinks", "f32", "rows are wrong"),
+    ("ignores the last source", "router/bias", "f32", "rows are wrong"),
     ("ignores strides", "glu/strided", "f32", "rows are wrong"),
     ("flips a low bit", "copy/to-type", "f16", "element 0 is"),
     *[
@@ -121,6 +124,9 @@ CAUGHT = [
         for name in ("q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl")
     ],
     ("flips a low bit", "set_rows/random", "f32", "no index names it"),
+    ("flips a low bit", "top_k/ties", "f32", "element 0 is"),
+    ("flips a bit of dst2", "router/ties", "f32", "in dst2, 1 of 6 rows are wrong"),
+    ("flips a bit of dst2", "ssm_scan/in-place", "f32", "in dst2, 1 of 30 rows are wrong"),
     ("flips every other run", "rms_norm/random", "f32", "a second run gave other bits"),
     ("flips for one token", "softmax/rows-are-independent", "f32", "one token at a time gave"),
 ]

@@ -119,6 +119,39 @@ static void test_refusals(void)
     bench_free(bench);
 }
 
+static void test_second_results(void)
+{
+    const struct bench bench = bench_create(FAKES("nodes"), NULL, NULL);
+    const struct qmat_tensor *row = AT(0, 64), *one = AT(64, 1), *state = AT(128, 64),
+                             *y = AT(192, 1);
+    const struct qmat_tensor *ids = TENSOR(bench.buffer, 4096, I32, 1);
+    const void *router = QMAT_PARAMS(qmat_router_params, .gating = QMAT_GATING_SOFTMAX);
+    refused(bench, NODE(ADD, y, .src = {one, one}, .dst2 = state), QMAT_UNSUPPORTED,
+            "takes no dst2");
+    refused(bench, NODE(ROUTER, y, .src = {row}, .params = router), QMAT_INVALID, "dst2 is NULL");
+    refused(bench, NODE(ROUTER, AT(1024, 1), .src = {row}, .params = router, .dst2 = ids),
+            QMAT_INVALID, "dst overlaps dst2");
+    refused(bench, NODE(ROUTER, y, .src = {AT(1000, 64)}, .params = router, .dst2 = ids),
+            QMAT_INVALID, "dst2 overlaps src[0]");
+    refused(bench, NODE(TOP_K, TENSOR(bench.buffer, 4096, I32, 2), .src = {one}), QMAT_INVALID,
+            "cannot choose 2 from a row of 1");
+    refused(bench, NODE(SSM_SCAN, y, .src = {one, row, row, one, one, state, ids}, .dst2 = state),
+            QMAT_INVALID, "dst2 overlaps src[5]");
+    struct qmat_tensor spaced = *AT(256, 64, 2);
+    spaced.stride[1] = 512;
+    refused(bench,
+            NODE(SSM_SCAN, AT(192, 2), .src = {AT(64, 2), row, row, one, one, &spaced},
+                 .dst2 = AT(512, 64, 2)),
+            QMAT_INVALID, "states must be contiguous");
+
+    MUST(qmat_list_node(bench.list,
+                        NODE(SSM_SCAN, y, .src = {one, row, row, one, one, state}, .dst2 = state)));
+    fake_state.barriers = 0;
+    MUST(qmat_list_node(bench.list, NODE(COPY, AT(512, 64), .src = {state})));
+    tap_ok(fake_state.barriers == 1, "reading a second result needs a barrier");
+    bench_free(bench);
+}
+
 static void append_choice(void *text, const struct qmat_choice *choice)
 {
     fprintf(text, "%s%s %s. ", choice->serves ? "* " : "", choice->plugin, choice->reason);
@@ -192,6 +225,7 @@ static void test_cpu_plugin_knows_every_answer(void)
 {
     const struct bench bench = bench_create(NULL, NULL, NULL);
     const struct qmat_tensor *a = AT(0, 64), *b = AT(64, 64), *y = AT(128, 64);
+    const struct qmat_tensor *one = AT(192, 1), *out = AT(193, 1);
     const struct qmat_tensor *index = TENSOR(bench.buffer, 4096, I32, 1);
     const void *activation = QMAT_PARAMS(qmat_activation_params, .function = QMAT_ACTIVATION_RELU);
     const void *norm = QMAT_PARAMS(qmat_norm_params, .epsilon = 1);
@@ -211,6 +245,18 @@ static void test_cpu_plugin_knows_every_answer(void)
              .params = QMAT_PARAMS(qmat_rope_params, .dims = 2, .base = 10)),
         NODE(SOFTMAX, y, .src = {a}, .params = softmax),
         NODE(ATTENTION, y, .src = {a, b, b}, .params = softmax),
+        NODE(SUB, y, .src = {a, b}),
+        NODE(DIV, y, .src = {a, b}),
+        NODE(ADD_ID, y, .src = {a, b, index}),
+        NODE(L2_NORM, y, .src = {a}, .params = norm),
+        NODE(REDUCE, out, .src = {a},
+             .params = QMAT_PARAMS(qmat_reduce_params, .reduction = QMAT_REDUCE_MAX)),
+        NODE(TOP_K, index, .src = {a}),
+        NODE(ROUTER, out, .src = {a}, .dst2 = index,
+             .params = QMAT_PARAMS(qmat_router_params, .gating = QMAT_GATING_SIGMOID)),
+        NODE(SSM_CONV, out, .src = {a, b}),
+        NODE(SSM_SCAN, out, .src = {one, a, a, one, one, b}, .dst2 = b),
+        NODE(GATED_DELTA_NET, out, .src = {one, a, a, one, one, b}, .dst2 = b),
     };
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         tap_ok(qmat_list_node(bench.list, nodes[i]) == QMAT_OK && !bench.fixture->warnings[0],
@@ -222,6 +268,7 @@ static void test_cpu_plugin_knows_every_answer(void)
 int main(void)
 {
     test_refusals();
+    test_second_results();
     test_selection();
     test_known_answers();
     test_barriers();

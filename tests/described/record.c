@@ -88,6 +88,9 @@ static enum qmat_status record_nodes(const struct request *request, uint64_t d, 
     const struct qmat_tensor *y = TENSOR(1, QMAT_TYPE_F32, d, n, 1);
     const struct qmat_tensor *heads = TENSOR(0, QMAT_TYPE_F32, d, 1, n);
     const struct qmat_tensor *indices = TENSOR(2, QMAT_TYPE_I32, n, 1, 1);
+    const struct qmat_tensor *keys = TENSOR(0, QMAT_TYPE_F32, 32, 1, n);
+    const struct qmat_tensor *gates = TENSOR(0, QMAT_TYPE_F32, 1, 1, n);
+    const struct qmat_tensor *state = TENSOR(2, QMAT_TYPE_F32, 32, d, 1);
     struct qmat_tensor transposed = *x;
     transposed.stride[0] = n * sizeof(float);
     transposed.stride[1] = sizeof(float);
@@ -115,6 +118,23 @@ static enum qmat_status record_nodes(const struct request *request, uint64_t d, 
          .src = {x, y},
          .dst = x,
          .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1)},
+        {.opcode = QMAT_NODE_ADD_ID, .src = {x, y, indices}, .dst = x},
+        {.opcode = QMAT_NODE_REDUCE,
+         .src = {x},
+         .dst = TENSOR(1, QMAT_TYPE_F32, 1, n, 1),
+         .params = QMAT_PARAMS(qmat_reduce_params, .reduction = QMAT_REDUCE_SUM)},
+        {.opcode = QMAT_NODE_ROUTER,
+         .src = {TENSOR(0, QMAT_TYPE_F32, MIN(d, 1024), n, 1)},
+         .dst = TENSOR(1, QMAT_TYPE_F32, 1, n, 1),
+         .dst2 = TENSOR(2, QMAT_TYPE_I32, 1, n, 1),
+         .params = QMAT_PARAMS(qmat_router_params, .gating = QMAT_GATING_SOFTMAX)},
+        {.opcode = QMAT_NODE_SSM_CONV,
+         .src = {TENSOR(0, QMAT_TYPE_F32, n + 3, d / 4, 1), TENSOR(2, QMAT_TYPE_F32, 4, d / 4, 1)},
+         .dst = TENSOR(1, QMAT_TYPE_F32, d / 4, n, 1)},
+        {.opcode = QMAT_NODE_GATED_DELTA_NET,
+         .src = {heads, keys, keys, gates, gates, state},
+         .dst = TENSOR(1, QMAT_TYPE_F32, d, 1, n),
+         .dst2 = state},
     };
     TRY(qmat_list_reset(request->list));
     for (size_t i = 0; i < COUNT(nodes); i++) {

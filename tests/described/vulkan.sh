@@ -24,7 +24,8 @@ record() {
 # Each op of every type and precision is recorded within the GPU's limits.
 takes_everything() {
     record nodes f32 default 1 512 70000 2000000 || return
-    for kernel in copy quantize transpose elementwise norm rope softmax; do
+    for kernel in copy quantize transpose elementwise norm rope softmax add_id reduce router \
+        ssm_conv recurrence; do
         grep -q "^kernel $kernel:" "$log" || ! echo "no node used $kernel" || return
     done
     for op in packed experts plain; do

@@ -8,12 +8,16 @@ plugin=vulkan-generic-simt
 # Only these ops reduce, and so depend on subgroups.
 reductions=(--strict --op "rms_norm,layer_norm,softmax" --type f32
     --case "random,tails,long-rows,nan,rows-are-independent")
+# Each of these cases has several pipelines, so they are few.
+others=(--strict --type f32 --case "router/normalize,router/ascending,gated_delta_net/random")
 
 # At 1024 bits lavapipe reports subgroups of 32 but runs them with 16 lanes: that size needs a GPU.
 for size in 4 16; do
     LP_NATIVE_VECTOR_WIDTH=$((32 * size)) ok "subgroups of $size" \
         conforms norm,softmax "${reductions[@]}"
     ok "lavapipe took that width" says "^# qmat .* $((32 * size)) bits"
+    LP_NATIVE_VECTOR_WIDTH=$((32 * size)) ok "routers and recurrences in subgroups of $size" \
+        conforms router,recurrence "${others[@]}"
 done
 ok "no choice of subgroup size, and so no shuffles" \
     conforms norm,softmax "${reductions[@]}" --settings vulkan.subgroup_size_control=0
@@ -25,6 +29,7 @@ ok "no features, and all limits at their lowest" \
     conforms copy,quantize,transpose,elementwise,norm,rope,softmax --strict \
     --op "$(IFS=, && echo "${ops[*]}")" --type f32,q8_0 --settings "$lowest" \
     --case "random,long-rows,many-*,workgroups*,transposed-*,to-type"
+ok "routers and recurrences likewise" conforms router,recurrence "${others[@]}" --settings "$lowest"
 
 # 64^3 workgroups hold 2^20 rows. The benchmark compares its result with the reference.
 ok "more rows than one dispatch can hold" validated 0 qmat bench --device vulkan --plugin $plugin \

@@ -40,7 +40,7 @@ static const struct {
     [OPTION_PLAIN] = {"plain", NULL, "weights as a strided float tensor, like a KV cache"},
     [OPTION_BATCH] = {"batch", "N", "matrices of activations, such as attention heads"},
     [OPTION_WEIGHT_BATCH] = {"weight-batch", "N", "matrices of weights, broadcast over --batch"},
-    [OPTION_HEADS] = {"heads", "LIST", "heads of attention, softmax and rope"},
+    [OPTION_HEADS] = {"heads", "LIST", "heads of attention, rope and other nodes"},
     [OPTION_KV_HEADS] = {"kv-heads", "LIST", "heads of the KV cache"},
     [OPTION_HEAD_SIZE] = {"head-size", "LIST", "channels of a head; the column k"},
     [OPTION_KV] = {"kv", "LIST", "length of the KV cache; the column m"},

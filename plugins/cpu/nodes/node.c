@@ -30,6 +30,16 @@ static const struct kernel kernels[] = {
     [QMAT_NODE_ROPE] = {cpu_rope, 3, sizeof(struct qmat_rope_params)},
     [QMAT_NODE_SOFTMAX] = {cpu_softmax, 3, sizeof(struct qmat_softmax_params)},
     [QMAT_NODE_ATTENTION] = {cpu_attention, 5, sizeof(struct qmat_softmax_params)},
+    [QMAT_NODE_SUB] = {cpu_binary, 2, 0},
+    [QMAT_NODE_DIV] = {cpu_binary, 2, 0},
+    [QMAT_NODE_ADD_ID] = {cpu_add_id, 3, 0},
+    [QMAT_NODE_L2_NORM] = {cpu_norm, 3, sizeof(struct qmat_norm_params)},
+    [QMAT_NODE_REDUCE] = {cpu_reduce, 1, sizeof(struct qmat_reduce_params)},
+    [QMAT_NODE_TOP_K] = {cpu_top_k, 1, 0},
+    [QMAT_NODE_ROUTER] = {cpu_router, 2, sizeof(struct qmat_router_params)},
+    [QMAT_NODE_SSM_CONV] = {cpu_ssm_conv, 2, 0},
+    [QMAT_NODE_SSM_SCAN] = {cpu_recurrence, 7, 0},
+    [QMAT_NODE_GATED_DELTA_NET] = {cpu_recurrence, 7, 0},
 };
 
 struct cpu_index cpu_index_of(const struct qmat_operand *tensor, uint64_t row)
@@ -102,12 +112,21 @@ static void run_node(const void *arguments, struct cpu_pool *pool, void *scratch
     cpu_pool_for(pool, command.tasks, run_task, &command);
 }
 
+static const struct qmat_operand *domain_of(const struct qmat_node_op *op)
+{
+    if (kernels[op->opcode].row == cpu_recurrence)
+        return op->dst2;
+    return op->opcode == QMAT_NODE_SET_ROWS ? op->src[0] : op->dst;
+}
+
 enum qmat_status cpu_record_node(const struct qmat_node_impl *impl, void *list,
                                  const struct qmat_node_op *op)
 {
     (void) impl;
     struct command command = {.node = {.opcode = op->opcode, .dst = *op->dst},
-                              .domain = op->opcode == QMAT_NODE_SET_ROWS ? *op->src[0] : *op->dst};
+                              .domain = *domain_of(op)};
+    if (op->dst2)
+        command.node.dst2 = *op->dst2;
     for (size_t i = 0; i < QMAT_MAX_SOURCES; i++)
         if (op->src[i])
             command.node.src[i] = *op->src[i];
@@ -115,11 +134,12 @@ enum qmat_status cpu_record_node(const struct qmat_node_impl *impl, void *list,
         memcpy(&command.node.params, op->params, kernels[op->opcode].params_bytes);
 
     const uint64_t *shape = command.domain.shape;
-    uint64_t length = shape[0], row_work = shape[0];
+    uint64_t row_work = MAX(shape[0], op->src[0]->shape[0]), length = 2 * row_work;
     if (op->opcode == QMAT_NODE_ATTENTION) {
-        const uint64_t *keys = op->src[1]->shape;
-        length = MAX(2 * MAX(length, keys[0]), keys[1]);
-        row_work *= keys[1];
+        length = MAX(length, op->src[1]->shape[1]);
+        row_work *= op->src[1]->shape[1];
+    } else if (kernels[op->opcode].row == cpu_recurrence) {
+        row_work *= op->dst->shape[2];
     }
     command.rows = shape[1] * shape[2] * shape[3];
     command.tasks = MIN(howmany(command.rows, howmany(ELEMENTS_PER_TASK, row_work)), MAX_TASKS);
@@ -128,28 +148,17 @@ enum qmat_status cpu_record_node(const struct qmat_node_impl *impl, void *list,
                         command.tasks * CPU_TEMPORARIES * command.temporary_floats * sizeof(float));
 }
 
-/* A newer core may also allow more sources, functions or layouts than these kernels know. */
-static bool is_known(const struct qmat_node_op *op)
-{
-    for (size_t i = kernels[op->opcode].sources; i < QMAT_MAX_SOURCES; i++)
-        if (op->src[i])
-            return false;
-    if (op->opcode == QMAT_NODE_ACTIVATION || op->opcode == QMAT_NODE_GLU)
-        return ((const struct qmat_activation_params *) op->params)->function <=
-               QMAT_ACTIVATION_TANH;
-    return op->opcode != QMAT_NODE_ROPE ||
-           ((const struct qmat_rope_params *) op->params)->layout <= QMAT_ROPE_NEOX;
-}
-
 static enum qmat_status accepts(const struct qmat_node_impl *impl, void *handle,
                                 const struct qmat_node_op *op)
 {
     (void) impl, (void) handle;
     TRY(node_params_are_known(op, kernels[op->opcode].params_bytes));
-    if (!is_known(op))
-        return FAIL(QMAT_UNSUPPORTED,
-                    "the node has a source or a mode that is newer than the plugin");
-    if (op->dst->type != op->src[0]->type && !cpu_can_encode(op->dst->type))
+    TRY(node_modes_are_known(op));
+    for (size_t i = kernels[op->opcode].sources; i < QMAT_MAX_SOURCES; i++)
+        if (op->src[i])
+            return FAIL(QMAT_UNSUPPORTED, "the node has a source that is newer than the plugin");
+    if (op->opcode != QMAT_NODE_TOP_K && op->dst->type != op->src[0]->type &&
+        !cpu_can_encode(op->dst->type))
         return FAIL(QMAT_UNSUPPORTED, "it cannot quantize to %s",
                     qmat_type_get(op->dst->type)->name);
     return QMAT_OK;

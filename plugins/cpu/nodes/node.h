@@ -8,13 +8,15 @@
 /* A copy of a qmat_node_op. A source that is absent has a `size` of 0. */
 struct cpu_node {
     enum qmat_opcode opcode;
-    struct qmat_operand src[QMAT_MAX_SOURCES], dst;
+    struct qmat_operand src[QMAT_MAX_SOURCES], dst, dst2;
     union {
         struct qmat_scale_params scale;
         struct qmat_activation_params activation;
         struct qmat_norm_params norm;
         struct qmat_rope_params rope;
         struct qmat_softmax_params softmax;
+        struct qmat_reduce_params reduce;
+        struct qmat_router_params router;
     } params;
 };
 
@@ -24,18 +26,25 @@ struct cpu_index {
 
 #define CPU_TEMPORARIES 3
 
-/* Computes the row `at` of dst; for set_rows, of src[0]. Each temporary holds a row of dst; for
- * attention, two rows of a head or one of the mask. */
+/* Computes the row `at` of dst; for set_rows, of src[0]; and for a recurrence, of dst2. Each
+ * temporary holds two such rows, or two of src[0]; for attention, or one of the mask. */
 typedef void cpu_row_fn(const struct cpu_node *node, struct cpu_index at, float *const *temporary);
 
 /* rows.c */
 cpu_row_fn cpu_copy, cpu_get_rows, cpu_set_rows;
 /* elementwise.c */
-cpu_row_fn cpu_binary, cpu_scale, cpu_activation;
+cpu_row_fn cpu_binary, cpu_add_id, cpu_scale, cpu_activation;
 /* norm.c, rope.c */
-cpu_row_fn cpu_norm, cpu_rope;
+cpu_row_fn cpu_norm, cpu_reduce, cpu_rope;
 /* attention.c */
 cpu_row_fn cpu_softmax, cpu_attention;
+/* router.c */
+cpu_row_fn cpu_top_k, cpu_router;
+/* ssm.c */
+cpu_row_fn cpu_ssm_conv, cpu_recurrence;
+
+double cpu_sigmoid(double x);
+double cpu_softplus(double x);
 
 /* Row number `row`, counting through all dimensions. */
 struct cpu_index cpu_index_of(const struct qmat_operand *tensor, uint64_t row);

@@ -1,4 +1,4 @@
-/* rms_norm and layer_norm. */
+/* The norms, and reduce. */
 #include "node.h"
 
 #include <math.h>
@@ -20,10 +20,25 @@ void cpu_norm(const struct cpu_node *node, struct cpu_index at, float *const *te
     mean /= (double) length;
     for (size_t i = 0; i < length; i++)
         squares += (x[i] - mean) * (x[i] - mean);
-    const double variance = squares / (double) length + node->params.norm.epsilon;
+    const double epsilon = node->params.norm.epsilon;
+    const double variance = node->opcode == QMAT_NODE_L2_NORM ? fmax(squares, epsilon * epsilon)
+                                                              : squares / (double) length + epsilon;
     const double scale = variance == 0 ? 0 : 1 / sqrt(variance);
     for (size_t i = 0; i < length; i++)
         x[i] =
             (float) ((x[i] - mean) * scale * (weighted ? weight[i] : 1) + (biased ? bias[i] : 0));
+    cpu_store_row(&node->dst, at, x);
+}
+
+void cpu_reduce(const struct cpu_node *node, struct cpu_index at, float *const *temporary)
+{
+    const enum qmat_reduction reduction = node->params.reduce.reduction;
+    const size_t length = node->src[0].shape[0];
+    float *x = temporary[0];
+    cpu_load_row(&node->src[0], at, x);
+    double result = x[0];
+    for (size_t i = 1; i < length; i++)
+        result = reduction == QMAT_REDUCE_MAX ? fmax(result, x[i]) : result + x[i];
+    x[0] = (float) (reduction == QMAT_REDUCE_MEAN ? result / (double) length : result);
     cpu_store_row(&node->dst, at, x);
 }

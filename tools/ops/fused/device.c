@@ -116,7 +116,8 @@ static enum qmat_status record(const struct fused_device *it, const struct weigh
             views[FUSED_RESIDUAL] = views[FUSED_Y];
         if (spec->where == Y_OVER_X)
             views[FUSED_Y].buffer = x.buffer;
-        activations[i] = (struct qmat_activation_params){sizeof *activations, spec->gate};
+        activations[i] =
+            (struct qmat_activation_params){sizeof *activations, .function = spec->gate};
         outputs[i] = *QMAT_PARAMS(qmat_fused_output, .weights = weights->w[i], .y = &views[FUSED_Y],
                                   .bias = if_present(&views[FUSED_BIAS]), .gate = weights->gate[i],
                                   .gate_bias = if_present(&views[FUSED_GATE_BIAS]),

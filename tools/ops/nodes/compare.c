@@ -18,34 +18,59 @@ static uint64_t affordable_rows(const struct node_problem *problem, uint64_t row
     double work = (double) shape_elements(problem->operands[DST].shape) * ELEMENT_WORK;
     if (problem->op->flops)
         work += problem->op->flops(problem) / 2;
-    if (problem->op->scatters || work <= (double) budget)
+    if (problem->op->scatters || problem->op->solve || work <= (double) budget)
         return rows;
     return MIN(rows, MAX(MIN_SAMPLE, (uint64_t) ((double) rows * (double) budget / work)));
+}
+
+/* `count` of the `rows` of a result, all zeros. */
+static struct node_reference empty_reference(const struct node_problem *problem, unsigned result,
+                                             uint64_t rows, uint64_t count)
+{
+    const uint64_t length = problem->operands[result].shape[0];
+    struct node_reference reference = {problem, .count = count};
+    reference.rows = must_alloc(count, sizeof *reference.rows);
+    reference.memory = must_alloc(2 * count * length, sizeof *reference.memory);
+    uint64_t *picks = reference_sample(rows, count);
+    for (uint64_t i = 0; i < count; i++) {
+        struct reference_row *row = &reference.rows[i];
+        row->index = picks[i];
+        row->values = reference.memory + 2 * i * length;
+        row->terms = row->values + length;
+    }
+    free(picks);
+    return reference;
 }
 
 struct node_reference node_reference_make(const struct node_problem *problem, uint64_t budget)
 {
     const uint64_t length = problem->operands[DST].shape[0];
     const uint64_t rows = shape_rows(problem->operands[problem->op->scatters ? 0 : DST].shape);
-    struct node_reference reference = {problem, .count = affordable_rows(problem, rows, budget)};
-    reference.rows = must_alloc(reference.count, sizeof *reference.rows);
-    reference.memory = must_alloc(2 * reference.count * length, sizeof *reference.memory);
-    uint64_t *picks = reference_sample(rows, reference.count);
-    for (uint64_t i = 0; i < reference.count; i++) {
-        struct reference_row *row = &reference.rows[i];
-        row->index = picks[i];
-        row->values = reference.memory + 2 * i * length;
-        row->terms = row->values + length;
-        problem->op->reference(problem, row);
+    struct node_reference reference =
+        empty_reference(problem, DST, rows, affordable_rows(problem, rows, budget));
+    if (problem->op->solve) {
+        const uint64_t rows2 = shape_rows(problem->operands[DST2].shape);
+        reference.second = must_alloc(1, sizeof *reference.second);
+        *reference.second = empty_reference(problem, DST2, rows2, rows2);
+        problem->op->solve(problem, reference.rows, reference.second->rows);
+    }
+    for (struct reference_row *row = reference.rows; row < reference.rows + reference.count;
+         row++) {
+        if (problem->op->reference)
+            problem->op->reference(problem, row);
         for (uint64_t j = 0; problem->spec->expect && j < length; j++)
             row->values[j] = problem->spec->expect(problem, row->index, j);
     }
-    free(picks);
     return reference;
 }
 
 void node_reference_free(struct node_reference *reference)
 {
+    if (reference->second) {
+        free(reference->second->rows);
+        free(reference->second->memory);
+    }
+    free(reference->second);
     free(reference->rows);
     free(reference->memory);
 }
@@ -164,7 +189,7 @@ static struct verdict compare_row(const struct node_problem *problem, enum qmat_
                                   const struct host_tensor *result, const struct reference_row *row)
 {
     const struct node_op *op = problem->op;
-    if (op->error > 0) {
+    if (op->error > 0 && result->values) {
         bool tighter = precision == QMAT_PRECISION_EXACT && op->exact_error > 0;
         return compare_norms(result, row, tighter ? op->exact_error : op->error);
     }

@@ -8,7 +8,8 @@ struct node_reference {
     const struct node_problem *problem;
     struct reference_row *rows;
     uint64_t count;
-    double *memory; /* of the rows' values and terms */
+    double *memory;                /* of the rows' values and terms */
+    struct node_reference *second; /* the same for dst2, or NULL */
 };
 
 /* All rows, or a sample that takes about `budget` multiply-adds and includes the first and the

@@ -8,10 +8,16 @@
 /* Elements of guard before each operand. They keep the alignment of the case's own offset. */
 #define FRONT_GUARD 128
 
-static unsigned result_operand(const struct node_problem *problem)
+static unsigned last_result(const struct node_problem *problem)
+{
+    return node_has_dst2(problem) ? DST2 : DST;
+}
+
+/* The operand whose memory holds a result. */
+static unsigned holder_of(const struct node_problem *problem, unsigned result)
 {
     unsigned in_place = problem->spec->in_place;
-    return in_place ? (unsigned) __builtin_ctz(in_place) : DST;
+    return in_place && result == last_result(problem) ? (unsigned) __builtin_ctz(in_place) : result;
 }
 
 static struct placement placement_of(const struct node_problem *problem, unsigned operand)
@@ -23,7 +29,9 @@ static struct placement placement_of(const struct node_problem *problem, unsigne
 
 static bool has_memory(const struct node_problem *problem, unsigned operand)
 {
-    return operand == DST ? !problem->spec->in_place : node_source(problem, operand) != NULL;
+    if (operand < DST)
+        return node_source(problem, operand) != NULL;
+    return operand <= last_result(problem) && holder_of(problem, operand) == operand;
 }
 
 enum qmat_status device_node_upload(qmat_device *device, const struct node_problem *problem,
@@ -54,8 +62,13 @@ void device_node_free(struct device_node *node)
 
 enum qmat_status device_node_reset(const struct device_node *node)
 {
-    unsigned result = result_operand(node->problem);
-    return guarded_write_result(&node->operands[result], node->problem->operands[result].bytes);
+    enum qmat_status status = QMAT_OK;
+    for (unsigned result = DST; !status && result <= last_result(node->problem); result++) {
+        unsigned holder = holder_of(node->problem, result);
+        status =
+            guarded_write_result(&node->operands[holder], node->problem->operands[holder].bytes);
+    }
+    return status;
 }
 
 static struct qmat_node describe(const struct node_problem *problem, enum qmat_precision precision,
@@ -65,8 +78,9 @@ static struct qmat_node describe(const struct node_problem *problem, enum qmat_p
         .size = sizeof node,
         .opcode = problem->op->opcode,
         .precision = precision,
-        .dst = &tensors[result_operand(problem)],
+        .dst = &tensors[holder_of(problem, DST)],
         .params = problem->params.size ? &problem->params : NULL,
+        .dst2 = node_has_dst2(problem) ? &tensors[holder_of(problem, DST2)] : NULL,
     };
     for (unsigned i = 0; i < DST; i++)
         node.src[i] = node_source(problem, i) ? &tensors[i] : NULL;
@@ -98,18 +112,18 @@ enum qmat_status device_node_record(const struct device_node *node, qmat_list *l
     return status;
 }
 
-enum qmat_status device_node_verify(const struct device_node *node,
-                                    const struct node_reference *reference,
-                                    struct host_tensor *result, struct verdict *verdict)
+static enum qmat_status verify_result(const struct device_node *node, unsigned which,
+                                      const struct node_reference *reference,
+                                      struct host_tensor *result, struct verdict *verdict)
 {
-    const struct host_tensor *dst = &node->problem->operands[DST];
+    const struct host_tensor *dst = &node->problem->operands[which];
     *verdict = (struct verdict){0};
     *result = (struct host_tensor){.type = dst->type};
     memcpy(result->shape, dst->shape, sizeof result->shape);
     result->bytes = must_alloc(host_tensor_bytes(dst), 1);
     bool intact = false;
     enum qmat_status status =
-        guarded_read(&node->operands[result_operand(node->problem)], result->bytes, &intact);
+        guarded_read(&node->operands[holder_of(node->problem, which)], result->bytes, &intact);
     if (status)
         return status;
     host_tensor_decode(result);
@@ -119,6 +133,27 @@ enum qmat_status device_node_verify(const struct device_node *node,
         verdict->failure = must_format("wrote outside the result");
     }
     return QMAT_OK;
+}
+
+enum qmat_status device_node_verify(const struct device_node *node,
+                                    const struct node_reference *reference,
+                                    struct node_results *results, struct verdict *verdict)
+{
+    enum qmat_status status = verify_result(node, DST, reference, &results->dst, verdict);
+    if (status || verdict->failure || !reference->second)
+        return status;
+    struct verdict second;
+    status = verify_result(node, DST2, reference->second, &results->dst2, &second);
+    verdict->error = MAX(verdict->error, second.error);
+    verdict->failure = second.failure ? must_format("in dst2, %s", second.failure) : NULL;
+    free(second.failure);
+    return status;
+}
+
+void node_results_free(struct node_results *results)
+{
+    host_tensor_free(&results->dst);
+    host_tensor_free(&results->dst2);
 }
 
 enum qmat_status node_explain(qmat_device *device, const struct node_problem *problem,

@@ -4,6 +4,12 @@
 
 #include "compare.h"
 
+struct node_results {
+    struct host_tensor dst, dst2; /* the second is zeros if the op has none */
+};
+
+void node_results_free(struct node_results *results);
+
 struct device_node {
     const struct node_problem *problem;
     enum qmat_precision precision;
@@ -34,7 +40,7 @@ enum qmat_status device_node_record_tokens(const struct device_node *node, qmat_
  * after a failure. */
 enum qmat_status device_node_verify(const struct device_node *node,
                                     const struct node_reference *reference,
-                                    struct host_tensor *result, struct verdict *verdict);
+                                    struct node_results *results, struct verdict *verdict);
 
 /* qmat_device_explain_node() for a problem, which need not be on the device. */
 enum qmat_status node_explain(qmat_device *device, const struct node_problem *problem,

@@ -1,16 +1,17 @@
 /* Nodes in the harness: the descriptor of an opcode, a test case, and a problem in host memory.
  *
- * Where a product has weights and an f32 result, a node has up to five sources and a result of any
- * type. Its `struct op` therefore points to a `struct node_op`, and this folder's shared code does
- * the rest: run_case.c checks it, and node_profiler.c times it. */
+ * Where a product has weights and an f32 result, a node has up to seven sources, and one or two
+ * results of any type. Its `struct op` therefore points to a `struct node_op`, and this folder's
+ * shared code does the rest: run_case.c checks it, and node_profiler.c times it. */
 #ifndef QMAT_TOOLS_NODE_H
 #define QMAT_TOOLS_NODE_H
 
 #include "tools/check/check.h"
 
-/* Operands are numbered: the sources as in qmat_node.src, then the result. */
+/* Operands are numbered: the sources as in qmat_node.src, then the results. */
 enum {
-    DST = 5,
+    DST = 7,
+    DST2,
     OPERANDS
 };
 #define OPERAND(index) (1U << (index))
@@ -31,9 +32,9 @@ enum mask_kind {
 struct node_case {
     uint64_t d[MAX_SWEEP];       /* the length of a row, rounded up to whole blocks */
     uint64_t n[MAX_SWEEP];       /* tokens */
-    uint64_t kv[MAX_SWEEP];      /* keys, or the rows of a table */
+    uint64_t kv[MAX_SWEEP];      /* keys; the rows of a table; the k of top-k; a state's row */
     uint64_t heads[MAX_SWEEP];   /* the dimension after the tokens; for rope, the one before */
-    uint64_t variant[MAX_SWEEP]; /* an activation, or 1 + a rope layout */
+    uint64_t variant[MAX_SWEEP]; /* the op's enum; 1 + a rope layout; a convolution's taps */
     uint64_t batch;              /* the last dimension */
     uint64_t kv_heads, kv_batch, dv;
     /* The shape of the source that repeats (an addend, a weight, indices or a mask), or of a copy's
@@ -45,7 +46,7 @@ struct node_case {
     unsigned f32, f16, bf16; /* have this type, whatever is under test */
     unsigned i32, i64;       /* likewise */
     unsigned with, without;  /* optional sources to add and to leave out */
-    unsigned in_place;       /* the one source that is also the result */
+    unsigned in_place;       /* the one source that is also the result, or the second of two */
     struct placement at[OPERANDS];
 
     const void *params; /* the opcode's struct */
@@ -66,7 +67,7 @@ struct node_case {
 
 /* In a row of a table of cases. */
 #define NODE(...) .params = (&(const struct node_case){__VA_ARGS__})
-#define ALL_AT(...) .at = {[0 ... DST] = {__VA_ARGS__}}
+#define ALL_AT(...) .at = {[0 ... DST2] = {__VA_ARGS__}}
 
 /* One combination of a case's lists. */
 struct node_size {
@@ -100,6 +101,8 @@ struct node_problem {
         struct qmat_norm_params norm;
         struct qmat_rope_params rope;
         struct qmat_softmax_params softmax;
+        struct qmat_reduce_params reduce;
+        struct qmat_router_params router;
     } params;
 };
 
@@ -125,12 +128,16 @@ struct node_op {
     unsigned optional; /* the sources that are absent unless a case asks for them */
     unsigned resident; /* the sources that a model reads from memory, and not from a cache */
     bool takes_blocks; /* the type under test may be quantized */
-    bool scatters;     /* row i of src[0] goes to some row of the result, and the others stay */
+    bool f32_only;
+    bool scatters; /* row i of src[0] goes to some row of the result, and the others stay */
 
     /* Adds the operands with node_add(), and sets the parameters unless the case has given them. */
     void (*make)(struct node_problem *problem);
     /* Computes row->index of the result. All else in `row` starts at zero. */
     void (*reference)(const struct node_problem *problem, struct reference_row *row);
+    /* Or, for an op with two results, all the rows of both at once. */
+    void (*solve)(const struct node_problem *problem, struct reference_row *rows,
+                  struct reference_row *rows2);
     double error;       /* the bound of qmat.h; 0 for an op that is exact */
     double exact_error; /* the bound at precision exact, if precisions differ */
 
@@ -150,9 +157,11 @@ struct node_op {
     }
 
 extern const struct op copy_op, get_rows_op, set_rows_op, add_op, mul_op, scale_op, activation_op,
-    glu_op, rms_norm_op, layer_norm_op, rope_op, softmax_op, attention_op;
+    glu_op, rms_norm_op, layer_norm_op, rope_op, softmax_op, attention_op, sub_op, div_op,
+    add_id_op, l2_norm_op, reduce_op, top_k_op, router_op, ssm_conv_op, ssm_scan_op,
+    gated_delta_net_op;
 
-/* From common_cases.c: for all ops but attention, and for those of them that compute. */
+/* From common_cases.c: for the ops on rows of any length, and for those of them that compute. */
 extern const struct test_case layout_cases[], arithmetic_cases[];
 extern const struct device_limit few_node_workgroups;
 
@@ -188,6 +197,8 @@ void node_add_rows(struct node_problem *problem);
 
 /* A source, or NULL if it is absent. */
 const struct host_tensor *node_source(const struct node_problem *problem, unsigned index);
+
+bool node_has_dst2(const struct node_problem *problem);
 
 /* Sets every value of a source. */
 void node_fill(struct node_problem *problem, unsigned operand, float value);

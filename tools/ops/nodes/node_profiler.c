@@ -111,9 +111,9 @@ enum qmat_status node_profiler_time(struct node_profiler *profiler, enum qmat_pr
         status = device_node_reset(&profiler->copies[0]);
     if (!status)
         status = timing_median(run, profiler, warmup, us);
-    struct host_tensor result = {0};
+    struct node_results results = {0};
     if (!status)
-        status = device_node_verify(&profiler->copies[0], profiler->reference, &result, verdict);
-    host_tensor_free(&result);
+        status = device_node_verify(&profiler->copies[0], profiler->reference, &results, verdict);
+    node_results_free(&results);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The nodes rms_norm and layer_norm. */
+/* The nodes rms_norm, layer_norm and l2_norm. */
 #include "node.h"
 
 #include <math.h>
@@ -38,7 +38,9 @@ static void norm_reference(const struct node_problem *problem, struct reference_
     for (uint64_t i = 0; i < d; i++)
         squares += (x[i] - mean) * (x[i] - mean);
     double deviation = sqrt(squares / (double) d + problem->params.norm.epsilon);
-    row->spoiled = !isfinite(deviation);
+    if (problem->op->opcode == QMAT_NODE_L2_NORM)
+        deviation = fmax(sqrt(squares), problem->params.norm.epsilon);
+    row->spoiled = !isfinite(squares);
     for (uint64_t i = 0; i < d; i++) {
         double factor = deviation > 0 ? (weight ? weight[i] : 1) / deviation : 0;
         double offset = bias ? bias[i] : 0;
@@ -110,6 +112,18 @@ static const struct test_case rms_norm_cases[] = {
     {0},
 };
 
+/* It has the kernel of rms_norm, but for the divisor. */
+static const struct test_case l2_norm_cases[] = {
+    {"random", ONE_F32, NODE(.d = {67, 128}, .n = {1, 9}, .batch = 2, .twice = true)},
+    {"weight-and-bias", ONE_F32, NODE(.d = {128}, .with = AFFINE, .in_place = OPERAND(0))},
+    {"epsilon-is-a-floor", ONE_F32, NODE(.d = {128}, .n = {9}, EPSILON(11.3F))},
+    {"unequal-rows", ONLY_F32, NODE(.d = {67}, .n = {7}, EPSILON(0), .alter = unequal_rows)},
+    {"small-epsilon", ONLY_F32, NODE(.d = {67}, .magnitude = 1e-25F, EPSILON(1e-23F))},
+    {"zeros", ONE_F32, NODE(.d = {128}, EPSILON(0), .alter = zeros)},
+    {"many-rows", ONE_F32, NODE(.d = {4}, .n = {70000}, .heads = {1})},
+    {0},
+};
+
 static const struct node_op rms_norm = {
     .opcode = QMAT_NODE_RMS_NORM,
     .typed = EVERY_OPERAND,
@@ -131,6 +145,18 @@ static const struct node_op layer_norm = {
     .on_processor = {.d = "1024"},
 };
 
+static const struct node_op l2_norm = {
+    .opcode = QMAT_NODE_L2_NORM,
+    .typed = EVERY_OPERAND,
+    .optional = AFFINE,
+    .make = make_norm,
+    .reference = norm_reference,
+    .error = 1e-5,
+    .on_gpu = {.d = "128", .heads = "16"},
+    .on_processor = {.d = "64", .heads = "8"},
+};
+
+const struct op l2_norm_op = NODE_OP("l2_norm", &l2_norm, l2_norm_cases);
 const struct op rms_norm_op =
     NODE_OP("rms_norm", &rms_norm, layout_cases, arithmetic_cases, norm_cases, rms_norm_cases);
 const struct op layer_norm_op =

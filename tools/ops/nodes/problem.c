@@ -15,6 +15,8 @@ static bool holds_integers(enum qmat_type type)
 
 bool node_takes_type(const struct node_op *op, enum qmat_type type)
 {
+    if (op->f32_only)
+        return type == QMAT_TYPE_F32;
     return op->takes_blocks ? type_is_row_type(type) : type_is_float(type);
 }
 
@@ -44,7 +46,7 @@ struct host_tensor *node_add(struct node_problem *problem, unsigned operand, enu
     tensor->type = type_of(problem, operand, usual);
     tensor->token_dim = token_dim;
     memcpy(tensor->shape, shape, sizeof tensor->shape);
-    if (operand == DST && !problem->op->scatters)
+    if (operand >= DST && !problem->op->scatters)
         return tensor;
 
     uint64_t count = shape_elements(shape);
@@ -81,6 +83,11 @@ const struct host_tensor *node_source(const struct node_problem *problem, unsign
 {
     const struct host_tensor *tensor = &problem->operands[index];
     return tensor->values || tensor->integers ? tensor : NULL;
+}
+
+bool node_has_dst2(const struct node_problem *problem)
+{
+    return problem->operands[DST2].shape[0] != 0;
 }
 
 void node_fill(struct node_problem *problem, unsigned operand, float value)

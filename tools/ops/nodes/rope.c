@@ -13,6 +13,12 @@ enum {
 
 #define USUAL_CONTEXT 4096
 
+static uint64_t count_section_pairs(const struct qmat_rope_params *params)
+{
+    const uint32_t *sections = params->sections;
+    return (uint64_t) sections[0] + sections[1] + sections[2] + sections[3];
+}
+
 static void make_rope(struct node_problem *problem)
 {
     struct node_size *size = &problem->size;
@@ -27,8 +33,9 @@ static void make_rope(struct node_problem *problem)
     node_add(problem, 0, QMAT_TYPE_F32, shape, 2);
     node_add(problem, DST, QMAT_TYPE_F32, shape, 2);
     const struct host_tensor *positions =
-        node_add(problem, POSITIONS, QMAT_TYPE_I32, SHAPE_OF(size->n, 1, 1, 1), 0);
-    for (uint64_t i = 0; i < size->n; i++)
+        node_add(problem, POSITIONS, QMAT_TYPE_I32,
+                 SHAPE_OF(size->n, count_section_pairs(params) ? 4 : 1, 1, 1), 0);
+    for (uint64_t i = 0; i < shape_elements(positions->shape); i++)
         positions->integers[i] = (int64_t) (random_next(&problem->random) % USUAL_CONTEXT);
     const struct host_tensor *factors =
         node_add(problem, FACTORS, QMAT_TYPE_F32, SHAPE_OF(params->dims / 2, 1, 1, 1), NO_TOKENS);
@@ -48,12 +55,25 @@ static double frequency_of(const struct node_problem *problem, uint64_t pair)
            (factors ? factors->values[pair] : 1) * (scale * (1 - mix) + mix);
 }
 
+static uint64_t section_of(const struct qmat_rope_params *params, uint64_t pair)
+{
+    if (!count_section_pairs(params))
+        return 0;
+    const uint64_t j = pair % count_section_pairs(params);
+    if (params->interleaved)
+        return j < UINT64_C(3) * params->sections[j % 3] ? j % 3 : 3;
+    uint64_t section = 0;
+    for (uint64_t end = params->sections[0]; end <= j; end += params->sections[section])
+        section++;
+    return section;
+}
+
 static void rope_reference(const struct node_problem *problem, struct reference_row *row)
 {
     const struct qmat_rope_params *params = &problem->params.rope;
     const struct row_place place = row_place_of(&problem->operands[DST], row->index);
     const float *x = row_at(&problem->operands[0], place);
-    const double position = (double) problem->operands[POSITIONS].integers[place.i2];
+    const int64_t *positions = problem->operands[POSITIONS].integers + place.i2;
     const double magnitude = params->magnitude != 0 ? params->magnitude : 1;
     for (uint64_t i = 0; i < problem->size.d; i++) {
         row->values[i] = x[i];
@@ -61,8 +81,9 @@ static void rope_reference(const struct node_problem *problem, struct reference_
         row->spoiled |= !isfinite(x[i]);
     }
     for (uint64_t pair = 0; pair < params->dims / 2; pair++) {
-        uint64_t a = params->layout == QMAT_ROPE_NEOX ? pair : 2 * pair;
-        uint64_t b = params->layout == QMAT_ROPE_NEOX ? pair + params->dims / 2 : 2 * pair + 1;
+        uint64_t a = params->offset + (params->layout == QMAT_ROPE_NEOX ? pair : 2 * pair);
+        uint64_t b = a + (params->layout == QMAT_ROPE_NEOX ? params->dims / 2 : 1);
+        double position = (double) positions[section_of(params, pair) * problem->size.n];
         double angle = position * frequency_of(problem, pair);
         double cosine = cos(angle) * magnitude;
         double sine = sin(angle) * magnitude;
@@ -116,6 +137,15 @@ static const struct test_case rope_cases[] = {
     {"partial-head", ONE_F32, NODE(BOTH_LAYOUTS, .d = {80}, ROPE(.dims = 20, .magnitude = 1.5F))},
     {"partial-in-place", ONE_F32,
      NODE(BOTH_LAYOUTS, .d = {96}, ROPE(.dims = 32), .in_place = OPERAND(0))},
+    {"offset", ONE_F32, NODE(BOTH_LAYOUTS, .d = {96, 101}, ROPE(.dims = 32, .offset = 64))},
+    {"offset-in-place", ONE_F32,
+     NODE(BOTH_LAYOUTS, .d = {100}, ROPE(.dims = 32, .offset = 62), .in_place = OPERAND(0))},
+    {"sections", ONE_F32,
+     NODE(BOTH_LAYOUTS, .batch = 2, ROPE(.sections = {5, 0, 7, 2}),
+          .at = {[POSITIONS] = {.row_gap = 1}})},
+    {"interleaved-sections", ONE_F32,
+     NODE(.variant = {1 + QMAT_ROPE_NEOX}, .d = {80},
+          ROPE(.dims = 64, .sections = {14, 9, 7}, .interleaved = 1))},
     {"factors", F32_AND_F16, NODE(BOTH_LAYOUTS, .d = {96, 128}, .with = OPERAND(FACTORS))},
     {"linear-scaling", ONE_F32, NODE(ROPE(.base = 1e6F, .frequency_scale = 0.3F))},
     {"yarn", ONE_F32, NODE(BOTH_LAYOUTS, .d = {128}, ROPE(YARN, .yarn_mix = 1))},

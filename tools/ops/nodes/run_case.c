@@ -44,7 +44,7 @@ static enum qmat_status record(struct run *run, uint64_t tokens)
 }
 
 /* Returns whether the result is right. The caller frees it either way. */
-static bool run_list(struct run *run, struct host_tensor *result)
+static bool run_list(struct run *run, struct node_results *result)
 {
     struct check *check = run->check;
     struct verdict verdict = {0};
@@ -57,12 +57,18 @@ static bool run_list(struct run *run, struct host_tensor *result)
     return right;
 }
 
-static void expect_same_bits(struct run *run, const struct host_tensor *first, const char *what)
+static bool has_same_bits(const struct host_tensor *a, const struct host_tensor *b)
 {
-    struct host_tensor again = {0};
-    if (run_list(run, &again) && memcmp(again.bytes, first->bytes, host_tensor_bytes(first)) != 0)
+    return !a->bytes || memcmp(a->bytes, b->bytes, host_tensor_bytes(a)) == 0;
+}
+
+static void expect_same_bits(struct run *run, const struct node_results *first, const char *what)
+{
+    struct node_results again = {0};
+    if (run_list(run, &again) &&
+        !(has_same_bits(&first->dst, &again.dst) && has_same_bits(&first->dst2, &again.dst2)))
         check_fail(run->check, "%s: %s gave other bits", run->label, what);
-    host_tensor_free(&again);
+    node_results_free(&again);
 }
 
 /* Returns whether the op was recorded. */
@@ -94,7 +100,7 @@ static void check_precision(struct run *run, enum qmat_precision precision)
         check->devices->submission_splits == splits_before)
         check_fail(check, "the op went as one submission, which a watchdog may kill");
 
-    struct host_tensor result = {0};
+    struct node_results result = {0};
     bool right = run_list(run, &result);
     if (right && spec->twice)
         expect_same_bits(run, &result, "a second run");
@@ -102,7 +108,7 @@ static void check_precision(struct run *run, enum qmat_precision precision)
         expect_same_bits(run, &result, "one token at a time");
     if (right && spec->independent && record_or_decline(run, 9))
         expect_same_bits(run, &result, "nine tokens at a time");
-    host_tensor_free(&result);
+    node_results_free(&result);
 }
 
 /* An op that is the same at every precision runs at one of them. */

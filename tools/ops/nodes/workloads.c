@@ -53,9 +53,10 @@ static void read_types(const struct arguments *arguments, struct workload *workl
         if (node_takes_type(op, type))
             workload->types.at[workload->types.count++] = type;
         else if (!name_is(arguments->value[OPTION_TYPE], "all"))
-            usage_error("%s takes f32, f16%s, not %s", workload->op->name,
-                        op->takes_blocks ? ", bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl"
-                                         : " or bf16",
+            usage_error("%s takes f32%s, not %s", workload->op->name,
+                        op->takes_blocks ? ", f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl"
+                        : op->f32_only   ? ""
+                                         : ", f16 or bf16",
                         qmat_type_get(type)->name);
     }
 }

@@ -1,0 +1,56 @@
+// Ranks the k largest of the keys that a workgroup holds in registers, 4 * UNROLL to a thread.
+//
+// A key's rank is the number of larger ones. To count among all of them would be quadratic, and k
+// rounds of argmax would be k dependent reductions. But the k-th largest of the threads' maxima is
+// a lower bound on the k-th largest key, and few keys reach it. Only those are counted.
+
+const uint KEYS = 4 * UNROLL;
+
+shared uint64_t candidates[THREADS * KEYS];
+shared uint64_t threshold;
+shared uint candidate_count;
+
+// Orders as top_k does: by score, with NaN last, and then by index. No two keys are equal, and none
+// is 0, which is left for the places past the row's end.
+uint64_t key_of(float score, uint index)
+{
+    const uint bits = floatBitsToUint(score), magnitude = bits & 0x7fffffffu;
+    const uint ordered = bits == magnitude ? 0x80000000u + magnitude : 0x80000000u - magnitude;
+    return packUint2x32(uvec2(~index, magnitude > 0x7f800000u ? 0 : ordered));
+}
+
+// A key that is not among the k largest gets some rank of k or more.
+void rank_keys(uint64_t keys[KEYS], uint k, out uint ranks[KEYS])
+{
+    uint64_t largest = keys[0];
+    EACH(i, KEYS) largest = max(largest, keys[i]);
+    candidates[local_thread()] = largest;
+    if (local_thread() == 0) {
+        threshold = 1;
+        candidate_count = 0;
+    }
+    barrier();
+
+    uint larger = 0;
+    for (uint first = 0; first < THREADS; first += 8)
+        EACH(i, 8) larger += uint(candidates[first + i] > largest);
+    if (larger == k - 1 && largest != 0)
+        threshold = largest;
+    barrier();
+
+    // The order in which they arrive does not change the counts.
+    uint count = 0;
+    EACH(i, KEYS) count += uint(keys[i] >= threshold);
+    uint place = count != 0 ? atomicAdd(candidate_count, count) : 0;
+    EACH(i, KEYS) {
+        if (keys[i] >= threshold)
+            candidates[place++] = keys[i];
+    }
+    barrier();
+
+    EACH(i, KEYS) ranks[i] = 0;
+    for (uint c = 0; c < candidate_count; c++) {
+        const uint64_t candidate = candidates[c];
+        EACH(i, KEYS) ranks[i] += uint(candidate > keys[i]);
+    }
+}
