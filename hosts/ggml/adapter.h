@@ -37,7 +37,7 @@ struct adapter {
     bool explain; /* log why a node is declined */
     bool profile;
     struct ggml_backend_buffer_type device_type, pinned_type;
-    qmat_buffer *zeros;  /* ZERO_BYTES of them, for padding */
+    qmat_buffer *zero;   /* one f32, to fill tensors from */
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */
 
     /* Several contexts may compute with one model. The lock is recursive, and guards what follows
@@ -47,10 +47,6 @@ struct adapter {
     qmat_list *transfers;
     struct pinned *pinned;
     struct traffic traffic;
-};
-
-enum {
-    ZERO_BYTES = 1 << 20,
 };
 
 /* Whether the node is a leaf or a view, which computes nothing. */

@@ -156,19 +156,16 @@ static bool can_pin(void)
     return status == QMAT_OK;
 }
 
-static bool create_zeros(void)
+static bool create_zero(void)
 {
-    void *zeros = calloc(1, ZERO_BYTES);
-    const bool ok = allocated(zeros) &&
-                    succeeded(qmat_buffer_create(adapter.device, ZERO_BYTES, &adapter.zeros)) &&
-                    succeeded(qmat_buffer_write(adapter.zeros, 0, zeros, ZERO_BYTES));
-    free(zeros);
-    return ok;
+    const float zero = 0;
+    return succeeded(qmat_buffer_create(adapter.device, sizeof zero, &adapter.zero)) &&
+           succeeded(qmat_buffer_write(adapter.zero, 0, &zero, sizeof zero));
 }
 
 static bool set_up_device(void)
 {
-    if (!succeeded(qmat_list_create(adapter.device, &adapter.transfers)) || !create_zeros())
+    if (!succeeded(qmat_list_create(adapter.device, &adapter.transfers)) || !create_zero())
         return false;
     struct survey survey = {0};
     survey_products(&survey);
@@ -191,7 +188,7 @@ static bool set_up_device(void)
 static void close_device(qmat_context *context)
 {
     qmat_list_destroy(adapter.transfers);
-    qmat_buffer_destroy(adapter.zeros);
+    qmat_buffer_destroy(adapter.zero);
     qmat_device_close(adapter.device);
     qmat_context_destroy(context);
     adapter.device = NULL;

@@ -1,19 +1,12 @@
-/* Lowers each ggml op that the adapter takes. The layout of op_params is ggml's. */
-#include "plan.h"
+/* The table of the ggml ops that the adapter takes, and the lowering of most. The layout of
+ * op_params is ggml's. */
+#include "nodes.h"
 
 #include <math.h>
 #include <string.h>
 
-static float float_param(const struct ggml_tensor *node, int index)
-{
-    float value;
-    memcpy(&value, &node->op_params[index], sizeof value);
-    return value;
-}
-
-/* Starts a step with the node as its result, and the node's first `sources` as its own. */
-static const char *begin(struct plan *plan, struct step *step, enum qmat_opcode opcode,
-                         const struct ggml_tensor *node, int sources)
+const char *begin_node(struct plan *plan, struct step *step, enum qmat_opcode opcode,
+                       const struct ggml_tensor *node, int sources)
 {
     init_step(step, STEP_NODE, opcode);
     step->precision = plan->adapter->precision;
@@ -26,7 +19,7 @@ static const char *lower_plainly(struct plan *plan, const struct ggml_tensor *no
                                  enum qmat_opcode opcode, int sources)
 {
     struct step step;
-    LOWER(begin(plan, &step, opcode, node, sources));
+    LOWER(begin_node(plan, &step, opcode, node, sources));
     return add_node(plan, &step);
 }
 
@@ -58,60 +51,26 @@ static const char *lower_set_rows(struct plan *plan, const struct ggml_tensor *n
     return lower_plainly(plan, node, QMAT_NODE_SET_ROWS, 2);
 }
 
-/* Copies `source` into the part of `node` that starts at `first` along `dim`. */
-static const char *copy_into(struct plan *plan, const struct qmat_tensor *source,
-                             const struct ggml_tensor *node, int dim, int64_t first)
-{
-    struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_COPY, node, 0));
-    step.src[0] = *source;
-    memcpy(step.dst.shape, source->shape, sizeof source->shape);
-    step.dst.offset += first * node->nb[dim];
-    return add_node(plan, &step);
-}
-
-static const char *lower_concat(struct plan *plan, const struct ggml_tensor *node)
-{
-    const int dim = node->op_params[0];
-    struct qmat_tensor a, b;
-    if (ggml_is_quantized(node->type))
-        return "the operands are quantized";
-    LOWER(take_source(plan, node->src[0], &a));
-    LOWER(take_source(plan, node->src[1], &b));
-    LOWER(copy_into(plan, &a, node, dim, 0));
-    return copy_into(plan, &b, node, dim, node->src[0]->ne[dim]);
-}
-
-/* Encoders pad their keys and values. The parameters are the padding before and after each
- * dimension. The zeros come from a small buffer, read through strides that overlap. */
-static const char *lower_pad(struct plan *plan, const struct ggml_tensor *node)
-{
-    struct qmat_tensor source;
-    if (ggml_is_quantized(node->type))
-        return "the operands are quantized";
-    LOWER(take_source(plan, node->src[0], &source));
-    LOWER(copy_into(plan, &source, node, 0, 0));
-    for (size_t dim = 0; dim < QMAT_MAX_DIMS; dim++) {
-        if (node->op_params[2 * dim])
-            return "it pads before the first element";
-        struct qmat_tensor zeros = *QMAT_PARAMS(qmat_tensor, .buffer = plan->adapter->zeros,
-                                                .type = source.type, .dims = QMAT_MAX_DIMS);
-        for (size_t i = 0; i < QMAT_MAX_DIMS; i++) {
-            zeros.shape[i] = i < dim ? (uint64_t) node->ne[i] : source.shape[i];
-            zeros.stride[i] = i == 0 ? 0 : 16; /* keeps rows aligned for vector loads */
-        }
-        zeros.shape[dim] = node->ne[dim] - source.shape[dim];
-        if (zeros.shape[dim])
-            LOWER(copy_into(plan, &zeros, node, (int) dim, node->src[0]->ne[dim]));
-    }
-    return NULL;
-}
-
 /* Element by element */
 
 static const char *lower_add(struct plan *plan, const struct ggml_tensor *node)
 {
     return lower_plainly(plan, node, QMAT_NODE_ADD, 2);
+}
+
+static const char *lower_sub(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_SUB, 2);
+}
+
+static const char *lower_div(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_DIV, 2);
+}
+
+static const char *lower_add_id(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_plainly(plan, node, QMAT_NODE_ADD_ID, 3);
 }
 
 static const char *lower_mul(struct plan *plan, const struct ggml_tensor *node)
@@ -122,19 +81,59 @@ static const char *lower_mul(struct plan *plan, const struct ggml_tensor *node)
 static const char *lower_square(struct plan *plan, const struct ggml_tensor *node)
 {
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_MUL, node, 1));
+    LOWER(begin_node(plan, &step, QMAT_NODE_MUL, node, 1));
     step.src[1] = step.src[0];
     return add_node(plan, &step);
 }
 
-static const char *lower_scale(struct plan *plan, const struct ggml_tensor *node)
+const char *add_scale(struct plan *plan, const struct qmat_tensor *x, const struct qmat_tensor *y,
+                      float scale, float bias)
 {
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_SCALE, node, 1));
+    init_step(&step, STEP_NODE, QMAT_NODE_SCALE);
+    step.src[0] = *x;
+    step.dst = *y;
     step.params.size = sizeof step.params.scale;
-    step.params.scale.scale = float_param(node, 0);
-    step.params.scale.bias = float_param(node, 1);
+    step.params.scale.scale = scale;
+    step.params.scale.bias = bias;
     return add_node(plan, &step);
+}
+
+static const char *lower_as_scale(struct plan *plan, const struct ggml_tensor *node, float scale,
+                                  float bias)
+{
+    struct qmat_tensor x, y;
+    LOWER(take_source(plan, node->src[0], &x));
+    LOWER(take_result(plan, node, &y));
+    return add_scale(plan, &x, &y, scale, bias);
+}
+
+static const char *lower_scale(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_as_scale(plan, node, float_param(node, 0), float_param(node, 1));
+}
+
+/* Adding -0 changes no value, not even the sign of a zero. */
+static const char *lower_repeat(struct plan *plan, const struct ggml_tensor *node)
+{
+    return lower_as_scale(plan, node, 1, -0.0F);
+}
+
+/* The quick GELU is x * sigmoid(alpha * x), and gpt-oss has the same alpha. ggml 0.11 has no name
+ * for the other variant. */
+static const char *set_limited_glu(struct qmat_activation_params *params,
+                                   const struct ggml_tensor *node)
+{
+    const float alpha = float_param(node, 2);
+    params->size = sizeof *params;
+    params->limit = float_param(node, 3);
+    if (node->op_params[0] == GGML_GLU_OP_SWIGLU_OAI && (alpha == 1.702F || alpha == 1)) {
+        params->function = alpha == 1 ? QMAT_ACTIVATION_SILU : QMAT_ACTIVATION_GELU_QUICK;
+        params->up_bias = 1;
+    } else if (strcmp(ggml_op_desc(node), "SWIGLU_CLAMP") == 0 && alpha == 0) {
+        params->function = QMAT_ACTIVATION_SILU;
+    }
+    return params->function && params->limit > 0 ? NULL : "qmat lacks this variant of the op";
 }
 
 static const char *set_activation(struct step *step, const struct ggml_tensor *node)
@@ -156,7 +155,16 @@ static const char *set_activation(struct step *step, const struct ggml_tensor *n
         {GGML_OP_UNARY, GGML_UNARY_OP_RELU, QMAT_ACTIVATION_RELU},
         {GGML_OP_UNARY, GGML_UNARY_OP_SIGMOID, QMAT_ACTIVATION_SIGMOID},
         {GGML_OP_UNARY, GGML_UNARY_OP_TANH, QMAT_ACTIVATION_TANH},
+        {GGML_OP_UNARY, GGML_UNARY_OP_SOFTPLUS, QMAT_ACTIVATION_SOFTPLUS},
+        {GGML_OP_UNARY, GGML_UNARY_OP_EXP, QMAT_ACTIVATION_EXP},
+        {GGML_OP_UNARY, GGML_UNARY_OP_ABS, QMAT_ACTIVATION_ABS},
+        {GGML_OP_UNARY, GGML_UNARY_OP_STEP, QMAT_ACTIVATION_STEP},
+        {GGML_OP_UNARY, GGML_UNARY_OP_CEIL, QMAT_ACTIVATION_CEIL},
+        {GGML_OP_LOG, 0, QMAT_ACTIVATION_LOG},
+        {GGML_OP_SQRT, 0, QMAT_ACTIVATION_SQRT},
     };
+    if (node->op == GGML_OP_GLU && (node->op_params[2] || node->op_params[3]))
+        return set_limited_glu(&step->params.activation, node);
     for (size_t i = 0; i < sizeof activations / sizeof *activations; i++) {
         if (activations[i].op == node->op && activations[i].variant == node->op_params[0]) {
             step->params.size = sizeof step->params.activation;
@@ -169,9 +177,22 @@ static const char *set_activation(struct step *step, const struct ggml_tensor *n
 
 static const char *lower_unary(struct plan *plan, const struct ggml_tensor *node)
 {
+    if (node->op == GGML_OP_UNARY && node->op_params[0] == GGML_UNARY_OP_NEG)
+        return lower_as_scale(plan, node, -1, -0.0F);
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_ACTIVATION, node, 1));
+    LOWER(begin_node(plan, &step, QMAT_NODE_ACTIVATION, node, 1));
     LOWER(set_activation(&step, node));
+    return add_node(plan, &step);
+}
+
+static const char *lower_clamp(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin_node(plan, &step, QMAT_NODE_ACTIVATION, node, 1));
+    step.params.size = sizeof step.params.activation;
+    step.params.activation.function = QMAT_ACTIVATION_CLAMP;
+    step.params.activation.min = float_param(node, 0);
+    step.params.activation.max = float_param(node, 1);
     return add_node(plan, &step);
 }
 
@@ -179,7 +200,7 @@ static const char *lower_unary(struct plan *plan, const struct ggml_tensor *node
 static const char *lower_glu(struct plan *plan, const struct ggml_tensor *node)
 {
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_GLU, node, 2));
+    LOWER(begin_node(plan, &step, QMAT_NODE_GLU, node, 2));
     LOWER(set_activation(&step, node));
     if (!node->src[1]) {
         const bool swapped = node->op_params[1];
@@ -195,8 +216,10 @@ static const char *lower_glu(struct plan *plan, const struct ggml_tensor *node)
 static const char *begin_norm(struct plan *plan, struct step *step, const struct ggml_tensor *norm,
                               const struct ggml_tensor *result)
 {
-    LOWER(begin(plan, step, norm->op == GGML_OP_NORM ? QMAT_NODE_LAYER_NORM : QMAT_NODE_RMS_NORM,
-                result, 0));
+    const enum qmat_opcode opcode = norm->op == GGML_OP_NORM      ? QMAT_NODE_LAYER_NORM
+                                    : norm->op == GGML_OP_L2_NORM ? QMAT_NODE_L2_NORM
+                                                                  : QMAT_NODE_RMS_NORM;
+    LOWER(begin_node(plan, step, opcode, result, 0));
     step->params.size = sizeof step->params.norm;
     step->params.norm.epsilon = float_param(norm, 0);
     return take_source(plan, norm->src[0], &step->src[0]);
@@ -229,13 +252,17 @@ static const char *lower_rope(struct plan *plan, const struct ggml_tensor *node)
         YARN_MIX,
         MAGNITUDE,
         BETA_FAST,
-        BETA_SLOW
+        BETA_SLOW,
+        SECTIONS,
+        OFFSET = SECTIONS + GGML_MROPE_SECTIONS
     };
     const int32_t *params = node->op_params;
-    if (params[0] || (params[MODE] != 0 && params[MODE] != GGML_ROPE_TYPE_NEOX))
+    const bool has_sections =
+        params[MODE] == GGML_ROPE_TYPE_MROPE || params[MODE] == GGML_ROPE_TYPE_IMROPE;
+    if (params[0] || (params[MODE] != 0 && params[MODE] != GGML_ROPE_TYPE_NEOX && !has_sections))
         return "qmat lacks this mode of rope";
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_ROPE, node, 3));
+    LOWER(begin_node(plan, &step, QMAT_NODE_ROPE, node, 3));
     struct qmat_rope_params *rope = &step.params.rope;
     rope->size = sizeof *rope;
     rope->layout = params[MODE] ? QMAT_ROPE_NEOX : QMAT_ROPE_ADJACENT;
@@ -244,6 +271,14 @@ static const char *lower_rope(struct plan *plan, const struct ggml_tensor *node)
     rope->frequency_scale = float_param(node, FREQUENCY_SCALE);
     rope->magnitude = float_param(node, MAGNITUDE);
     rope->yarn_mix = float_param(node, YARN_MIX);
+    rope->offset = params[OFFSET];
+    if (has_sections) {
+        memcpy(rope->sections, &params[SECTIONS], sizeof rope->sections);
+        rope->interleaved = params[MODE] == GGML_ROPE_TYPE_IMROPE;
+        /* ggml has the four lists of positions in one row. */
+        step.src[1].shape[0] /= GGML_MROPE_SECTIONS;
+        step.src[1].shape[1] *= GGML_MROPE_SECTIONS;
+    }
     if (plan->dry && rope->dims == 0 && rope->base == 0) {
         /* llama.cpp asks with all parameters 0, to learn where the frequency factors belong. */
         rope->dims = 2;
@@ -278,7 +313,7 @@ static void set_softmax(struct step *step, const struct ggml_tensor *node, struc
 static const char *lower_softmax(struct plan *plan, const struct ggml_tensor *node)
 {
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_SOFTMAX, node, 3));
+    LOWER(begin_node(plan, &step, QMAT_NODE_SOFTMAX, node, 3));
     set_softmax(&step, node, &step.src[1]);
     return add_node(plan, &step);
 }
@@ -288,7 +323,7 @@ static const char *lower_softmax(struct plan *plan, const struct ggml_tensor *no
 static const char *lower_attention(struct plan *plan, const struct ggml_tensor *node)
 {
     struct step step;
-    LOWER(begin(plan, &step, QMAT_NODE_ATTENTION, node, 5));
+    LOWER(begin_node(plan, &step, QMAT_NODE_ATTENTION, node, 5));
     set_softmax(&step, node, &step.src[3]);
     step.params.softmax.soft_cap = float_param(node, 2);
     /* ggml's result has the heads before the tokens. */
@@ -306,26 +341,65 @@ static const struct lowering {
     const char *(*lower)(struct plan *plan, const struct ggml_tensor *node);
     int sources, params;
 } lowerings[GGML_OP_COUNT] = {
-    [GGML_OP_MUL_MAT] = {lower_product, 2, 4},   [GGML_OP_MUL_MAT_ID] = {lower_product, 3, 4},
-    [GGML_OP_DUP] = {lower_copy, 1, 0},          [GGML_OP_CONT] = {lower_copy, 1, 0},
-    [GGML_OP_CPY] = {lower_copy, 2, 0},          [GGML_OP_GET_ROWS] = {lower_get_rows, 2, 0},
-    [GGML_OP_SET_ROWS] = {lower_set_rows, 3, 0}, [GGML_OP_CONCAT] = {lower_concat, 2, 1},
-    [GGML_OP_PAD] = {lower_pad, 1, 8},           [GGML_OP_ADD] = {lower_add, 2, 0},
-    [GGML_OP_MUL] = {lower_mul, 2, 0},           [GGML_OP_SQR] = {lower_square, 1, 0},
-    [GGML_OP_SCALE] = {lower_scale, 1, 2},       [GGML_OP_UNARY] = {lower_unary, 1, 1},
-    [GGML_OP_GLU] = {lower_glu, 2, 2},           [GGML_OP_NORM] = {lower_norm, 1, 1},
-    [GGML_OP_RMS_NORM] = {lower_norm, 1, 1},     [GGML_OP_ROPE] = {lower_rope, 3, 11},
-    [GGML_OP_SOFT_MAX] = {lower_softmax, 3, 2},  [GGML_OP_FLASH_ATTN_EXT] = {lower_attention, 5, 5},
+    [GGML_OP_MUL_MAT] = {lower_product, 2, 4},
+    [GGML_OP_MUL_MAT_ID] = {lower_product, 3, 4},
+    [GGML_OP_DUP] = {lower_copy, 1, 0},
+    [GGML_OP_CONT] = {lower_copy, 1, 0},
+    [GGML_OP_CPY] = {lower_copy, 2, 0},
+    [GGML_OP_GET_ROWS] = {lower_get_rows, 2, 0},
+    [GGML_OP_SET_ROWS] = {lower_set_rows, 3, 0},
+    [GGML_OP_CONCAT] = {lower_concat, 2, 1},
+    [GGML_OP_PAD] = {lower_pad, 1, 8},
+    [GGML_OP_ADD] = {lower_add, 2, 0},
+    [GGML_OP_MUL] = {lower_mul, 2, 0},
+    [GGML_OP_SQR] = {lower_square, 1, 0},
+    [GGML_OP_SCALE] = {lower_scale, 1, 2},
+    [GGML_OP_UNARY] = {lower_unary, 1, 1},
+    [GGML_OP_GLU] = {lower_glu, 2, 4},
+    [GGML_OP_NORM] = {lower_norm, 1, 1},
+    [GGML_OP_RMS_NORM] = {lower_norm, 1, 1},
+    [GGML_OP_ROPE] = {lower_rope, 3, 16},
+    [GGML_OP_SOFT_MAX] = {lower_softmax, 3, 2},
+    [GGML_OP_FLASH_ATTN_EXT] = {lower_attention, 5, 5},
+    [GGML_OP_SUB] = {lower_sub, 2, 0},
+    [GGML_OP_DIV] = {lower_div, 2, 0},
+    [GGML_OP_ADD_ID] = {lower_add_id, 3, 0},
+    [GGML_OP_SQRT] = {lower_unary, 1, 0},
+    [GGML_OP_LOG] = {lower_unary, 1, 0},
+    [GGML_OP_CLAMP] = {lower_clamp, 1, 2},
+    [GGML_OP_FILL] = {lower_fill, 1, 1},
+    [GGML_OP_REPEAT] = {lower_repeat, 1, 0},
+    [GGML_OP_IM2COL] = {lower_im2col, 2, 7},
+    [GGML_OP_L2_NORM] = {lower_norm, 1, 1},
+    [GGML_OP_SUM_ROWS] = {lower_sum_rows, 1, 0},
+    [GGML_OP_MEAN] = {lower_sum_rows, 1, 0},
+    [GGML_OP_POOL_1D] = {lower_pool, 1, 4},
+    [GGML_OP_ARGSORT] = {lower_top_k, 1, 1},
+    [GGML_OP_TOP_K] = {lower_top_k, 1, 0},
+    [GGML_OP_SSM_CONV] = {lower_ssm_conv, 2, 0},
+    [GGML_OP_SSM_SCAN] = {lower_ssm_scan, 7, 1},
+    [GGML_OP_GATED_DELTA_NET] = {lower_gated_delta_net, 6, 1},
 };
 
-static const char *check_known(const struct ggml_tensor *node)
+static struct lowering lowering_of(const struct ggml_tensor *node)
 {
-    if (node->op >= GGML_OP_COUNT || !lowerings[node->op].lower)
+    if (node->op >= GGML_OP_COUNT)
+        return (struct lowering){0};
+    /* ggml 0.11 has no name for this one. */
+    if (!lowerings[node->op].lower && strcmp(ggml_op_name(node->op), "DSV4_HC_PRE") == 0)
+        return (struct lowering){lower_weighted_sum, 2, 1};
+    return lowerings[node->op];
+}
+
+const char *check_known(const struct ggml_tensor *node)
+{
+    const struct lowering lowering = lowering_of(node);
+    if (!lowering.lower)
         return "qmat lacks the op";
-    for (int i = lowerings[node->op].sources; i < GGML_MAX_SRC; i++)
+    for (int i = lowering.sources; i < GGML_MAX_SRC; i++)
         if (node->src[i])
             return "it has a source that the back end does not handle";
-    for (size_t i = lowerings[node->op].params; i < GGML_MAX_OP_PARAMS / sizeof(int32_t); i++)
+    for (size_t i = lowering.params; i < GGML_MAX_OP_PARAMS / sizeof(int32_t); i++)
         if (node->op_params[i])
             return "it has a parameter that the back end does not handle";
     return NULL;
@@ -334,7 +408,7 @@ static const char *check_known(const struct ggml_tensor *node)
 const char *lower_node(struct plan *plan, const struct ggml_tensor *node)
 {
     LOWER(check_known(node));
-    return lowerings[node->op].lower(plan, node);
+    return lowering_of(node).lower(plan, node);
 }
 
 static const struct ggml_tensor *other_source(const struct ggml_tensor *node,

@@ -51,7 +51,9 @@ static int lower_at(struct plan *plan, const struct ggml_cgraph *graph, int inde
 
     const size_t first_step = plan->step_count;
     plan->temporary_used = 0;
-    const int fused = fuse_norm(plan, graph, index);
+    int fused = fuse_router(plan, graph, index);
+    if (!fused)
+        fused = fuse_norm(plan, graph, index);
     const char *why = fused ? NULL : lower_node(plan, node);
     if (why) {
         plan->step_count = first_step;

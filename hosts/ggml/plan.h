@@ -9,7 +9,7 @@
 #include "store.h"
 
 enum {
-    STEP_SOURCES = 5,
+    STEP_SOURCES = 7,
 };
 
 enum step_kind {
@@ -33,9 +33,11 @@ struct step {
         struct qmat_norm_params norm;
         struct qmat_rope_params rope;
         struct qmat_softmax_params softmax;
+        struct qmat_reduce_params reduce;
+        struct qmat_router_params router;
     } params;
     /* An absent operand has size 0. One with no buffer is in the stream's temporary buffer. */
-    struct qmat_tensor dst, src[STEP_SOURCES];
+    struct qmat_tensor dst, dst2, src[STEP_SOURCES];
 };
 
 struct plan {
@@ -81,7 +83,11 @@ const char *take_result(struct plan *plan, const struct ggml_tensor *node,
 
 uint64_t extent_of(const struct qmat_tensor *operand);
 bool operands_overlap(const struct qmat_tensor *a, const struct qmat_tensor *b);
+bool step_writes(const struct step *step, const struct qmat_tensor *operand);
 bool has_dense_rows(const struct qmat_tensor *operand);
+
+/* Makes the operand a new contiguous temporary, of the same type and shape. */
+const char *make_temporary(struct plan *plan, struct qmat_tensor *operand);
 
 /* Copies the operand to a contiguous temporary of `type`, which then stands in for it. */
 const char *move_to_temporary(struct plan *plan, struct qmat_tensor *operand, enum qmat_type type);
@@ -102,6 +108,15 @@ const char *lower_node(struct plan *plan, const struct ggml_tensor *node);
 /* Lowers a norm with the MUL, and the ADD unless it is NULL, that are its only readers. */
 const char *lower_fused_norm(struct plan *plan, const struct ggml_tensor *norm,
                              const struct ggml_tensor *mul, const struct ggml_tensor *add);
+
+/* router.c */
+
+/* How many of the `count` nodes, from the first on, are the router of a mixture of experts; or 0.
+ * `logits`, unless NULL, gets its source. */
+int router_length(struct ggml_tensor *const *nodes, int count, struct ggml_tensor **logits);
+
+/* How many nodes from `index` on were lowered as one router; or 0. */
+int fuse_router(struct plan *plan, const struct ggml_cgraph *graph, int index);
 
 /* products.c */
 

@@ -28,10 +28,9 @@ void profile_end_graph(struct profile *profile, const struct adapter *adapter)
 static bool depends_on(const struct step *step, const struct step *earlier)
 {
     for (int i = 0; i < STEP_SOURCES; i++)
-        if (operands_overlap(&step->src[i], &earlier->dst) ||
-            operands_overlap(&step->dst, &earlier->src[i]))
+        if (step_writes(earlier, &step->src[i]) || step_writes(step, &earlier->src[i]))
             return true;
-    return operands_overlap(&step->dst, &earlier->dst);
+    return step_writes(earlier, &step->dst) || step_writes(earlier, &step->dst2);
 }
 
 uint64_t count_stages(const struct plan *plan)

@@ -5,7 +5,7 @@
  *
  * The order must not depend on sizes. ggml's allocator reuses the addresses of an earlier graph
  * with as many nodes, by their index. */
-#include "adapter.h"
+#include "plan.h"
 
 #include <ggml-impl.h>
 
@@ -58,11 +58,12 @@ static bool conflict(const struct ggml_tensor *a, const struct ggml_tensor *b)
     return !is_view_op(a) && !is_view_op(b) && (touches(a, root_of(b)) || touches(b, root_of(a)));
 }
 
-/* A norm stays together with the MUL and the ADD that may be fused with it. */
+/* A norm stays together with the MUL and the ADD that may be fused with it, and a router
+ * stays whole. */
 static int unit_length(struct ggml_tensor *const *nodes, int left)
 {
     const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
-    int length = 1;
+    int length = MAX(router_length(nodes, left, NULL), 1);
     if (is_norm(nodes[0]))
         while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
                has_source(nodes[length], nodes[length - 1]))
@@ -139,5 +140,12 @@ void reorder_graph(struct ggml_cgraph *graph, keep_alive_fn *keep_alive, void *d
         end = gather_wave(graph, first);
         if (keep_alive)
             keep_sources(graph->nodes, first, end, keep_alive, data);
+    }
+    /* A router's results may not lie over its logits. */
+    for (int i = 0, length; keep_alive && i < graph->n_nodes; i += MAX(length, 1)) {
+        struct ggml_tensor *logits;
+        length = router_length(&graph->nodes[i], graph->n_nodes - i, &logits);
+        if (length)
+            keep_alive(data, logits, graph->nodes[i + length - 1]);
     }
 }

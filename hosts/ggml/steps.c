@@ -107,23 +107,35 @@ bool operands_overlap(const struct qmat_tensor *a, const struct qmat_tensor *b)
                                                     (struct range){b->offset, extent_of(b)});
 }
 
+bool step_writes(const struct step *step, const struct qmat_tensor *operand)
+{
+    return operands_overlap(operand, &step->dst) || operands_overlap(operand, &step->dst2);
+}
+
 bool has_dense_rows(const struct qmat_tensor *operand)
 {
     return !operand->stride[0] ||
            operand->stride[0] == ggml_type_size((enum ggml_type) operand->type);
 }
 
+const char *make_temporary(struct plan *plan, struct qmat_tensor *operand)
+{
+    operand->buffer = NULL;
+    operand->offset = plan->temporary_used;
+    memset(operand->stride, 0, sizeof operand->stride);
+    plan->temporary_used += roundup(extent_of(operand), TEMPORARY_ALIGNMENT);
+    if (plan->temporary_used > qmat_device_get_max_buffer(plan->adapter->device))
+        return "a temporary copy would be larger than any buffer";
+    return NULL;
+}
+
 const char *move_to_temporary(struct plan *plan, struct qmat_tensor *operand, enum qmat_type type)
 {
     struct step copy;
     init_step(&copy, STEP_NODE, QMAT_NODE_COPY);
-    copy.src[0] = *operand;
-    copy.dst = *QMAT_PARAMS(qmat_tensor, .type = type, .dims = QMAT_MAX_DIMS,
-                            .offset = plan->temporary_used);
-    memcpy(copy.dst.shape, operand->shape, sizeof operand->shape);
-    plan->temporary_used += roundup(extent_of(&copy.dst), TEMPORARY_ALIGNMENT);
-    if (plan->temporary_used > qmat_device_get_max_buffer(plan->adapter->device))
-        return "a temporary copy would be larger than any buffer";
+    copy.dst = copy.src[0] = *operand;
+    copy.dst.type = type;
+    LOWER(make_temporary(plan, &copy.dst));
     *operand = copy.dst;
     return try_node(plan, &copy);
 }
@@ -137,6 +149,7 @@ struct qmat_node node_of(const struct step *step)
                      .dst = &step->dst, .params = step->params.size ? &step->params : NULL);
     for (int i = 0; i < STEP_SOURCES; i++)
         node.src[i] = step->src[i].size ? &step->src[i] : NULL;
+    node.dst2 = step->dst2.size ? &step->dst2 : NULL;
     return node;
 }
 
@@ -158,7 +171,7 @@ const char *add_node(struct plan *plan, struct step *step)
         return NULL;
     bool moved = false;
     for (struct qmat_tensor *it = step->src; it < step->src + STEP_SOURCES; it++) {
-        if (!has_dense_rows(it) || (it->buffer && operands_overlap(it, &step->dst))) {
+        if (!has_dense_rows(it) || (it->buffer && step_writes(step, it))) {
             LOWER(move_to_temporary(plan, it, it->type));
             moved = true;
         }

@@ -150,6 +150,7 @@ int main(int argc, char **argv)
         test_declined_nodes();
         test_weights();
         test_graphs();
+        test_routers();
     }
     return tap_done();
 }

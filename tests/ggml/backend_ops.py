@@ -23,6 +23,9 @@ TAKEN = [
     *("SILU", "GELU", "GELU_ERF", "GELU_QUICK", "RELU", "SIGMOID", "TANH"),
     *("SWIGLU", "GEGLU", "GEGLU_ERF", "GEGLU_QUICK", "REGLU"),
     *("RMS_NORM", "NORM", "ROPE", "SOFT_MAX", "FLASH_ATTN_EXT"),
+    *("SUB", "DIV", "ADD_ID", "SWIGLU_OAI", "CLAMP", "FILL", "REPEAT", "CONCAT", "PAD", "IM2COL"),
+    *("SOFTPLUS", "EXP", "LOG", "SQRT", "ABS", "NEG", "STEP", "CEIL", "L2_NORM"),
+    *("SUM_ROWS", "MEAN", "POOL_1D", "ARGSORT", "TOP_K", "TOPK_MOE", "SSM_CONV", "SSM_SCAN"),
 ]
 # No product of f32 activations may be declined, except for a type or a count beyond qmat's.
 REQUIRED = re.compile(r"MUL_MAT(_ID)?\(type_a=(?!f8_e4m3)\w+,type_b=f32,(?!n_mats=2050,)")

@@ -255,7 +255,7 @@ static struct ggml_tensor *lacking_op_on_state(struct ggml_context *context,
 {
     struct ggml_tensor *scaled = ggml_scale_inplace(
         context, ggml_view_2d(context, state, WIDTH, 5, state->nb[1], 3 * state->nb[1]), 2);
-    return ggml_scale_inplace(context, ggml_neg_inplace(context, scaled), 3);
+    return ggml_scale_inplace(context, ggml_cos_inplace(context, scaled), 3);
 }
 
 static struct ggml_tensor *lacking_op_in_place(struct ggml_context *context,

@@ -64,6 +64,7 @@ double profiled(const char *words);
 
 void test_weights(void);
 void test_graphs(void);
+void test_routers(void);
 void test_products_only(void);
 
 #endif

@@ -1,0 +1,84 @@
+/* Lowers the ops that sum, pool or rank. */
+#include "nodes.h"
+
+static const char *add_reduce(struct plan *plan, struct step *step, enum qmat_reduction reduction)
+{
+    step->params.size = sizeof step->params.reduce;
+    step->params.reduce.reduction = reduction;
+    return add_node(plan, step);
+}
+
+/* MEAN too. */
+const char *lower_sum_rows(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin_node(plan, &step, QMAT_NODE_REDUCE, node, 1));
+    return add_reduce(plan, &step, node->op == GGML_OP_MEAN ? QMAT_REDUCE_MEAN : QMAT_REDUCE_SUM);
+}
+
+/* Each window is a row of a view. */
+const char *lower_pool(struct plan *plan, const struct ggml_tensor *node)
+{
+    enum {
+        KIND,
+        WINDOW,
+        STEP,
+        PADDING
+    };
+    const int32_t *params = node->op_params;
+    const struct ggml_tensor *x = node->src[0];
+    if (params[KIND] > GGML_OP_POOL_AVG || params[STEP] < 1 || params[PADDING] ||
+        params[WINDOW] > x->ne[0] || !ggml_is_contiguous(x))
+        return "qmat lacks this kind of pooling";
+    struct step step;
+    LOWER(begin_node(plan, &step, QMAT_NODE_REDUCE, node, 1));
+    step.src[0] = view_of(step.src[0], LENGTHS(params[WINDOW], node->ne[0], ggml_nrows(node), 1),
+                          LENGTHS(0, params[STEP] * x->nb[0], x->ne[0] * x->nb[0]));
+    step.dst = view_of(step.dst, LENGTHS(1, node->ne[0], ggml_nrows(node), 1), NULL);
+    return add_reduce(plan, &step,
+                      params[KIND] == GGML_OP_POOL_MAX ? QMAT_REDUCE_MAX : QMAT_REDUCE_MEAN);
+}
+
+/* ARGSORT too, which is the top-k of a whole row. */
+const char *lower_top_k(struct plan *plan, const struct ggml_tensor *node)
+{
+    struct step step;
+    LOWER(begin_node(plan, &step, QMAT_NODE_TOP_K, node, 1));
+    if (node->op == GGML_OP_ARGSORT && node->op_params[0] == GGML_SORT_ORDER_ASC) {
+        const struct qmat_tensor scores = step.src[0];
+        LOWER(make_temporary(plan, &step.src[0]));
+        LOWER(add_scale(plan, &scores, &step.src[0], -1, 0));
+    }
+    return add_node(plan, &step);
+}
+
+/* DSV4_HC_PRE: y[:, j] = sum over h of x[:, h, j] * w[h, j]. The products go to a temporary with h
+ * outermost, whose second half is then added to its first until one matrix is left. */
+const char *lower_weighted_sum(struct plan *plan, const struct ggml_tensor *node)
+{
+    const struct ggml_tensor *x = node->src[0], *w = node->src[1];
+    if (float_param(node, 0) != 1)
+        return "it has a parameter that the back end does not handle";
+    struct step step;
+    LOWER(begin_node(plan, &step, QMAT_NODE_MUL, node, 2));
+    const struct qmat_tensor result = step.dst;
+    step.src[0] = view_of(step.src[0], LENGTHS(x->ne[0], x->ne[2], x->ne[1], 1),
+                          LENGTHS(x->nb[0], x->nb[2], x->nb[1]));
+    step.src[1] =
+        view_of(step.src[1], LENGTHS(1, w->ne[1], w->ne[0], 1), LENGTHS(0, w->nb[1], w->nb[0]));
+    step.dst.shape[2] = x->ne[1];
+    if (x->ne[1] > 1)
+        LOWER(make_temporary(plan, &step.dst));
+    LOWER(add_node(plan, &step));
+
+    struct qmat_tensor terms = step.dst;
+    for (uint64_t count = x->ne[1]; count > 1; count -= count / 2) {
+        terms.shape[2] = count / 2;
+        init_step(&step, STEP_NODE, QMAT_NODE_ADD);
+        step.src[0] = step.src[1] = terms;
+        step.src[1].offset += (count - count / 2) * ggml_nbytes(node);
+        step.dst = count == 2 ? result : terms;
+        LOWER(add_node(plan, &step));
+    }
+    return NULL;
+}
