@@ -159,12 +159,12 @@ static enum qmat_status keeps_integers(const struct qmat_node_op *op)
 
 static enum qmat_status check_copy(const struct qmat_node_op *op)
 {
-    const struct qmat_operand *sides[] = {op->src[0], op->dst};
+    const struct qmat_operand *sides[2] = {op->src[0], op->dst};
     TRY(keeps_integers(op));
     REQUIRE(count_elements(op->src[0]) == count_elements(op->dst),
             "src[0] of " SHAPE " and dst of " SHAPE " differ in their number of elements",
             LENGTHS(op->src[0]->shape), LENGTHS(op->dst->shape));
-    for (size_t i = 0; i < COUNT(sides); i++) {
+    for (size_t i = 0; i < 2; i++) {
         if (qmat_type_class(sides[i]->type) != QUANTIZED)
             continue;
         const struct qmat_operand *other = sides[1 - i];

@@ -20,7 +20,7 @@ static enum qmat_status plan_pieces(qmat_weights *weights)
                     "%" PRIu64 " rows of each matrix take %" PRIu64
                     " bytes, over the device's limit of %" PRIu64 " for one allocation",
                     weights->band_rows, layer, limit);
-    weights->piece_bands = howmany(weights->bands, howmany(weights->bands, limit / layer));
+    weights->piece_bands = howmany(weights->bands, howmany(weights->bands, limit / MAX(layer, 1)));
     weights->piece_count = howmany(weights->bands, weights->piece_bands);
     return QMAT_OK;
 }

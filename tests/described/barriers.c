@@ -73,9 +73,9 @@ static void close_device(void)
 
 /* Ops. They name tensors by number, the destination first. */
 
-#define TENSOR(number, TYPE, ...)                                                                \
-    QMAT_PARAMS(qmat_tensor, .buffer = buffer, .offset = (number) *TENSOR_BYTES, .type = (TYPE), \
-                .dims = 3, .shape = {__VA_ARGS__})
+#define TENSOR(number, TYPE, ...)                                                           \
+    QMAT_PARAMS(qmat_tensor, .buffer = buffer, .offset = (uint64_t) (number) *TENSOR_BYTES, \
+                .type = (TYPE), .dims = 3, .shape = {__VA_ARGS__})
 
 static void mul_mat(uint64_t y, uint64_t x, uint64_t n)
 {

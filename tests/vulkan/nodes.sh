@@ -5,10 +5,10 @@ source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 plugin=vulkan-generic-simt
 
 narrowing=()
-! brief || narrowing=(--case "random,tails,odd-strides,broadcast,reshape,transposed-*")
+! brief || narrowing=(--case "random,tails,odd-strides")
 ! thorough || narrowing=(--thorough)
 
-ok "copy" conforms copy,transpose --strict --op copy "${narrowing[@]}"
+ok "copy" conforms copy,transpose --strict --op copy "${narrowing[@]/tails/tails,reshape,transposed-*}"
 ok "get_rows and set_rows" conforms copy --strict --op get_rows,set_rows "${narrowing[@]}"
 ok "the elementwise ops" conforms elementwise --strict --op add,sub,mul,div,scale,activation,glu \
     "${narrowing[@]}"
