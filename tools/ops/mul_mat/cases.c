@@ -95,8 +95,8 @@ static void make_problem(struct instance *instance, uint64_t tokens, enum qmat_p
     uint64_t rows = shape_rows(problem->src[SRC_X].shape);
     if (spec->outliers)
         outliers_add(problem, precision);
-    for (uint64_t row = 0; spec->outlier_weights && row < rows; row++)
-        memset(x + row * k, 0, QMAT_SPAN * sizeof *x);
+    for (uint64_t i = 0; spec->outlier_weights && i < k * rows; i++)
+        x[i] = i % k < QMAT_SPAN ? 0 : x[i];
     for (uint64_t i = 0; spec->x_rms > 0 && i < k * rows; i++)
         x[i] *= (float) spec->x_rms;
     for (uint64_t row = 0; spec->alter_x && row < rows; row++)
