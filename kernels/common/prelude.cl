@@ -53,12 +53,19 @@ INLINE uint divide_up(uint count, uint step)
     return (count + step - 1) / step;
 }
 
-/* Converts the f16 in the low 16 bits of each word. */
+/* Converts the f16 in the low 16 bits of each word. Scales are often subnormal, and only
+ * vload_half() must keep those. But it needs a pointer into a private vector, which Adreno's
+ * compilers have got wrong. */
 INLINE float4 from_halves(uint4 words)
 {
     const ushort4 bits = convert_ushort4(words);
-#if FP16
+#if FP16 && HALF_DENORMS
     return convert_float4(as_half4(bits));
+#elif FP16
+    /* The last bit of 0.5 is worth 2^-24, like that of a subnormal half. */
+    const float4 magnitude = as_float4((words & 0x3ff) | 0x3f000000) - 0.5f;
+    const float4 subnormal = as_float4(as_uint4(magnitude) | (words << 16 & 0x80000000));
+    return select(convert_float4(as_half4(bits)), subnormal, (words & 0x7c00) == 0);
 #else
     return vload_half4(0, (private const half *) &bits);
 #endif

@@ -1,6 +1,7 @@
 /* Queries a device's identity, features and limits. */
 #include "runtime.h"
 
+#include <CL/cl_ext.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,10 @@ static enum qmat_status query_kind(const struct ocl_api *api, cl_device_id id,
     QUERY(CL_DEVICE_HOST_UNIFIED_MEMORY, unified);
     QUERY(CL_DEVICE_COMPILER_AVAILABLE, compiler);
     QUERY(CL_DEVICE_ENDIAN_LITTLE, little_endian);
+    cl_device_fp_config halves = 0;
+    if (info->fp16)
+        QUERY(CL_DEVICE_HALF_FP_CONFIG, halves);
+    info->half_denorms = halves & CL_FP_DENORM;
     info->compiler = compiler;
     info->little_endian = little_endian;
     if (type & CL_DEVICE_TYPE_CPU)

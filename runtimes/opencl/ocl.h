@@ -23,6 +23,7 @@ struct ocl_info {
 
     bool compiler, little_endian;
     bool fp16, subgroups, wave_sizes;
+    bool half_denorms; /* arithmetic in halves keeps subnormals */
     uint64_t memory_bytes, max_allocation, local_bytes;
     size_t max_threads, max_groups;
     /* Size limits of 1-D buffer images and of 2-D images. All are 0 without images. */

@@ -17,6 +17,7 @@ const struct qmat_setting *const vk_settings[] = {
     MASK("integer_dot", 0, 1, "0 hides integer dot products"),
     MASK("coopmat", 0, 1, "0 hides every cooperative matrix extension"),
     MASK("subgroup_size_control", 0, 1, "0 hides the choice of a subgroup size"),
+    MASK("denorm_preserve", 0, 1, "0 hides the promise to keep subnormal halves"),
     MASK("shared_bytes", 16384, INT32_MAX, "lowers the limit on shared memory"),
     MASK("max_threads", 128, INT32_MAX, "lowers the limit on the size of a workgroup"),
     MASK("max_groups", 64, INT32_MAX, "lowers the limit on workgroups along each axis"),
@@ -201,6 +202,11 @@ static enum qmat_status inspect_limits(qmat_vk *vk)
     info->subgroup_size = info->min_subgroup_size = info->max_subgroup_size = core11.subgroupSize;
     info->max_subgroups = info->max_threads;
     info->subgroup_operations = core11.subgroupSupportedOperations;
+    /* Without independence, the mode for halves would have to be that of f32 too. */
+    vk->preserves_halves =
+        core12.shaderDenormPreserveFloat16 &&
+        core12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE &&
+        unmasked(vk, "vulkan.denorm_preserve");
     vk->max_allocation = (core11.maxMemoryAllocationSize / ALIGNMENT - 1) * ALIGNMENT;
     return QMAT_OK;
 }
@@ -302,4 +308,9 @@ enum qmat_status vk_inspect(qmat_vk *vk)
 const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk)
 {
     return &vk->info;
+}
+
+bool qmat_vk_preserves_halves(const qmat_vk *vk)
+{
+    return vk->preserves_halves;
 }

@@ -8,6 +8,7 @@
 
 /* What a build holds until it ends. */
 struct build {
+    uint32_t *preserving; /* the module with DenormPreserve, or NULL */
     VkShaderModule module;
     VkPipelineCache cache;
     void *cached;
@@ -16,6 +17,7 @@ struct build {
 static uint64_t cache_key(const qmat_vk *vk, const struct qmat_vk_kernel *kernel)
 {
     uint64_t key = qmat_digest(0, vk->properties.pipelineCacheUUID, VK_UUID_SIZE);
+    key = qmat_digest(key, &vk->preserves_halves, sizeof vk->preserves_halves);
     key = qmat_digest(key, kernel->spirv, kernel->spirv_bytes);
     key = qmat_digest(key, kernel->constants, kernel->constant_count * sizeof *kernel->constants);
     return qmat_digest(key, &kernel->subgroup_size, sizeof kernel->subgroup_size);
@@ -57,12 +59,17 @@ static void log_statistics(const qmat_vk *vk, const char *name, VkPipeline pipel
 static enum qmat_status compile(const qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                 const struct build *build, VkPipeline *pipeline)
 {
-    VkSpecializationMapEntry entries[QMAT_VK_MAX_CONSTANTS];
-    const uint32_t word = sizeof *kernel->constants;
-    for (uint32_t i = 0; i < kernel->constant_count; i++)
-        entries[i] = (VkSpecializationMapEntry){i, i * word, word};
-    const VkSpecializationInfo constants = {
-        kernel->constant_count, entries, (size_t) kernel->constant_count * word, kernel->constants};
+    VkSpecializationMapEntry entries[QMAT_VK_MAX_CONSTANTS + 1];
+    uint32_t values[COUNT(entries)];
+    const uint32_t word = sizeof *values;
+    uint32_t count = 0;
+    for (; count < kernel->constant_count; count++) {
+        entries[count] = (VkSpecializationMapEntry){count, count * word, word};
+        values[count] = kernel->constants[count];
+    }
+    entries[count] = (VkSpecializationMapEntry){QMAT_VK_MAY_FLUSH_HALVES, count * word, word};
+    values[count++] = !build->preserving;
+    const VkSpecializationInfo constants = {count, entries, (size_t) count * word, values};
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups = {
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
         .requiredSubgroupSize = kernel->subgroup_size,
@@ -88,9 +95,11 @@ static enum qmat_status compile(const qmat_vk *vk, const struct qmat_vk_kernel *
 static enum qmat_status run_build(const qmat_vk *vk, const struct qmat_vk_kernel *kernel,
                                   struct build *build, VkPipeline *pipeline)
 {
-    const VkShaderModuleCreateInfo module = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                             .codeSize = kernel->spirv_bytes,
-                                             .pCode = kernel->spirv};
+    VkShaderModuleCreateInfo module = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                       .codeSize = kernel->spirv_bytes,
+                                       .pCode = kernel->spirv};
+    if (vk->preserves_halves)
+        TRY(vk_preserve_halves(&module, &build->preserving));
     VK_CREATE(build->module, vkCreateShaderModule, vk->info.logical, &module);
 
     const uint64_t key = cache_key(vk, kernel);
@@ -150,6 +159,7 @@ static enum qmat_status build_claimed(qmat_vk *vk, const struct qmat_vk_kernel *
     vkDestroyPipelineCache(vk->info.logical, build.cache, NULL);
     vkDestroyShaderModule(vk->info.logical, build.module, NULL);
     free(build.cached);
+    free(build.preserving);
 
     pthread_mutex_lock(&vk->kernel_lock);
     claimed->handle = handle;

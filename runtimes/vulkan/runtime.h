@@ -67,6 +67,7 @@ struct qmat_vk {
 
     VkPipelineLayout layout;
     bool statistics;
+    bool preserves_halves;
     qmat_vk_pipeline *pipelines;
     struct constant *constants;
     pthread_mutex_t kernel_lock; /* guards both lists */
@@ -196,6 +197,9 @@ enum qmat_status vk_find_pipeline(qmat_vk *vk, const struct qmat_vk_kernel *kern
                                   const qmat_vk_pipeline **pipeline);
 void vk_free_pipelines(qmat_vk *vk);
 void vk_free_constants(qmat_vk *vk);
+
+/* spirv.c. If the module asks for subnormal halves, points it at a changed `copy`, to free(). */
+enum qmat_status vk_preserve_halves(VkShaderModuleCreateInfo *module, uint32_t **copy);
 
 /* arena.c */
 enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes, bool staging,

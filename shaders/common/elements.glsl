@@ -48,7 +48,7 @@ void store_bits(uint type, uint64_t address, uint bits)
 
 float to_float(uint type, uint bits)
 {
-    return type == TYPE_F16 ? unpackHalf2x16(bits).x
+    return type == TYPE_F16 ? unpack_halves(bits).x
                             : uintBitsToFloat(type == TYPE_BF16 ? bits << 16 : bits);
 }
 

@@ -1,6 +1,6 @@
 COMMON_GLSL = shaders/common/blocks.glsl shaders/common/elements.glsl \
 	shaders/common/functions.glsl shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
-	shaders/common/threads.glsl
+	shaders/common/threads.glsl shaders/common/unpack_halves.glsl
 SHADER_FILES += $(COMMON_GLSL)
 
 if HAVE_VULKAN

@@ -28,6 +28,8 @@ writeonly VIEW(OutWords4, uvec4, 16);
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define AT_LEAST_1(a) ((a) > 0 ? (a) : 1)
 
+#include "common/unpack_halves.glsl"
+
 // The linear index of this workgroup. The grid is folded into three axes to stay within the limit
 // on each, so the last few indices may be past the end of the work.
 uint workgroup_index()

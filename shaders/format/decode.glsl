@@ -128,7 +128,7 @@ vec2 float_pair(uint record, uint row, uint pair)
             uvec2(row_word(record, row, 2 * pair), row_word(record, row, 2 * pair + 1)));
     const uint word = row_word(record, row, pair);
     return IS_BF16 != 0 ? uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u))
-                        : unpackHalf2x16(word);
+                        : unpack_halves(word);
 }
 
 // A row's d and dmin.
@@ -137,9 +137,9 @@ vec2 block_halves(uint record, uint row)
     if (HALVES == 0)
         return vec2(1, 0);
     if (BLOCK_UNITS == 1)
-        return unpackHalf2x16(extra_bits(record, row));
-    return vec2(unpackHalf2x16(WORD(record, BLOCK_WORD))[row],
-                HAS_OFFSET ? unpackHalf2x16(WORD(record, BLOCK_WORD + 1))[row] : 0);
+        return unpack_halves(extra_bits(record, row));
+    return vec2(unpack_halves(WORD(record, BLOCK_WORD))[row],
+                HAS_OFFSET ? unpack_halves(WORD(record, BLOCK_WORD + 1))[row] : 0);
 }
 
 // Weights that have one scale (ggml's sub-block): weight = scale * (code - zero_point) + offset.
@@ -155,7 +155,7 @@ float scale_factor(uint field)
     if (SCALE_KIND == SCALE_E8M0)
         return field == 255 ? 2 * (power_of_2(127) * step) : uintBitsToFloat(field << 23) * step;
     if (SCALE_KIND == SCALE_UE4M3)
-        return field == 0x7f ? 0 : unpackHalf2x16((field & 0x7f) << 7).x * (256 * step);
+        return field == 0x7f ? 0 : unpack_halves((field & 0x7f) << 7).x * (256 * step);
     return fma(float(field), step, uintBitsToFloat(SCALE_BASE));
 }
 

@@ -25,7 +25,7 @@ MUL_MAT_SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coo
 endif
 SPIRV += $(MUL_MAT_SPIRV)
 $(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
-	shaders/common/threads.glsl $(MUL_MAT_GLSL)
+	shaders/common/threads.glsl shaders/common/unpack_halves.glsl $(MUL_MAT_GLSL)
 
 if HAVE_VULKAN
 shaders_libsimt_la_SOURCES += \

@@ -113,6 +113,7 @@ void describe_properties(const struct described *gpu, VkBaseOutStructure *link)
         break;
     case IS(VULKAN_1_2_PROPERTIES):
         AS(Vulkan12Properties)->driverID = gpu->driver;
+        AS(Vulkan12Properties)->shaderDenormPreserveFloat16 = gpu->fp16;
         break;
     case IS(DRIVER_PROPERTIES):
         snprintf(AS(DriverProperties)->driverName, VK_MAX_DRIVER_NAME_SIZE, "described");

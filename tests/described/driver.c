@@ -265,9 +265,10 @@ static VkResult create_pipeline(VkDevice device, UNUSED uint64_t cache, UNUSED u
 {
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *required = info->stage.pNext;
     const uint32_t subgroup = required ? required->requiredSubgroupSize : 0;
-    /* Kernels other than those of mul_mat have constants of their own, but for the first. */
+    /* Kernels other than those of mul_mat have constants of their own, but for the first. The
+     * runtime adds one to all. */
     const VkSpecializationInfo *given = info->stage.pSpecializationInfo;
-    const size_t known = given->mapEntryCount == CONSTANT_COUNT ? CONSTANT_COUNT : 1;
+    const size_t known = given->mapEntryCount == CONSTANT_COUNT + 1 ? CONSTANT_COUNT : 1;
     uint32_t constant[CONSTANT_COUNT] = {0};
     memcpy(constant, given->pData, known * sizeof *constant);
     const char *name = described_kernel ? described_kernel() : "";

@@ -131,6 +131,7 @@ expect runs '*' default 512 mma required=32 MMA_M=16 MMA_N=8 MMA_K=16
 expect runs f32 default 512 mma SUBTILE_M=32 QUARTERS=2
 QMAT_SETTINGS=mma.narrow_n=24 op=experts expect runs q4_K default 4096 mma NARROW_N=24
 op=plain expect runs f16 default 512 coopmat2
+QMAT_SETTINGS=vulkan.denorm_preserve=0 op=flushing expect serves packed $generic '.*'
 QMAT_PLUGIN=$nvidia QMAT_SETTINGS=vulkan.shared_bytes=16384 op=masked expect takes_everything
 QMAT_PLUGIN=$intel op=forced expect takes_everything
 

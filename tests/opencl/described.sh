@@ -53,6 +53,9 @@ QMAT_TEST_DEVICE=mesa
 expect info_says "Device opencl:0 (default)" "tiled mul_mat"
 expect records packed q4_K fast 512 "mul_mat_tiled (q4_K from buffer)" -DFP16=0 "!image"
 
+QMAT_TEST_DEVICE=intel
+QMAT_PLUGIN=opencl-adreno expect records packed q6_K default 1 -DFP16=1 -DHALF_DENORMS=1
+
 QMAT_TEST_DEVICE=old
 expect info_says "Device cpu:0 (default)" "lacks OpenCL 1.2"
 
@@ -101,4 +104,6 @@ QMAT_TEST_DEVICE=830
 tier "an Adreno's kernels compute, with halves emulated" "" \
     "mat_vec (q4_K from image);mul_mat_image (q4_K from image, halves)" q4_K fast \
     'decode,sum-overflow,hidden-overflow,outlier*,block-sum,tiny,magnitudes,one-sided,not-finite'
+tier "subnormal scales and weights, where halves are flushed" "" "mat_vec (q6_K;mul_mat_image (f16" \
+    q6_K,f16,nvfp4 default 'tiny,tiny-weights,outlier*'
 done_testing

@@ -8,6 +8,7 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #include "tests/described/record.h"
 
+#include <CL/cl_ext.h>
 #include <CL/cl_layer.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -22,6 +23,7 @@
 static const struct described {
     const char *key, *name, *version, *driver, *extensions;
     cl_bool discrete, no_images;
+    cl_device_fp_config half_config;
 } devices[] = {
     {"740", "QUALCOMM Adreno(TM)", "OpenCL 3.0 Adreno(TM) 740",
      "OpenCL 3.0 QUALCOMM build: commit unknown Compiler E031.41.03.44",
@@ -31,7 +33,8 @@ static const struct described {
      .extensions = ADRENO_EXTENSIONS},
     {"mesa", "FD630", "OpenCL 3.0 ", "", "cl_khr_subgroups_and_more", .no_images = true},
     {"old", "QUALCOMM Adreno(TM)", "OpenCL 1.1 Adreno(TM) 330", "", .extensions = "cl_khr_fp16"},
-    {"intel", "Intel(R) UHD Graphics 620", "OpenCL 3.0 NEO ", "", .extensions = ""},
+    {"intel", "Intel(R) UHD Graphics 620", "OpenCL 3.0 NEO ", "", .extensions = "cl_khr_fp16",
+     .half_config = CL_FP_DENORM},
     {"nvidia", "NVIDIA GeForce RTX 3070", "OpenCL 3.0 CUDA", "", "", .discrete = true},
 };
 
@@ -62,6 +65,7 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t r
     case CL_DEVICE_VERSION:               return TEXT(gpu->version);
     case CL_DRIVER_VERSION:               return TEXT(gpu->driver);
     case CL_DEVICE_EXTENSIONS:            return TEXT(gpu->extensions);
+    case CL_DEVICE_HALF_FP_CONFIG:        return NUMBER(cl_device_fp_config, gpu->half_config);
     case CL_DEVICE_TYPE:                  return NUMBER(cl_device_type, CL_DEVICE_TYPE_GPU);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:   return NUMBER(cl_bool, !gpu->discrete);
     case CL_DEVICE_IMAGE_SUPPORT:         return NUMBER(cl_bool, !gpu->no_images);

@@ -41,4 +41,22 @@ shuffles "half-full subgroups, likewise" $half_full
 ok "half-full subgroups: the scale of a long token" quirky to_halves $half_full --type f16 \
     --precision fast --case long-outlier
 export LP_NATIVE_VECTOR_WIDTH=256
+
+# subnormals NAME: every kernel that reads halves.
+subnormals() {
+    ok "$1: scales" quirky "mat_vec (f32)" "" --type q4_K,q6_K,q8_0,nvfp4 --precision exact \
+        --case tiny-weights
+    ok "$1: arithmetic in halves" quirky "mat_vec (f16),simt (f16),simt (halves)" "" \
+        --type q6_K,f16 --precision fast --case tiny,tiny-weights,outlier,mixed-magnitudes
+    ok "$1: activations" quirky "mat_vec (f32),encode (f32)" "" --type f16 --precision default \
+        --case f16-extremes
+    ok "$1: nodes" quirky copy,attention_simt "" --op get_rows,attention --type f16,q8_0 \
+        --precision default --case subnormal-halves
+}
+
+QMAT_TEST_QUIRKS=flush-halves
+subnormals "flushed halves"
+QMAT_TEST_QUIRKS=flush-halves,denorm-preserve
+ok "halves that are kept only on request" quirky "mat_vec (f32)" "" --type q6_K --precision exact \
+    --case tiny-weights
 done_testing

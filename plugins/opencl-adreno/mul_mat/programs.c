@@ -40,6 +40,7 @@ static void begin(struct options *options, const struct job *job, uint32_t threa
     define(options, "TILE_N", tile_n);
     define(options, "WIDE", job->wide);
     define(options, "FP16", job->info->fp16);
+    define(options, "HALF_DENORMS", job->info->half_denorms);
     define(options, "UNROLLED", job->info->kind != QMAT_DEVICE_SOFTWARE);
 }
 

@@ -86,6 +86,10 @@ struct qmat_vk_info {
 /* The device owns the result. Any thread. */
 QMAT_API const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk);
 
+/* Whether the device promises to keep subnormal halves (shaderDenormPreserveFloat16), after the
+ * user's mask. Otherwise any conversion or arithmetic may flush them to zero. Any thread. */
+QMAT_API bool qmat_vk_preserves_halves(const qmat_vk *vk);
+
 /* Fills in a Vulkan features struct of `bytes`, whose sType is set and whose pNext is NULL.
  * `extension` is the one that defines it, or NULL for Vulkan 1.2. If the device lacks that, the
  * status is QMAT_UNSUPPORTED and the message says so. On a host's own device, only what the host
@@ -116,6 +120,11 @@ QMAT_API enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *source, size
 
 #define QMAT_VK_MAX_CONSTANTS 128
 #define QMAT_VK_MAX_ARGUMENT_BYTES 128
+
+/* The id of a bool specialisation constant, for a kernel in SPIR-V 1.4 or later to declare as true.
+ * Where qmat_vk_preserves_halves(), the runtime sets it to false, and adds the execution mode
+ * DenormPreserve for halves. */
+#define QMAT_VK_MAY_FLUSH_HALVES 1000
 
 struct qmat_vk_kernel {
     size_t size;

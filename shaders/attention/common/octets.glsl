@@ -88,14 +88,14 @@ vec4 decode_half_of(uint type, RawOctet raw, uint which)
         return uintBitsToFloat(which == 0 ? raw.words : raw.more);
     const uvec2 pairs = which == 0 ? raw.words.xy : raw.words.zw;
     if (type == TYPE_F16)
-        return vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y));
+        return vec4(unpack_halves(pairs.x), unpack_halves(pairs.y));
     if (type == TYPE_BF16)
         return uintBitsToFloat(pairs.xxyy << uvec4(16, 0, 16, 0) & 0xffff0000);
     // A code in the mantissa of 2^23 saves a conversion, which has a low throughput.
     const uvec4 codes = uvec4(codes_of(type, raw)[which]) >> uvec4(0, 8, 16, 24) & 255;
     precise const vec4 values = uintBitsToFloat(codes | 0x4b000000) - (8388608 + zero_point(type));
-    const float scale = unpackHalf2x16(raw.words.w).x;
-    return has_offset(type) ? fma(values, vec4(scale), unpackHalf2x16(raw.more.x).xxxx)
+    const float scale = unpack_halves(raw.words.w).x;
+    return has_offset(type) ? fma(values, vec4(scale), unpack_halves(raw.more.x).xxxx)
                             : values * scale;
 }
 

@@ -62,7 +62,7 @@ uvec4 halves_of(uint operand, RawOctet raw)
         largest[operand] = max(largest[operand], largest_of(octet));
         return pack_octet(type, octet, scale);
     }
-    const vec2 block = vec2(unpackHalf2x16(raw.words.w).x, unpackHalf2x16(raw.more.x).x);
+    const vec2 block = vec2(unpack_halves(raw.words.w).x, unpack_halves(raw.more.x).x);
     const float bound = has_offset(type) ? fma(abs(block.x), 32, abs(block.y))
                                          : abs(block.x) * zero_point(type);
     largest[operand] = max(largest[operand], bound);

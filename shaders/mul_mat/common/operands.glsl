@@ -68,7 +68,7 @@ vec4 quad_values(uvec4 bits)
 {
     if (X_HALF != 0 && X_ALIGNED == 0)
         bits.xy = bits.xz | bits.yw << 16;
-    return X_HALF != 0 ? vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y))
+    return X_HALF != 0 ? vec4(unpack_halves(bits.x), unpack_halves(bits.y))
                        : uintBitsToFloat(bits);
 }
 

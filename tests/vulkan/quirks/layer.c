@@ -60,10 +60,13 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
 static void get_properties(VkPhysicalDevice physical, VkPhysicalDeviceProperties2 *properties)
 {
     next_get_properties(physical, properties);
-    for (VkBaseOutStructure *link = properties->pNext; link; link = link->pNext)
-        if (link->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES)
-            ((VkPhysicalDeviceVulkan12Properties *) link)->shaderDenormPreserveFloat16 =
-                has_quirk("denorm-preserve");
+    for (VkBaseOutStructure *link = properties->pNext; link; link = link->pNext) {
+        VkPhysicalDeviceVulkan12Properties *core = (VkPhysicalDeviceVulkan12Properties *) link;
+        if (link->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES) {
+            core->shaderDenormPreserveFloat16 = has_quirk("denorm-preserve");
+            core->denormBehaviorIndependence = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+        }
+    }
 }
 
 static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *info,

@@ -142,6 +142,13 @@ static void wide_range(struct node_problem *problem)
     }
 }
 
+/* Values, or their blocks' scales, that are subnormal as halves. */
+static void subnormal_values(struct node_problem *problem)
+{
+    for (uint64_t channel = 0; channel < problem->operands[VALUES].shape[0]; channel++)
+        scale_channel(&problem->operands[VALUES], channel, 1e-4F);
+}
+
 /* One query has NaN, another infinity, and a third is far larger than its neighbours. */
 static void spoiled_queries(struct node_problem *problem)
 {
@@ -281,6 +288,7 @@ const struct test_case attention_cases[] = {
           .alter = scores_beyond_f16, .expect = first_value)},
     {"outlier-channels", F16_CACHE, NODE(BOTH_PATHS, .alter = outlier_channels)},
     {"large-values", F16_CACHE, NODE(BOTH_PATHS, .kv = {300}, .alter = large_values)},
+    {"subnormal-halves", F16_AND_Q8_0, NODE(BOTH_PATHS, .alter = subnormal_values)},
     {"large-queries", F16_CACHE, NODE(BOTH_PATHS, .magnitude = 1e9F)},
     {"tiny-queries", F16_CACHE, NODE(BOTH_PATHS, .magnitude = 1e-9F)},
     {"wide-range", WIDE_FLOATS, NODE(BOTH_PATHS, .alter = wide_range)},

@@ -228,6 +228,7 @@ static const struct test_case get_rows_cases[] = {
     {"to-bf16", F16_AND_Q8_0, NODE(.d = {96}, .bf16 = OPERAND(DST))},
     {"i32", ONLY_F32,
      NODE(.d = {1, 67}, .n = {13}, .i32 = BOTH_SIDES, .alter = indices_out_of_range)},
+    {"subnormal-halves", F16_AND_Q8_0, NODE(.d = {96}, .magnitude = 1e-4F)},
     {"large-table", ONE_F32, NODE(.d = {4}, .n = {33}, .kv = {150000}, .heads = {1})},
     {0},
 };
