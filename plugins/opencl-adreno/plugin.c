@@ -2,14 +2,12 @@
 #include "plugins/opencl-adreno/mul_mat/job.h"
 
 #define MIN_LOCAL_BYTES 16384
-#define MIN_THREADS 16
 
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
     (void) impl;
     struct job job = job_of(list, op);
-    const struct plan plan = plan_for(&job);
-    return job_record(&job, &plan);
+    return job_record(&job);
 }
 
 static enum qmat_status check_device(const struct ocl_info *info, bool forced)

@@ -26,6 +26,7 @@
     EACH(clGetDeviceInfo)           \
     EACH(clGetEventInfo)            \
     EACH(clGetEventProfilingInfo)   \
+    EACH(clGetKernelWorkGroupInfo)  \
     EACH(clGetPlatformIDs)          \
     EACH(clGetProgramBuildInfo)     \
     EACH(clGetProgramInfo)          \

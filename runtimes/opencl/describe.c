@@ -68,6 +68,7 @@ static void parse_strings(char *const strings[STRINGS], struct ocl_info *info)
     info->fp16 = has_extension(strings[EXTENSIONS], "cl_khr_fp16");
     info->subgroups = has_extension(strings[EXTENSIONS], "cl_khr_subgroups") && info->version >= 20;
     info->wave_sizes = has_extension(strings[EXTENSIONS], "cl_qcom_reqd_sub_group_size");
+    info->nvidia = strstr(strings[VERSION_STRING], "CUDA") != NULL;
     detect_adreno(strings, info);
 }
 

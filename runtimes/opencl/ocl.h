@@ -18,7 +18,7 @@ struct ocl_info {
     char driver[512];
     enum qmat_device_kind kind;
     unsigned version; /* of OpenCL: 12 for 1.2 */
-    bool adreno;
+    bool adreno, nvidia;
     unsigned model; /* 740 for an Adreno 740; 0 if it does not say */
 
     bool compiler, little_endian;
@@ -66,6 +66,9 @@ struct ocl_source {
 /* Compiles a program, unless the device or the cache on disk has it. The device owns the kernel.
  * Any thread. */
 enum qmat_status ocl_kernel(struct ocl *gpu, const struct ocl_source *source, cl_kernel *kernel);
+
+/* The largest workgroup that the kernel takes, which its registers may hold below the device's. */
+enum qmat_status ocl_kernel_max_threads(const struct ocl *gpu, cl_kernel kernel, size_t *threads);
 
 /* Lists. Commands run one after the other, so every op of a list can use the same scratch. */
 

@@ -166,6 +166,16 @@ enum qmat_status ocl_kernel(struct ocl *gpu, const struct ocl_source *source, cl
     return status;
 }
 
+/* NVIDIA's compiler fits the registers to reqd_work_group_size, so there is nothing to ask. */
+enum qmat_status ocl_kernel_max_threads(const struct ocl *gpu, cl_kernel kernel, size_t *threads)
+{
+    *threads = gpu->info.max_threads;
+    if (gpu->info.nvidia)
+        return QMAT_OK;
+    return OCL_CALL(gpu->api, clGetKernelWorkGroupInfo, kernel, gpu->id, CL_KERNEL_WORK_GROUP_SIZE,
+                    sizeof *threads, threads, NULL);
+}
+
 void ocl_free_programs(struct ocl *gpu)
 {
     while (gpu->programs) {

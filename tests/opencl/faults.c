@@ -97,6 +97,9 @@ QUERY(clGetDeviceInfo, cl_device_id, cl_device_info)
 QUERY(clGetEventInfo, cl_event, cl_event_info)
 QUERY(clGetEventProfilingInfo, cl_event, cl_profiling_info)
 QUERY(clGetProgramInfo, cl_program, cl_program_info)
+FALLIBLE(clGetKernelWorkGroupInfo, (cl_kernel kernel, cl_device_id id, cl_kernel_work_group_info name,
+                                    size_t room, void *place, size_t *used),
+         (kernel, id, name, room, place, used))
 FALLIBLE(clGetPlatformIDs, (cl_uint room, cl_platform_id *ids, cl_uint *count), (room, ids, count))
 FALLIBLE(clGetDeviceIDs, (cl_platform_id platform, cl_device_type type, cl_uint room,
                           cl_device_id *ids, cl_uint *count), (platform, type, room, ids, count))

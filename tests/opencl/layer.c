@@ -1,6 +1,7 @@
 /* A layer for the OpenCL loader, which makes the real device look like another. Its variables:
  *
  *     QMAT_TEST_DEVICE    the key of a device below
+ *     QMAT_TEST_THREADS   the largest workgroup of any kernel, if that is below the device's
  *     QMAT_TEST_PRELUDE   a file that goes before the source of every program
  *     QMAT_TEST_PROGRAMS  a folder that gets each program, with its options in the first line, in
  *                         place of the driver. Its kernel can then be recorded, but not run.
@@ -80,6 +81,26 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t r
     /* clang-format on */
 }
 
+static size_t kernel_threads = 1024;
+
+static cl_int get_kernel_threads(cl_kernel kernel, cl_device_id device,
+                                 cl_kernel_work_group_info name, size_t room, void *place,
+                                 size_t *used)
+{
+    (void) kernel, (void) device;
+    return name == CL_KERNEL_WORK_GROUP_SIZE ? NUMBER(size_t, kernel_threads) : CL_INVALID_VALUE;
+}
+
+static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dims, const size_t *offset,
+                     const size_t *threads, const size_t *workgroup, cl_uint wait_count,
+                     const cl_event *waits, cl_event *event)
+{
+    if (*workgroup > kernel_threads)
+        return CL_INVALID_WORK_GROUP_SIZE;
+    return next->clEnqueueNDRangeKernel(queue, kernel, dims, offset, threads, workgroup, wait_count,
+                                        waits, event);
+}
+
 static cl_program create_program(cl_context context, cl_uint count, const char **texts,
                                  const size_t *lengths, cl_int *code)
 {
@@ -139,6 +160,11 @@ EXPORTED cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uin
             gpu = &devices[i];
     if (gpu)
         table.clGetDeviceInfo = get_device_info;
+    const char *threads = getenv("QMAT_TEST_THREADS");
+    if (threads)
+        kernel_threads = strtoul(threads, NULL, 10);
+    table.clGetKernelWorkGroupInfo = get_kernel_threads;
+    table.clEnqueueNDRangeKernel = launch;
     if (getenv("QMAT_TEST_PRELUDE"))
         table.clCreateProgramWithSource = create_program;
     if (getenv("QMAT_TEST_PROGRAMS")) {

@@ -5,6 +5,8 @@
 #include "plugins/opencl-adreno/packing/planes.h"
 #include "runtimes/opencl/ocl.h"
 
+#define MIN_THREADS 16 /* that a workgroup must be able to have */
+
 struct job {
     struct ocl_list *list;
     struct ocl *gpu;
@@ -62,7 +64,7 @@ uint32_t job_setting(const struct job *job, const char *name, uint32_t fallback)
 void plan_override(const struct job *job, struct plan *plan);
 
 /* plan.c: the preferred plan, overridden by settings, and shrunk to fit the op and the device. */
-struct plan plan_for(const struct job *job);
+struct plan plan_for(const struct job *job, size_t max_threads);
 
 /* programs.c */
 enum qmat_status compile_product(const struct job *job, const struct plan *plan, cl_kernel *kernel);
@@ -70,6 +72,6 @@ enum qmat_status compile_to_image(const struct job *job, uint32_t threads, cl_ke
 enum qmat_status compile_route(const struct job *job, uint32_t threads, cl_kernel *kernel);
 
 /* launch.c */
-enum qmat_status job_record(struct job *job, const struct plan *plan);
+enum qmat_status job_record(struct job *job);
 
 #endif

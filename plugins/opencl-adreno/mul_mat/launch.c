@@ -22,27 +22,52 @@ static enum qmat_status launch_groups(const struct job *job, struct ocl_launch *
     return QMAT_OK;
 }
 
-static uint32_t pass_threads(const struct job *job)
+/* A kernel's own limit on its workgroup is known only once it is compiled. If the launch is over
+ * it, this lowers `max_threads`, for the caller to compile again. */
+static enum qmat_status heed_kernel_limit(const struct job *job, const struct ocl_launch *launch,
+                                          size_t *max_threads)
 {
-    return job->info->kind == QMAT_DEVICE_SOFTWARE ? 16 : MIN(job->info->max_threads, PASS_THREADS);
+    size_t limit;
+    TRY(ocl_kernel_max_threads(job->gpu, launch->kernel, &limit));
+    if (launch->threads <= limit)
+        return QMAT_OK;
+    if (limit < MIN_THREADS)
+        return FAIL(QMAT_FAILED, "the driver gives a kernel workgroups of only %zu", limit);
+    *max_threads = limit;
+    return QMAT_OK;
+}
+
+static enum qmat_status prepare_pass(const struct job *job,
+                                     enum qmat_status (*compile)(const struct job *job,
+                                                                 uint32_t threads,
+                                                                 cl_kernel *kernel),
+                                     struct ocl_launch *launch)
+{
+    size_t max_threads = job->info->kind == QMAT_DEVICE_SOFTWARE
+                             ? MIN_THREADS
+                             : MIN(job->info->max_threads, PASS_THREADS);
+    do {
+        launch->threads = max_threads;
+        TRY(compile(job, launch->threads, &launch->kernel));
+        TRY(heed_kernel_limit(job, launch, &max_threads));
+    } while (launch->threads > max_threads);
+    return QMAT_OK;
 }
 
 static enum qmat_status record_route(const struct job *job, cl_mem table)
 {
-    struct ocl_launch launch = {.threads = pass_threads(job),
-                                .memory_count = 2,
+    struct ocl_launch launch = {.memory_count = 2,
                                 .memories = {ocl_buffer(job->op->ids->memory), table}};
-    TRY(compile_route(job, launch.threads, &launch.kernel));
+    TRY(prepare_pass(job, compile_route, &launch));
     return launch_groups(job, &launch, 1);
 }
 
 static enum qmat_status record_to_image(const struct job *job, cl_mem scratch, cl_mem *image)
 {
     TRY(ocl_scratch_image(job->list, (size_t) job->units * UNIT_QUADS, job->x_tokens, image));
-    struct ocl_launch launch = {.threads = pass_threads(job),
-                                .memory_count = 3,
+    struct ocl_launch launch = {.memory_count = 3,
                                 .memories = {ocl_buffer(job->op->x->memory), scratch, *image}};
-    TRY(compile_to_image(job, launch.threads, &launch.kernel));
+    TRY(prepare_pass(job, compile_to_image, &launch));
     return launch_groups(job, &launch, job->x_tokens);
 }
 
@@ -85,13 +110,27 @@ static enum qmat_status prepare_activations(const struct job *job, const struct 
     return QMAT_OK;
 }
 
-enum qmat_status job_record(struct job *job, const struct plan *plan)
+static enum qmat_status prepare_product(const struct job *job, struct plan *plan,
+                                        struct ocl_launch *launch)
 {
-    job_tile(job, plan);
-    struct ocl_launch launch = {.threads = plan->threads, .memory_count = ARGUMENTS};
-    TRY(compile_product(job, plan, &launch.kernel));
-    TRY(find_weights(job, plan, launch.memories));
-    TRY(prepare_activations(job, plan, launch.memories));
-    const uint64_t row_tiles = howmany(job->params.m, plan->tile_m);
+    size_t max_threads = job->info->max_threads;
+    do {
+        *plan = plan_for(job, max_threads);
+        launch->threads = plan->threads;
+        TRY(compile_product(job, plan, &launch->kernel));
+        TRY(heed_kernel_limit(job, launch, &max_threads));
+    } while (launch->threads > max_threads);
+    return QMAT_OK;
+}
+
+enum qmat_status job_record(struct job *job)
+{
+    struct plan plan;
+    struct ocl_launch launch = {.memory_count = ARGUMENTS};
+    TRY(prepare_product(job, &plan, &launch));
+    job_tile(job, &plan);
+    TRY(find_weights(job, &plan, launch.memories));
+    TRY(prepare_activations(job, &plan, launch.memories));
+    const uint64_t row_tiles = howmany(job->params.m, plan.tile_m);
     return launch_groups(job, &launch, row_tiles * job->params.tiles);
 }

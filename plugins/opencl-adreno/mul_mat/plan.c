@@ -30,11 +30,11 @@ static uint32_t tokens_per_matrix(const struct job *job)
 }
 
 /* These sizes fix the order of the sums. At precision exact tile_n is 1, so they follow from k. */
-static void fit_mat_vec(const struct job *job, struct plan *plan)
+static void fit_mat_vec(const struct job *job, size_t max_threads, struct plan *plan)
 {
     const uint64_t local_quads = job->info->local_bytes / QUAD_BYTES;
     plan->tile_n = round_down_pow2(MIN(plan->tile_n, round_up_pow2(tokens_per_matrix(job))));
-    plan->threads = MIN(plan->threads, job->info->max_threads);
+    plan->threads = MIN(plan->threads, max_threads);
     plan->threads = round_down_pow2(MIN(plan->threads, local_quads / plan->tile_n));
     /* A short k has too few units for all the k slices, so take more rows and fewer slices. */
     const uint32_t max_tile_m = 4 * plan->threads;
@@ -53,15 +53,14 @@ static uint64_t local_bytes_of(const struct plan *plan)
     return plan->kernel == TILED ? QUAD_BYTES * UNIT_QUADS * (plan->tile_m + plan->tile_n + 1) : 0;
 }
 
-static void fit_mul_mat(const struct job *job, struct plan *plan)
+static void fit_mul_mat(const struct job *job, size_t max_threads, struct plan *plan)
 {
     const uint32_t max_tile_n = MAX(round_up_pow2(tokens_per_matrix(job)), MIN_TILE_N);
     plan->tile_m = round_down_pow2(plan->tile_m);
     plan->tile_n = round_down_pow2(MIN(plan->tile_n, max_tile_n));
     plan->thread_tile_m = round_down_pow2(plan->thread_tile_m);
     plan->thread_tile_n = round_down_pow2(MIN(plan->thread_tile_n, plan->tile_n));
-    while (threads_of(plan) > job->info->max_threads ||
-           local_bytes_of(plan) > job->info->local_bytes) {
+    while (threads_of(plan) > max_threads || local_bytes_of(plan) > job->info->local_bytes) {
         if (plan->tile_m > plan->tile_n || plan->tile_n == plan->thread_tile_n)
             plan->tile_m /= 2;
         else
@@ -86,22 +85,23 @@ static enum kernel choose_kernel(const struct job *job, const struct preference 
                                                                                            : TILED;
 }
 
-static struct plan fit_plan(const struct job *job, struct plan plan)
+static struct plan fit_plan(const struct job *job, size_t max_threads, struct plan plan)
 {
     plan_override(job, &plan);
     if (plan.kernel == MAT_VEC)
-        fit_mat_vec(job, &plan);
+        fit_mat_vec(job, max_threads, &plan);
     else
-        fit_mul_mat(job, &plan);
+        fit_mul_mat(job, max_threads, &plan);
     return plan;
 }
 
-struct plan plan_for(const struct job *job)
+struct plan plan_for(const struct job *job, size_t max_threads)
 {
     const struct preference preferred = preference_for(job->info);
-    const struct plan plan = fit_plan(job, preferred.plans[choose_kernel(job, &preferred)]);
+    const struct plan plan =
+        fit_plan(job, max_threads, preferred.plans[choose_kernel(job, &preferred)]);
     /* Mat-vec needs no scratch. */
     if (job_scratch_bytes(job, &plan) > MIN(job->info->max_allocation, UINT32_MAX))
-        return fit_plan(job, preferred.plans[MAT_VEC]);
+        return fit_plan(job, max_threads, preferred.plans[MAT_VEC]);
     return plan;
 }
