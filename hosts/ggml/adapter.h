@@ -106,6 +106,9 @@ static inline void *with_room(void *items, size_t count, size_t item_bytes)
     return allocated(grown) ? grown : NULL;
 }
 
+/* pattern.c */
+bool pattern_matches(const char *pattern, const char *name);
+
 /* version.c */
 
 /* Whether the ggml of this process is the one that the adapter was built for; if not, says why. */

@@ -12,7 +12,7 @@ hosts_ggml_libggml_qmat_la_SOURCES = \
 	hosts/ggml/report.c hosts/ggml/steps.c hosts/ggml/store.h hosts/ggml/stream.c \
 	hosts/ggml/transfer.c hosts/ggml/version.c hosts/ggml/weights.c \
 	hosts/ggml/layouts.c hosts/ggml/nodes.h hosts/ggml/recurrences.c hosts/ggml/reductions.c \
-	hosts/ggml/router.c
+	hosts/ggml/pattern.c hosts/ggml/router.c
 hosts_ggml_libggml_qmat_la_CPPFLAGS = \
 	$(AM_CPPFLAGS) $(GGML_SOURCE_CFLAGS) -DBUILT_FOR_GGML='"$(GGML_VERSION)"'
 hosts_ggml_libggml_qmat_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^ggml_backend_init$$'

@@ -3,8 +3,6 @@
 #include "core/common/names.h"
 #include "plan.h"
 
-#include <fnmatch.h>
-
 /* The words of op_params. The first asks for a precision of sums, which are always f32. */
 enum {
     HINT = 1,
@@ -40,7 +38,7 @@ static bool is_skipped(const struct adapter *adapter, const struct ggml_tensor *
         return false;
     char name[sizeof weights->name];
     memcpy(name, weights->name, sizeof name);
-    return fnmatch(adapter->skip, fold_pattern(name), FNM_EXTMATCH) == 0;
+    return pattern_matches(adapter->skip, fold_pattern(name));
 }
 
 static const char *check_weights(const struct plan *plan, const struct ggml_tensor *node)

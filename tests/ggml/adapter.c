@@ -6,12 +6,22 @@
  */
 #include "job.h"
 
+#include <dlfcn.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     K = 256,
 };
+
+/* Stands in front of glibc's, and like musl's has no extended patterns. */
+__attribute__((visibility("default"))) int fnmatch(const char *pattern, const char *name, int flags)
+{
+    int (*real)(const char *, const char *, int);
+    *(void **) &real = dlsym(RTLD_NEXT, "fnmatch");
+    return real(pattern, name, flags & (FNM_PATHNAME | FNM_NOESCAPE | FNM_PERIOD));
+}
 
 static void test_device(enum ggml_backend_dev_type type, const char *words)
 {
@@ -131,7 +141,7 @@ int main(int argc, char **argv)
     if (strcmp(mode, "no-gpu") != 0)
         setenv("QMAT_DEVICE", "CPU", 0);
     setenv("GGML_QMAT_PRECISION", " Default\r", 0);
-    setenv("GGML_QMAT_SKIP", " @(OUTPUT | Blk.3[01]).* ", 1);
+    setenv("GGML_QMAT_SKIP", " @(OUTPUT | Blk.@(2|3[01])).*.@(bias|weight) ", 1);
     setenv("GGML_QMAT_EXPLAIN", "1", 1);
     setenv("GGML_QMAT_PROFILE", "1", 1);
     load_adapter();
