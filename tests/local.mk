@@ -55,8 +55,9 @@ core_tests = \
 	tests/core/arguments.test tests/core/caches.test tests/cpu/plugin.test tests/core/devices.test tests/core/lists.test \
 	tests/core/fused.test tests/core/loader.test tests/core/memory.test tests/core/nodes.test \
 	tests/core/selection.test tests/core/struct_sizes.test tests/core/threads.test
-check_PROGRAMS += $(core_tests) tests/stress/soak.test
-TESTS += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh $(core_tests)
+check_PROGRAMS += $(core_tests) tests/core/scaling.test tests/stress/soak.test
+TESTS += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh $(core_tests) \
+	tests/core/scaling.test
 
 tests_core_arguments_test_SOURCES = tests/core/arguments.c
 tests_core_arguments_test_LDADD = tests/support/libfixture.la
@@ -77,6 +78,8 @@ tests_core_memory_test_SOURCES = tests/core/memory.c
 tests_core_memory_test_LDADD = tests/support/libfixture.la
 tests_core_nodes_test_SOURCES = tests/core/nodes.c
 tests_core_nodes_test_LDADD = tests/support/libfixture.la
+tests_core_scaling_test_SOURCES = tests/core/scaling.c
+tests_core_scaling_test_LDADD = tests/support/libfixture.la
 tests_core_selection_test_SOURCES = tests/core/selection.c
 tests_core_selection_test_LDADD = tests/support/libfixture.la
 tests_stress_soak_test_SOURCES = tests/stress/soak.c

@@ -8,12 +8,13 @@ struct chunk {
     struct memory *memory;
 };
 
-static enum qmat_status grow(qmat_vk *vk, struct arena *arena, uint64_t bytes, bool staging)
+static enum qmat_status grow(qmat_vk *vk, struct arena *arena, uint64_t bytes,
+                             enum memory_kind kind)
 {
     struct chunk *chunk = malloc(sizeof *chunk);
     if (!chunk)
         return NO_MEMORY();
-    const enum qmat_status status = vk_allocate_range(vk, bytes, staging, &chunk->memory);
+    const enum qmat_status status = vk_allocate_range(vk, bytes, kind, &chunk->memory);
     if (status != QMAT_OK) {
         free(chunk);
         return status;
@@ -23,19 +24,20 @@ static enum qmat_status grow(qmat_vk *vk, struct arena *arena, uint64_t bytes, b
     return QMAT_OK;
 }
 
-enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes, bool staging,
-                               struct memory *range)
+enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes,
+                               enum memory_kind kind, struct memory *range)
 {
     /* Geometric growth bounds the memory that outgrown chunks still hold. */
     const uint64_t held = arena->newest ? arena->newest->memory->bytes : 0;
     if (!arena->newest || held - arena->used < bytes)
-        TRY(grow(vk, arena, MAX(MAX(bytes, 1), MIN(held + held / 2, vk->max_allocation)), staging));
+        TRY(grow(vk, arena, MAX(MAX(bytes, 1), MIN(held + held / 2, vk->max_allocation)), kind));
     const struct memory *whole = arena->newest->memory;
-    *range = (struct memory){.buffer = whole->buffer,
+    *range = (struct memory){.block = whole->block,
+                             .buffer = whole->buffer,
                              .offset = whole->offset + arena->used,
                              .bytes = bytes,
                              .address = whole->address + arena->used,
-                             .mapped = staging ? whole->mapped + arena->used : NULL};
+                             .mapped = whole->mapped ? whole->mapped + arena->used : NULL};
     arena->used += roundup(bytes, ALIGNMENT);
     return QMAT_OK;
 }

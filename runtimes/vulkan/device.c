@@ -115,7 +115,7 @@ void vk_close(void *handle)
         vk_free_stages(vk);
         vk_free_pipelines(vk);
         vk_free_constants(vk);
-        vk_free_blocks(vk);
+        vk_free_pools(vk);
         vkDestroyPipelineLayout(vk->info.logical, vk->layout, NULL);
         if (!vk->host.logical)
             vkDestroyDevice(vk->info.logical, NULL);

@@ -16,15 +16,15 @@ static enum qmat_device_kind kind_of(VkPhysicalDeviceType type)
     }
 }
 
-static uint64_t largest_local_heap(VkPhysicalDevice physical)
+static uint64_t device_memory(VkPhysicalDevice physical, VkPhysicalDeviceType kind)
 {
     VkPhysicalDeviceMemoryProperties memory;
     vkGetPhysicalDeviceMemoryProperties(physical, &memory);
-    uint64_t largest = 0;
+    const uint32_t heaps = vk_device_heaps(&memory, kind);
+    uint64_t bytes = 0;
     for (uint32_t i = 0; i < memory.memoryHeapCount; i++)
-        if (memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            largest = MAX(largest, memory.memoryHeaps[i].size);
-    return largest;
+        bytes += heaps >> i & 1 ? memory.memoryHeaps[i].size : 0;
+    return bytes;
 }
 
 static enum qmat_status report(qmat_finder *finder, VkPhysicalDevice physical)
@@ -37,12 +37,13 @@ static enum qmat_status report(qmat_finder *finder, VkPhysicalDevice physical)
     if (all.properties.apiVersion >= VK_API_VERSION_1_2)
         vkGetPhysicalDeviceProperties2(physical, &all);
 
+    const uint64_t memory = device_memory(physical, all.properties.deviceType);
     char text[sizeof driver.driverName + sizeof driver.driverInfo];
     (void) snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     return qmat_device_found(finder,
                              QMAT_PARAMS(qmat_device_info, .name = all.properties.deviceName,
                                          .driver = text, .kind = kind_of(all.properties.deviceType),
-                                         .memory_bytes = largest_local_heap(physical)),
+                                         .memory_bytes = memory),
                              0);
 }
 

@@ -3,7 +3,6 @@
 #include "runtime.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static void free_host_copies(struct host_copy **chain)
 {
@@ -12,12 +11,6 @@ static void free_host_copies(struct host_copy **chain)
         *chain = copy->next;
         free(copy);
     }
-}
-
-static void run_host_copies(const struct host_copy *copy)
-{
-    for (; copy; copy = copy->next)
-        memcpy(copy->to, copy->from, copy->bytes);
 }
 
 /* A segment opens with a full barrier, so no earlier barrier is still pending. */
@@ -146,7 +139,8 @@ enum qmat_status vk_list_submit(void *list)
     qmat_vk_list *self = list;
     if (!self->ended)
         TRY(end_recording(self));
-    run_host_copies(self->uploads);
+    for (const struct host_copy *copy = self->uploads; copy; copy = copy->next)
+        TRY(vk_stage_in(self->vk, &copy->staging, copy->data, copy->staging.bytes));
     for (struct segment *segment = &self->first; segment != self->last->next;
          segment = segment->next)
         TRY(vk_commands_submit(self->vk, &segment->commands));
@@ -158,7 +152,8 @@ enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns)
     qmat_vk_list *self = list;
     TRY(vk_commands_wait(self->vk, &self->last->commands, timeout_ns));
     TRY(wait_for_segments(self));
-    run_host_copies(self->downloads);
+    for (const struct host_copy *copy = self->downloads; copy; copy = copy->next)
+        TRY(vk_stage_out(self->vk, &copy->staging, copy->data, copy->staging.bytes));
     return QMAT_OK;
 }
 

@@ -4,7 +4,8 @@ include_HEADERS += runtimes/vulkan/include/qmat_vulkan.h
 pkgconfig_DATA += runtimes/vulkan/qmat-vulkan.pc
 
 runtimes_vulkan_libqmat_vulkan_la_SOURCES = \
-	runtimes/vulkan/arena.c runtimes/vulkan/commands.c runtimes/vulkan/constant.c \
+	runtimes/vulkan/arena.c runtimes/vulkan/block.c runtimes/vulkan/commands.c \
+	runtimes/vulkan/constant.c \
 	runtimes/vulkan/device.c runtimes/vulkan/features.c runtimes/vulkan/host.c \
 	runtimes/vulkan/instance.c runtimes/vulkan/list.c runtimes/vulkan/memory.c \
 	runtimes/vulkan/pipeline.c runtimes/vulkan/prepare_all.c runtimes/vulkan/record.c \

@@ -1,131 +1,145 @@
 /* Device memory. Drivers allow only a few thousand allocations and round each one up, so small
- * requests are suballocated from shared blocks. Each block is one allocation under one VkBuffer. */
+ * requests are suballocated from shared blocks.
+ *
+ * A shared block is a chain of ranges and gaps, and no two gaps are neighbours. Gaps are also in
+ * bins by size, so neither finding the best fit nor freeing depends on how many ranges there are.
+ */
 #include "runtime.h"
 
 #include <stdlib.h>
 
 #define SHARED_BLOCK_BYTES (UINT64_C(64) << 20)
-#define SHARED_STAGING_BYTES (UINT64_C(16) << 20)   /* less, as the driver pins it */
+#define SHARED_MAPPED_BYTES (UINT64_C(16) << 20)    /* less, as the driver pins it */
 #define MAX_SUBALLOCATION (SHARED_BLOCK_BYTES / 16) /* bounds the waste at a block's end */
 
-struct block {
-    struct block *next;
-    bool staging, shared;
-    VkDeviceMemory memory;
-    VkBuffer buffer;
-    uint64_t bytes;
-    VkDeviceAddress address;
-    void *mapped;
-    struct memory *ranges; /* by offset */
+/* A bin for each size. The last also has all larger gaps. */
+#define BINS (MAX_SUBALLOCATION / ALIGNMENT)
+
+struct pool {
+    struct memory *bins[BINS];
+    uint64_t filled[BINS / 64]; /* a bit for each bin that has a gap */
+    /* One empty block is kept, so that short-lived buffers do not each call the driver. */
+    struct memory *spare;
 };
 
-/* Drivers list types with fewer properties first, so the first that fits is the plainest. */
-static enum qmat_status choose_type(const qmat_vk *vk, uint32_t allowed, bool staging,
-                                    uint32_t *type)
+static size_t bin_of(uint64_t bytes)
 {
-    const VkMemoryPropertyFlags host =
-        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    const VkMemoryPropertyFlags preferences[] = {host | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, host};
-    for (size_t i = 0; i < COUNT(preferences); i++) {
-        const VkMemoryPropertyFlags flags =
-            staging ? preferences[i] : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-        for (*type = 0; *type < vk->memory_types.memoryTypeCount; ++*type)
-            if (allowed >> *type & 1 &&
-                (vk->memory_types.memoryTypes[*type].propertyFlags & flags) == flags)
-                return QMAT_OK;
-    }
-    return FAIL(QMAT_FAILED, "the device has no memory type for a buffer");
+    return MIN(bytes / ALIGNMENT, BINS) - 1;
 }
 
-static enum qmat_status allocate_block(const qmat_vk *vk, struct block *block)
+static void add_gap(struct pool *pool, struct memory *gap)
 {
-    VkDevice device = vk->info.logical;
-    const VkBufferCreateInfo buffer = {
-        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-        .size = block->bytes,
-        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-                 VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT,
-    };
-    VK_CREATE(block->buffer, vkCreateBuffer, device, &buffer);
-
-    VkMemoryRequirements needs;
-    vkGetBufferMemoryRequirements(device, block->buffer, &needs);
-    const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                             .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-    VkMemoryAllocateInfo allocate = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                     .pNext = &flags,
-                                     .allocationSize = needs.size};
-    TRY(choose_type(vk, needs.memoryTypeBits, block->staging, &allocate.memoryTypeIndex));
-    const uint32_t heap = vk->memory_types.memoryTypes[allocate.memoryTypeIndex].heapIndex;
-    if (needs.size > vk->memory_types.memoryHeaps[heap].size)
-        return FAIL(QMAT_NO_MEMORY, "%" PRIu64 " bytes are more than the device has", block->bytes);
-    VK_CREATE(block->memory, vkAllocateMemory, device, &allocate);
-    VK_TRY(vkBindBufferMemory, device, block->buffer, block->memory, 0);
-    if (block->staging)
-        VK_TRY(vkMapMemory, device, block->memory, 0, VK_WHOLE_SIZE, 0, &block->mapped);
-
-    const VkBufferDeviceAddressInfo address = {
-        .sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = block->buffer};
-    block->address = vkGetBufferDeviceAddress(device, &address);
-    return QMAT_OK;
+    const size_t bin = bin_of(gap->bytes);
+    gap->bin_link = &pool->bins[bin];
+    gap->next_in_bin = pool->bins[bin];
+    if (gap->next_in_bin)
+        gap->next_in_bin->bin_link = &gap->next_in_bin;
+    pool->bins[bin] = gap;
+    pool->filled[bin / 64] |= UINT64_C(1) << bin % 64;
 }
 
-static void destroy_block(const qmat_vk *vk, struct block *block)
+static void remove_gap(struct pool *pool, struct memory *gap)
 {
-    vkDestroyBuffer(vk->info.logical, block->buffer, NULL);
-    vkFreeMemory(vk->info.logical, block->memory, NULL);
-    free(block);
+    const size_t bin = bin_of(gap->bytes);
+    *gap->bin_link = gap->next_in_bin;
+    if (gap->next_in_bin)
+        gap->next_in_bin->bin_link = gap->bin_link;
+    gap->bin_link = NULL;
+    if (!pool->bins[bin])
+        pool->filled[bin / 64] &= ~(UINT64_C(1) << bin % 64);
+    if (pool->spare == gap)
+        pool->spare = NULL;
 }
 
-/* Takes the first gap that is large enough. It is the address that is aligned, not the offset. */
-static bool place(struct block *block, struct memory *range)
+static struct memory *smallest_gap(const struct pool *pool, uint64_t bytes)
 {
-    uint64_t offset = -block->address % ALIGNMENT;
-    struct memory **link = &block->ranges;
-    for (; *link && (*link)->offset - offset < range->bytes; link = &(*link)->next)
-        offset = (*link)->offset + (*link)->bytes;
-    if (offset + range->bytes > block->bytes)
-        return false;
-    *range = (struct memory){
-        .block = block,
-        .next = *link,
-        .buffer = block->buffer,
-        .offset = offset,
-        .bytes = range->bytes,
-        .address = block->address + offset,
-        .mapped = block->mapped ? (uint8_t *) block->mapped + offset : NULL,
-    };
-    *link = range;
-    return true;
+    const size_t first = bin_of(bytes);
+    uint64_t mask = UINT64_MAX << first % 64;
+    for (size_t word = first / 64; word < COUNT(pool->filled); word++, mask = UINT64_MAX)
+        if (pool->filled[word] & mask)
+            return pool->bins[64 * word + (size_t) __builtin_ctzll(pool->filled[word] & mask)];
+    return NULL;
 }
 
-static enum qmat_status place_anywhere(qmat_vk *vk, bool staging, struct memory *range)
+static void place(struct memory *range, struct block *block, uint64_t offset, uint64_t bytes)
 {
-    const bool shared = range->bytes <= MAX_SUBALLOCATION;
-    for (struct block *block = vk->blocks; block && shared; block = block->next)
-        if (block->shared && block->staging == staging && place(block, range))
-            return QMAT_OK;
+    range->block = block;
+    range->buffer = block->buffer;
+    range->offset = offset;
+    range->bytes = bytes;
+    range->address = block->address + offset;
+    range->mapped = block->mapped ? (uint8_t *) block->mapped + offset : NULL;
+}
 
-    struct block *block = calloc(1, sizeof *block);
-    if (!block)
+static void free_block(qmat_vk *vk, struct memory *whole)
+{
+    vk_block_release(vk, whole->block);
+    free(whole->block);
+    free(whole);
+}
+
+/* Gives a range over the whole of a new block. Shaders need their addresses aligned, and flushes of
+ * mapped memory their offsets. */
+static enum qmat_status add_block(qmat_vk *vk, struct block wanted, struct memory **result)
+{
+    struct memory *whole = calloc(1, sizeof *whole);
+    if (!whole || !(whole->block = malloc(sizeof wanted))) {
+        free(whole);
         return NO_MEMORY();
-    block->staging = staging;
-    block->shared = shared;
-    block->bytes = !shared   ? range->bytes + ALIGNMENT
-                   : staging ? SHARED_STAGING_BYTES
-                             : SHARED_BLOCK_BYTES;
-    const enum qmat_status status = allocate_block(vk, block);
+    }
+    struct block *block = whole->block;
+    *block = wanted;
+    const enum qmat_status status = vk_block_allocate(vk, block);
     if (status != QMAT_OK) {
-        destroy_block(vk, block);
+        free_block(vk, whole);
         return status;
     }
-    block->next = vk->blocks;
-    vk->blocks = block;
-    place(block, range);
+    const uint64_t offset = block->mapped ? 0 : -block->address % ALIGNMENT;
+    place(whole, block, offset, (block->bytes - offset) / ALIGNMENT * ALIGNMENT);
+    *result = whole;
     return QMAT_OK;
 }
 
-enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, bool staging,
+/* Gives the gap's first `bytes`. */
+static enum qmat_status cut_from(struct pool *pool, struct memory *gap, uint64_t bytes,
+                                 struct memory **range)
+{
+    struct memory *rest = NULL;
+    if (gap->bytes > bytes && !(rest = malloc(sizeof *rest)))
+        return NO_MEMORY();
+    remove_gap(pool, gap);
+    if (rest) {
+        *rest = (struct memory){.before = gap, .after = gap->after};
+        place(rest, gap->block, gap->offset + bytes, gap->bytes - bytes);
+        if (rest->after)
+            rest->after->before = rest;
+        gap->after = rest;
+        gap->bytes = bytes;
+        add_gap(pool, rest);
+    }
+    *range = gap;
+    return QMAT_OK;
+}
+
+static enum qmat_status allocate_locked(qmat_vk *vk, uint64_t bytes, enum memory_kind kind,
+                                        struct memory **range)
+{
+    if (bytes > MAX_SUBALLOCATION)
+        return add_block(vk, (struct block){.kind = kind, .bytes = bytes + ALIGNMENT}, range);
+    if (!vk->pools[kind] && !(vk->pools[kind] = calloc(1, sizeof(struct pool))))
+        return NO_MEMORY();
+    struct pool *pool = vk->pools[kind];
+    struct memory *gap = smallest_gap(pool, bytes);
+    if (!gap) {
+        const uint64_t size = kind == MEMORY_DEVICE ? SHARED_BLOCK_BYTES : SHARED_MAPPED_BYTES;
+        TRY(add_block(vk, (struct block){.kind = kind, .shared = true, .bytes = size}, &gap));
+        add_gap(pool, gap);
+        pool->spare = gap;
+    }
+    return cut_from(pool, gap, bytes, range);
+}
+
+enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, enum memory_kind kind,
                                    struct memory **memory)
 {
     if (bytes > vk->max_allocation)
@@ -133,51 +147,26 @@ enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, bool staging,
                     "%" PRIu64 " bytes are more than the driver's limit of %" PRIu64
                     " for one allocation",
                     bytes, vk->max_allocation);
-    struct memory *range = calloc(1, sizeof *range);
-    if (!range)
-        return NO_MEMORY();
-    range->bytes = roundup(bytes, ALIGNMENT);
     pthread_mutex_lock(&vk->memory_lock);
-    const enum qmat_status status = place_anywhere(vk, staging, range);
+    const enum qmat_status status = allocate_locked(vk, roundup(bytes, ALIGNMENT), kind, memory);
     pthread_mutex_unlock(&vk->memory_lock);
-    if (status == QMAT_OK)
-        *memory = range;
-    else
-        free(range);
     return status;
 }
 
 enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory)
 {
-    struct memory *range;
-    TRY(vk_allocate_range(handle, bytes, false, &range));
+    struct memory *range = NULL;
+    TRY(vk_allocate_range(handle, bytes, MEMORY_DEVICE, &range));
     *memory = range;
     return QMAT_OK;
 }
 
 enum qmat_status vk_allocate_pinned(void *handle, uint64_t bytes, void **memory, void **data)
 {
-    struct memory *range;
-    TRY(vk_allocate_range(handle, bytes, true, &range));
+    struct memory *range = NULL;
+    TRY(vk_allocate_range(handle, bytes, MEMORY_PINNED, &range));
     *memory = range;
     *data = range->mapped;
-    return QMAT_OK;
-}
-
-/* The budget is a property of the physical device, so its extension need not be enabled. */
-enum qmat_status vk_get_free_memory(void *handle, uint64_t *bytes)
-{
-    const qmat_vk *vk = handle;
-    TRY(vk_require_extension(vk, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME));
-    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
-    VkPhysicalDeviceMemoryProperties2 properties = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
-    vkGetPhysicalDeviceMemoryProperties2(vk->info.physical, &properties);
-    uint32_t type;
-    TRY(choose_type(vk, UINT32_MAX, false, &type));
-    const uint32_t heap = vk->memory_types.memoryTypes[type].heapIndex;
-    *bytes = budget.heapBudget[heap] - MIN(budget.heapUsage[heap], budget.heapBudget[heap]);
     return QMAT_OK;
 }
 
@@ -188,22 +177,36 @@ uint64_t vk_max_allocation(void *handle)
     return MIN(vk->max_allocation, (uint64_t) mask);
 }
 
-/* One empty shared block of each kind is kept, so that short-lived buffers do not each call the
- * driver. */
-static void release_if_spare(qmat_vk *vk, struct block *block)
+static void absorb_next(struct memory *range)
 {
-    bool spare = !block->shared;
-    struct block **own_link = NULL;
-    for (struct block **link = &vk->blocks; *link; link = &(*link)->next) {
-        if (*link == block)
-            own_link = link;
-        else
-            spare |= (*link)->shared && (*link)->staging == block->staging && !(*link)->ranges;
+    struct memory *next = range->after;
+    range->bytes += next->bytes;
+    range->after = next->after;
+    if (range->after)
+        range->after->before = range;
+    free(next);
+}
+
+static void free_shared(qmat_vk *vk, struct memory *range)
+{
+    struct pool *pool = vk->pools[range->block->kind];
+    if (range->after && range->after->bin_link) {
+        remove_gap(pool, range->after);
+        absorb_next(range);
     }
-    if (spare && own_link) {
-        *own_link = block->next;
-        destroy_block(vk, block);
+    if (range->before && range->before->bin_link) {
+        range = range->before;
+        remove_gap(pool, range);
+        absorb_next(range);
     }
+    const bool is_whole = !range->before && !range->after;
+    if (is_whole && pool->spare) {
+        free_block(vk, range);
+        return;
+    }
+    add_gap(pool, range);
+    if (is_whole)
+        pool->spare = range;
 }
 
 void vk_free(void *handle, void *memory)
@@ -215,22 +218,19 @@ void vk_free(void *handle, void *memory)
         return;
     }
     pthread_mutex_lock(&vk->memory_lock);
-    struct memory **link = &range->block->ranges;
-    while (*link != range)
-        link = &(*link)->next;
-    *link = range->next;
-    if (!range->block->ranges)
-        release_if_spare(vk, range->block);
+    if (range->block->shared)
+        free_shared(vk, range);
+    else
+        free_block(vk, range);
     pthread_mutex_unlock(&vk->memory_lock);
-    free(range);
 }
 
-void vk_free_blocks(qmat_vk *vk)
+void vk_free_pools(qmat_vk *vk)
 {
-    while (vk->blocks) {
-        struct block *next = vk->blocks->next;
-        destroy_block(vk, vk->blocks);
-        vk->blocks = next;
+    for (size_t kind = 0; kind < MEMORY_KINDS; kind++) {
+        if (vk->pools[kind] && vk->pools[kind]->spare)
+            free_block(vk, vk->pools[kind]->spare);
+        free(vk->pools[kind]);
     }
 }
 

@@ -68,14 +68,15 @@ enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *fr
 }
 
 /* Reserves staging memory for a transfer, and queues the memcpy that fills or drains it. */
-static enum qmat_status stage(qmat_vk_list *list, struct host_copy **chain, uint64_t bytes,
-                              struct memory *staged)
+static enum qmat_status stage(qmat_vk_list *list, struct host_copy **chain, void *data,
+                              uint64_t bytes)
 {
-    TRY(vk_arena_take(list->vk, &list->staging, bytes, true, staged));
+    struct memory staging;
+    TRY(vk_arena_take(list->vk, &list->staging, bytes, MEMORY_STAGING, &staging));
     struct host_copy *copy = malloc(sizeof *copy);
     if (!copy)
         return NO_MEMORY();
-    *copy = (struct host_copy){*chain, staged->mapped, staged->mapped, bytes};
+    *copy = (struct host_copy){*chain, staging, data};
     *chain = copy;
     return QMAT_OK;
 }
@@ -84,27 +85,23 @@ enum qmat_status vk_list_upload(void *list, void *to, uint64_t offset, const voi
                                 uint64_t bytes)
 {
     qmat_vk_list *self = list;
-    struct memory staged;
-    TRY(stage(self, &self->uploads, bytes, &staged));
-    self->uploads->from = data;
-    return vk_list_copy(list, to, offset, &staged, 0, bytes);
+    TRY(stage(self, &self->uploads, (void *) data, bytes));
+    return vk_list_copy(list, to, offset, &self->uploads->staging, 0, bytes);
 }
 
 enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void *data,
                                   uint64_t bytes)
 {
     qmat_vk_list *self = list;
-    struct memory staged;
-    TRY(stage(self, &self->downloads, bytes, &staged));
-    self->downloads->to = data;
-    return vk_list_copy(list, &staged, 0, from, offset, bytes);
+    TRY(stage(self, &self->downloads, data, bytes));
+    return vk_list_copy(list, &self->downloads->staging, 0, from, offset, bytes);
 }
 
 static enum qmat_status acquire_scratch(qmat_vk_list *list, uint64_t bytes, struct memory *range)
 {
     struct arena *arena = &list->scratch[list->next_scratch];
     arena->used = 0;
-    TRY(vk_arena_take(list->vk, arena, bytes, false, range));
+    TRY(vk_arena_take(list->vk, arena, bytes, MEMORY_DEVICE, range));
     if (list->scratch_unfenced)
         qmat_vk_barrier(list);
     list->scratch_unfenced = true;

@@ -17,10 +17,32 @@ struct instance {
     uint32_t device_count;
 };
 
-/* A range of a block. */
+enum memory_kind {
+    MEMORY_DEVICE,
+    MEMORY_STAGING,
+    MEMORY_PINNED,
+    MEMORY_KINDS,
+};
+
+/* One allocation of the driver. */
+struct block {
+    enum memory_kind kind;
+    bool shared; /* among several ranges */
+    uint64_t bytes, allocated_bytes;
+    VkDeviceMemory memory;
+    uint32_t heap;
+    bool coherent;
+    VkBuffer buffer;
+    VkDeviceAddress address;
+    void *mapped;
+};
+
+/* A range of a block, or a gap between ranges. */
 struct memory {
-    struct block *block; /* NULL for the host's own */
-    struct memory *next; /* in the block, by offset */
+    struct block *block;           /* NULL for the host's own */
+    struct memory *before, *after; /* in the block */
+    struct memory **bin_link;      /* what points at a gap in its bin; NULL for a range in use */
+    struct memory *next_in_bin;
     VkBuffer buffer;
     uint64_t offset, bytes;
     VkDeviceAddress address;
@@ -59,7 +81,8 @@ struct qmat_vk {
     pthread_mutex_t queue_lock;
     uint64_t poll_ns; /* how long a wait polls before it sleeps */
 
-    struct block *blocks;
+    struct pool *pools[MEMORY_KINDS];
+    uint64_t heap_used[VK_MAX_MEMORY_HEAPS];
     pthread_mutex_t memory_lock;
 
     struct stage stages[2]; /* the host fills one while the device empties the other */
@@ -89,9 +112,8 @@ struct segment {
 /* Host memory that is copied to staging memory before each run, or from it afterwards. */
 struct host_copy {
     struct host_copy *next;
-    void *to;
-    const void *from;
-    size_t bytes;
+    struct memory staging;
+    void *data;
 };
 
 #define SCRATCH_BUFFERS 2
@@ -165,15 +187,28 @@ enum qmat_status vk_open(void *instance, size_t number, qmat_device *device, voi
 enum qmat_status vk_start(void *handle);
 void vk_close(void *handle);
 
+/* block.c */
+
+/* The heaps for MEMORY_DEVICE, as a set of bits. */
+uint32_t vk_device_heaps(const VkPhysicalDeviceMemoryProperties *memory, VkPhysicalDeviceType kind);
+/* With the memory locked. Reads `kind` and `bytes`. Release the block even if this fails. */
+enum qmat_status vk_block_allocate(qmat_vk *vk, struct block *block);
+void vk_block_release(qmat_vk *vk, const struct block *block);
+/* Copy between the host's `data` and the start of a range of staging memory. */
+enum qmat_status vk_stage_in(const qmat_vk *vk, const struct memory *staging, const void *data,
+                             uint64_t bytes);
+enum qmat_status vk_stage_out(const qmat_vk *vk, const struct memory *staging, void *data,
+                              uint64_t bytes);
+enum qmat_status vk_get_free_memory(void *handle, uint64_t *bytes);
+
 /* memory.c */
 enum qmat_status vk_allocate(void *handle, uint64_t bytes, void **memory);
-enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, bool staging,
+enum qmat_status vk_allocate_range(qmat_vk *vk, uint64_t bytes, enum memory_kind kind,
                                    struct memory **memory);
 enum qmat_status vk_allocate_pinned(void *handle, uint64_t bytes, void **memory, void **data);
-enum qmat_status vk_get_free_memory(void *handle, uint64_t *bytes);
 uint64_t vk_max_allocation(void *handle);
 void vk_free(void *handle, void *memory);
-void vk_free_blocks(qmat_vk *vk);
+void vk_free_pools(qmat_vk *vk);
 
 /* commands.c */
 enum qmat_status vk_commands_create(qmat_vk *vk, struct commands *commands);
@@ -202,8 +237,8 @@ void vk_free_constants(qmat_vk *vk);
 enum qmat_status vk_preserve_halves(VkShaderModuleCreateInfo *module, uint32_t **copy);
 
 /* arena.c */
-enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes, bool staging,
-                               struct memory *range);
+enum qmat_status vk_arena_take(qmat_vk *vk, struct arena *arena, uint64_t bytes,
+                               enum memory_kind kind, struct memory *range);
 void vk_arena_empty(qmat_vk *vk, struct arena *arena);
 void vk_arena_free(qmat_vk *vk, struct arena *arena);
 

@@ -1,8 +1,6 @@
 /* Copies between host and device memory, in pieces, through double-buffered staging memory. */
 #include "runtime.h"
 
-#include <string.h>
-
 #define STAGE_BYTES (UINT64_C(4) << 20)
 
 struct transfer {
@@ -29,7 +27,7 @@ static enum qmat_status create_stage(qmat_vk *vk, struct stage *stage)
 {
     enum qmat_status status = vk_commands_create(vk, &stage->commands);
     if (status == QMAT_OK)
-        status = vk_allocate_range(vk, STAGE_BYTES, true, &stage->memory);
+        status = vk_allocate_range(vk, STAGE_BYTES, MEMORY_STAGING, &stage->memory);
     if (status != QMAT_OK)
         free_stage(vk, stage);
     return status;
@@ -53,7 +51,7 @@ static enum qmat_status start_piece(qmat_vk *vk, const struct transfer *transfer
     const uint64_t bytes = piece_bytes(transfer, piece);
     const uint64_t device_offset = device->offset + transfer->offset + piece * STAGE_BYTES;
     if (transfer->source) {
-        memcpy(staging->mapped, transfer->source + piece * STAGE_BYTES, bytes);
+        TRY(vk_stage_in(vk, staging, transfer->source + piece * STAGE_BYTES, bytes));
         vkCmdCopyBuffer(commands, staging->buffer, device->buffer, 1,
                         &(VkBufferCopy){staging->offset, device_offset, bytes});
     } else {
@@ -71,8 +69,8 @@ static enum qmat_status finish_piece(qmat_vk *vk, const struct transfer *transfe
     struct stage *stage = &vk->stages[piece % 2];
     TRY(vk_commands_wait(vk, &stage->commands, QMAT_FOREVER));
     if (transfer->destination)
-        memcpy(transfer->destination + piece * STAGE_BYTES, stage->memory->mapped,
-               piece_bytes(transfer, piece));
+        TRY(vk_stage_out(vk, stage->memory, transfer->destination + piece * STAGE_BYTES,
+                         piece_bytes(transfer, piece)));
     return QMAT_OK;
 }
 

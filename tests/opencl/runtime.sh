@@ -24,4 +24,5 @@ point "every allocation and driver call may fail" passes opencl/faults.test
 sed -n 's/^ok [0-9]* -/#/p' "$log"
 QMAT_SETTINGS=core.known_answers=0 point "threads share a device, and have their own" \
     passes core/threads.test opencl-adreno
+point "a buffer costs the same among many" "$top_builddir/tests/core/scaling.test" opencl
 done_testing

@@ -33,7 +33,8 @@ TESTS += $(SIMT_TESTS)
 SWEEPS += $(SIMT_SWEEPS)
 check_LTLIBRARIES += tests/vulkan/quirks/layer.la
 tests_vulkan_quirks_layer_la_SOURCES = \
-	tests/vulkan/quirks/layer.c tests/vulkan/quirks/rewrite.c tests/vulkan/quirks/rewrite.h
+	tests/vulkan/quirks/layer.c tests/vulkan/quirks/memory.c tests/vulkan/quirks/memory.h \
+	tests/vulkan/quirks/rewrite.c tests/vulkan/quirks/rewrite.h
 tests_vulkan_quirks_layer_la_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
 tests_vulkan_quirks_layer_la_LDFLAGS = -module $(SHARED_UNINSTALLED)
 if PLUGIN_CPU

@@ -59,4 +59,13 @@ subnormals "flushed halves"
 QMAT_TEST_QUIRKS=flush-halves,denorm-preserve
 ok "halves that are kept only on request" quirky "mat_vec (f32)" "" --type q6_K --precision exact \
     --case tiny-weights
+
+QMAT_TEST_QUIRKS=unified-memory
+ok "buffers beyond a small local heap" \
+    validated 0 "$top_builddir/tests/vulkan/runtime.test" second-heap
+ok "they were read back through the cache" says "cached memory is mapped"
+ok "transfers through memory that is not coherent" quirky "" "" --type q8_0 --precision default \
+    --case transfers
+ok "pinned memory is coherent all the same" \
+    validated 0 "$top_builddir/tests/core/memory.test" vulkan
 done_testing

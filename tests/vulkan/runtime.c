@@ -122,6 +122,21 @@ static bool test_exhaustion(void)
     return filled_free(&after) && intact && refused;
 }
 
+/* With the quirk "unified-memory", whose local heap holds one of these. */
+static bool test_second_heap(void)
+{
+    uint64_t free_bytes;
+    MUST(qmat_device_get_free_memory(device, &free_bytes));
+    bool right = free_bytes > 1024 * MIB && qmat_device_get_info(device)->memory_bytes > 1024 * MIB;
+    struct filled large[2];
+    for (uint32_t i = 0; i < COUNT_OF(large); i++)
+        large[i] = filled_create(50 * MIB, i);
+    struct filled small = filled_create(1000, 0);
+    for (size_t i = 0; i < COUNT_OF(large); i++)
+        right &= filled_free(&large[i]);
+    return filled_free(&small) && right;
+}
+
 /* Precision exact keeps to the mat-vec kernel, so this is the way to the other one. */
 static bool multiplies_by_default(const struct matrix *matrix, uint64_t n)
 {
@@ -208,7 +223,7 @@ static const struct test {
 } tests[] = {
     {"buffers", test_buffers},       {"transfers", test_transfers},
     {"exhaustion", test_exhaustion}, {"large-weights", test_large_weights},
-    {"threads", test_threads},
+    {"threads", test_threads},       {"second-heap", test_second_heap},
 };
 
 static const struct test *find_test(const char *name)

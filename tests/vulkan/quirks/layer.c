@@ -1,8 +1,10 @@
 /* A Vulkan layer that gives lavapipe the quirks of other drivers. QMAT_TEST_QUIRKS names them:
  *
  *     flush-halves, scramble-ids   see rewrite.h
+ *     unified-memory               see memory.c
  *     denorm-preserve              the device reports shaderDenormPreserveFloat16
  */
+#include "memory.h"
 #include "rewrite.h"
 
 #include <stdbool.h>
@@ -85,6 +87,11 @@ static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *i
     return result;
 }
 
+static PFN_vkVoidFunction with_memory_quirk(const char *name, PFN_vkVoidFunction next)
+{
+    return next && has_quirk("unified-memory") ? unified_memory_function(name, next) : next;
+}
+
 #define SERVE(wanted, function)    \
     if (strcmp(name, wanted) == 0) \
     return (PFN_vkVoidFunction) (function)
@@ -96,7 +103,7 @@ PFN_vkVoidFunction quirks_device_function(VkDevice device, const char *name)
 {
     SERVE("vkGetDeviceProcAddr", quirks_device_function);
     SERVE("vkCreateShaderModule", create_module);
-    return next_device_function(device, name);
+    return with_memory_quirk(name, next_device_function(device, name));
 }
 
 PFN_vkVoidFunction quirks_instance_function(VkInstance instance, const char *name)
@@ -105,5 +112,6 @@ PFN_vkVoidFunction quirks_instance_function(VkInstance instance, const char *nam
     SERVE("vkCreateInstance", create_instance);
     SERVE("vkCreateDevice", create_device);
     SERVE("vkGetPhysicalDeviceProperties2", get_properties);
-    return next_instance_function ? next_instance_function(instance, name) : NULL;
+    return next_instance_function ? with_memory_quirk(name, next_instance_function(instance, name))
+                                  : NULL;
 }
