@@ -7,6 +7,9 @@
 /* Polling stops after this long: on longer runs, a late wake-up costs under 1%. */
 #define POLL_US 20000
 
+/* Its macro is among the beta headers. */
+#define PORTABILITY_SUBSET "VK_KHR_portability_subset"
+
 #define MASK(suffix, low, high, text)                                                 \
     QMAT_PARAMS(qmat_setting, .name = "vulkan." suffix, .help = (text), .min = (low), \
                 .max = (high), .at_open = true)
@@ -207,7 +210,14 @@ static enum qmat_status inspect_limits(qmat_vk *vk)
         core12.shaderDenormPreserveFloat16 &&
         core12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE &&
         unmasked(vk, "vulkan.denorm_preserve");
-    vk->max_allocation = (core11.maxMemoryAllocationSize / ALIGNMENT - 1) * ALIGNMENT;
+
+    STRUCT(VkPhysicalDeviceMaintenance4Properties, MAINTENANCE_4_PROPERTIES, buffers);
+    buffers.maxBufferSize = UINT64_MAX;
+    if (vk->api_version >= VK_API_VERSION_1_3 ||
+        find_extension(vk, VK_KHR_MAINTENANCE_4_EXTENSION_NAME))
+        TRY(qmat_vk_get_properties(vk, NULL, &buffers));
+    const uint64_t limit = MIN(core11.maxMemoryAllocationSize, buffers.maxBufferSize);
+    vk->max_allocation = (limit / ALIGNMENT - 1) * ALIGNMENT;
     return QMAT_OK;
 }
 
@@ -296,6 +306,11 @@ enum qmat_status vk_inspect(qmat_vk *vk)
     VK_TRY(vkEnumerateDeviceExtensionProperties, physical, NULL, &vk->extension_count,
            vk->extensions);
 
+    /* A device that lists it must have it enabled. What it leaves out is about graphics. */
+    if (find_extension(vk, PORTABILITY_SUBSET))
+        TRY(enable_extension(vk, PORTABILITY_SUBSET));
+    vk->api_version =
+        MIN(vk->properties.apiVersion, vk->host.logical ? vk_host_api_version(vk) : API_VERSION);
     vk->info.compute_units = count_compute_units(vk);
     vk->poll_ns = choose_poll_ns(vk);
     TRY(inspect_core(vk));
@@ -308,6 +323,11 @@ enum qmat_status vk_inspect(qmat_vk *vk)
 const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk)
 {
     return &vk->info;
+}
+
+uint32_t qmat_vk_get_api_version(const qmat_vk *vk)
+{
+    return vk->api_version;
 }
 
 bool qmat_vk_preserves_halves(const qmat_vk *vk)

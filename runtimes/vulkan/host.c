@@ -49,6 +49,15 @@ static bool is_chained(const VkDeviceCreateInfo *info, VkStructureType type, siz
     return false;
 }
 
+/* Vulkan does not tell an instance's version, but only one of 1.3 may name the features of 1.3. */
+uint32_t vk_host_api_version(const qmat_vk *vk)
+{
+    for (const VkBaseInStructure *link = vk->host.create_info->pNext; link; link = link->pNext)
+        if (link->sType == TYPE(VULKAN_1_3))
+            return VK_API_VERSION_1_3;
+    return VK_API_VERSION_1_2;
+}
+
 /* `at` is the feature's offset in its struct. */
 bool vk_host_enabled_feature(const qmat_vk *vk, VkStructureType type, size_t at)
 {

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static enum qmat_device_kind kind_of(VkPhysicalDeviceType type)
 {
@@ -47,14 +48,36 @@ static enum qmat_status report(qmat_finder *finder, VkPhysicalDevice physical)
                              0);
 }
 
+static enum qmat_status loader_has(const char *extension, bool *has)
+{
+    uint32_t count = 0;
+    VK_TRY(vkEnumerateInstanceExtensionProperties, NULL, &count, NULL);
+    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
+    if (!all)
+        return NO_MEMORY();
+    const VkResult result = vkEnumerateInstanceExtensionProperties(NULL, &count, all);
+    *has = false;
+    for (uint32_t i = 0; result >= VK_SUCCESS && i < count; i++)
+        *has |= strcmp(all[i].extensionName, extension) == 0;
+    free(all);
+    return vk_status("vkEnumerateInstanceExtensionProperties", result);
+}
+
 static enum qmat_status set_up(qmat_finder *finder, struct instance *instance)
 {
-    /* The highest version that a plugin may use; older devices are listed all the same. */
     const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pEngineName = "qmat",
-                                           .apiVersion = VK_API_VERSION_1_3};
-    const VkInstanceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                         .pApplicationInfo = &application};
+                                           .apiVersion = API_VERSION};
+    /* The loader hides drivers such as MoltenVK unless they are asked for. */
+    const char *const extension = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    bool portability;
+    TRY(loader_has(extension, &portability));
+    const VkInstanceCreateInfo create = {
+        .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+        .flags = portability ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,
+        .pApplicationInfo = &application,
+        .enabledExtensionCount = portability,
+        .ppEnabledExtensionNames = &extension};
     VK_CREATE(instance->handle, vkCreateInstance, &create);
     VK_TRY(vkEnumeratePhysicalDevices, instance->handle, &instance->device_count, NULL);
     if (instance->device_count == 0)

@@ -8,6 +8,8 @@
 
 #include <pthread.h>
 
+/* The highest version that a plugin may use; older devices are listed all the same. */
+#define API_VERSION VK_API_VERSION_1_3
 #define MAX_EXTENSIONS 64
 #define ALIGNMENT 256 /* of the memory that we allocate */
 
@@ -65,6 +67,7 @@ struct stage {
 struct qmat_vk {
     struct qmat_vk_info info;
     struct qmat_vk_host_device host; /* zeros, unless the host created the device */
+    uint32_t api_version;            /* of both the instance and the device */
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory_types;
     uint64_t max_allocation; /* of a range, which leaves room to align it */
@@ -177,6 +180,7 @@ enum qmat_status vk_inspect(qmat_vk *vk);
 /* host.c */
 enum qmat_status vk_identify(void *instance, const void *native, size_t *number);
 enum qmat_status vk_import_host(const void *native, struct qmat_vk_host_device *host);
+uint32_t vk_host_api_version(const qmat_vk *vk);
 bool vk_host_enabled_feature(const qmat_vk *vk, VkStructureType type, size_t at);
 bool vk_host_enabled_extension(const qmat_vk *vk, const char *name);
 enum qmat_status vk_wrap(void *handle, const void *native, uint64_t bytes, void **memory);

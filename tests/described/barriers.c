@@ -351,6 +351,15 @@ static void test_host_device(void)
     mat_vec(1, 0);
     expect("a list on the host's device", SUBMISSION(MAT_VEC AFTER_BOTH HOST_WAITS));
     close_device();
+
+    VkPhysicalDeviceVulkan13Features features13 = {TYPE(PHYSICAL_DEVICE_VULKAN_1_3_FEATURES)};
+    for (int shown = 0; shown <= 1; shown++) {
+        features12.pNext = shown ? &features13 : NULL;
+        open_device("vulkan", "one-pass", NO_KNOWN_ANSWERS, &host);
+        tap_contains(qmat_weights_get_info(matrix)->kernels, shown ? "1.3" : "1.2",
+                     "plugins take Vulkan 1.3 only from a host that names its features");
+        close_device();
+    }
     vkDestroyDevice(host.logical, NULL);
     vkDestroyInstance(host.instance, NULL);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #define AMD 0x1002
+#define APPLE 0x106b
 #define NVIDIA 0x10de
 #define INTEL 0x8086
 
@@ -35,6 +36,11 @@ const struct described described_devices[] = {
     {"NVIDIA GeForce RTX 3070", GEFORCE, .compute_units = 46, .fp16 = true, .coopmat2 = true,
      .matrices = {{16, 16, 16}, {16, 8, 16}, {16, 8, 8}}},
     {"NVIDIA GeForce GTX 1080", GEFORCE, .compute_units = 20},
+    {"NVIDIA GeForce RTX 2060 under Vulkan 1.2", GEFORCE, .compute_units = 30, .fp16 = true,
+     .coopmat2 = true, .matrices = {{16, 8, 16}}, .vulkan_1_2 = true},
+    {"Apple M2", .vendor = APPLE, .driver = VK_DRIVER_ID_MOLTENVK, SUBGROUPS(32, 32, 32),
+     .shared_bytes = 32768, .max_buffer = 1 << 30, .integrated = true, .fp16 = true,
+     .portability = true},
 };
 
 const uint32_t described_count = sizeof described_devices / sizeof *described_devices;
@@ -84,7 +90,7 @@ void describe_features(const struct described *gpu, VkBaseOutStructure *link)
 void describe_device(const struct described *gpu, VkPhysicalDeviceProperties *properties)
 {
     *properties = (VkPhysicalDeviceProperties){
-        .apiVersion = VK_API_VERSION_1_3,
+        .apiVersion = gpu->vulkan_1_2 ? VK_API_VERSION_1_2 : VK_API_VERSION_1_3,
         .driverVersion = gpu->driver_version,
         .vendorID = gpu->vendor,
         .deviceType = gpu->integrated ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
@@ -114,6 +120,9 @@ void describe_properties(const struct described *gpu, VkBaseOutStructure *link)
     case IS(VULKAN_1_2_PROPERTIES):
         AS(Vulkan12Properties)->driverID = gpu->driver;
         AS(Vulkan12Properties)->shaderDenormPreserveFloat16 = gpu->fp16;
+        break;
+    case IS(MAINTENANCE_4_PROPERTIES):
+        AS(Maintenance4Properties)->maxBufferSize = gpu->max_buffer ? gpu->max_buffer : UINT64_MAX;
         break;
     case IS(DRIVER_PROPERTIES):
         snprintf(AS(DriverProperties)->driverName, VK_MAX_DRIVER_NAME_SIZE, "described");
@@ -153,6 +162,7 @@ uint32_t describe_extensions(const struct described *gpu,
         {gpu->matrices[0].m != 0, {VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, 1}},
         {gpu->coopmat2, {VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, 1}},
         {gpu->vendor == NVIDIA, {VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, 1}},
+        {gpu->portability, {PORTABILITY_SUBSET, 1}},
         {gpu->vendor == AMD, {VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME, 1}},
     };
     uint32_t count = 0;

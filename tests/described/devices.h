@@ -6,6 +6,7 @@
 #include <vulkan/vulkan_core.h>
 
 #define MAX_MATRIX_SHAPES 3
+#define PORTABILITY_SUBSET "VK_KHR_portability_subset"
 
 struct described {
     const char *name;
@@ -19,7 +20,9 @@ struct described {
     struct matrix_shape {
         uint32_t m, n, k;
     } matrices[MAX_MATRIX_SHAPES]; /* f16, with f32 sums */
+    uint64_t max_buffer;           /* 0 if it is no less than the limit on an allocation */
     bool integrated, fp16, fast_dot, coopmat2;
+    bool portability, vulkan_1_2;
 };
 
 extern const struct described described_devices[];

@@ -165,9 +165,14 @@ static void get_memory(UNUSED VkPhysicalDevice physical, VkPhysicalDeviceMemoryP
 
 /* The device */
 
-static VkResult create_device(VkPhysicalDevice physical, UNUSED const void *info,
+static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
                               UNUSED const void *allocator, void **handle)
 {
+    bool portability = false;
+    for (uint32_t i = 0; i < info->enabledExtensionCount; i++)
+        portability |= strcmp(info->ppEnabledExtensionNames[i], PORTABILITY_SUBSET) == 0;
+    if (portability != gpu_of(physical)->portability)
+        return VK_ERROR_INITIALIZATION_FAILED;
     return create_family(gpu_of(physical), handle);
 }
 
@@ -183,11 +188,12 @@ struct memory {
     void *mapped;
 };
 
-static VkResult create_buffer(UNUSED VkDevice device, const VkBufferCreateInfo *info,
+static VkResult create_buffer(VkDevice device, const VkBufferCreateInfo *info,
                               UNUSED const void *allocator, uint64_t *buffer)
 {
+    const uint64_t limit = gpu_of(device)->max_buffer;
     *buffer = info->size;
-    return VK_SUCCESS;
+    return limit && info->size > limit ? VK_ERROR_UNKNOWN : VK_SUCCESS;
 }
 
 static void get_needs(UNUSED VkDevice device, uint64_t buffer, VkMemoryRequirements *needs)
@@ -234,9 +240,11 @@ enum capability {
     NEEDS_MATRICES = 4,
 };
 
-static VkResult create_module(UNUSED VkDevice device, const VkShaderModuleCreateInfo *info,
+static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *info,
                               UNUSED const void *allocator, uint64_t *module)
 {
+    if (gpu_of(device)->vulkan_1_2 && info->pCode[1] > 0x10500)
+        return VK_ERROR_UNKNOWN;
     /* From the SPIR-V specification: OpCapability, Float16 and CooperativeMatrixKHR. */
     *module = 1;
     for (const uint32_t *word = info->pCode + 5; word[0] == (2 << 16 | 17); word += 2)

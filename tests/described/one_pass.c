@@ -31,9 +31,11 @@ static enum qmat_status probe(struct qmat_probe *probe)
 {
     if (!probe->forced)
         return FAIL(QMAT_UNSUPPORTED, "it serves only when asked for by name");
+    const bool new_api = qmat_vk_get_api_version(probe->handle) >= VK_API_VERSION_1_3;
     return qmat_offer(probe, QMAT_PARAMS(qmat_impl, .type = QMAT_TYPE_Q4_0,
                                          .ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID,
-                                         .kernels = "one pass", .record = record));
+                                         .kernels = new_api ? "Vulkan 1.3" : "Vulkan 1.2",
+                                         .record = record));
 }
 
 const struct qmat_plugin *qmat_plugin_entry(uint32_t core_abi)

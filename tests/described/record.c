@@ -159,6 +159,9 @@ static enum qmat_status record_all_nodes(const struct request *request)
 static enum qmat_status record_all(struct request *request)
 {
     static const uint64_t layers[][2] = {{4096, 4096}, {14336, 4096}, {2048, 768}, {256, 64}};
+    qmat_buffer *largest;
+    TRY(qmat_buffer_create(request->device, qmat_device_get_max_buffer(request->device), &largest));
+    qmat_buffer_destroy(largest);
     TRY(qmat_buffer_create(request->device, UINT64_C(3) << 28, &request->buffer));
     TRY(qmat_list_create(request->device, &request->list));
     if (request->nodes)

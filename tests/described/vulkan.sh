@@ -141,4 +141,13 @@ expect serves packed $generic '.*'
 ok "$gpu: the log says why" grep -q "$nvidia declines: .* VK_NV_cooperative_matrix2" "$log"
 expect runs q4_K fast 512 'simt (f32)' SUBTILE_M=8 SUBTILE_N=8
 expect runs f16 fast 512 'simt (f32)'
+
+gpu="RTX 2060"
+expect serves plain $nvidia '.*'
+op=plain expect runs f16 default 512 'simt (f32)'
+
+gpu="Apple M2"
+echo '{"file_format_version": "1.0.1", "ICD": {"library_path": "./driver.so",
+       "api_version": "1.3.0", "is_portability_driver": true}}' >"$VK_DRIVER_FILES"
+expect takes_everything
 done_testing

@@ -18,8 +18,8 @@ extern "C" {
 /* For hosts that have a VkDevice already. They need these two structs and libqmat alone. */
 
 /* For qmat_device_params.native, with `device` set to "vulkan". The instance has Vulkan 1.2 or
- * later, and plugins use only what `create_info` enabled. All three objects outlive the qmat
- * device. */
+ * later, and plugins use only what `create_info` enabled. They use Vulkan 1.3 only if that has a
+ * VkPhysicalDeviceVulkan13Features. All three objects outlive the qmat device. */
 struct qmat_vk_host_device {
     size_t size;
     VkInstance instance;
@@ -85,6 +85,9 @@ struct qmat_vk_info {
 
 /* The device owns the result. Any thread. */
 QMAT_API const struct qmat_vk_info *qmat_vk_get_info(const qmat_vk *vk);
+
+/* The version of Vulkan that may be used. SPIR-V 1.6 needs VK_API_VERSION_1_3. Any thread. */
+QMAT_API uint32_t qmat_vk_get_api_version(const qmat_vk *vk);
 
 /* Whether the device promises to keep subnormal halves (shaderDenormPreserveFloat16), after the
  * user's mask. Otherwise any conversion or arithmetic may flush them to zero. Any thread. */

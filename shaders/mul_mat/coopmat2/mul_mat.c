@@ -9,9 +9,11 @@ static const struct shader multiply_shader = SHADER("coopmat2", multiply_spirv);
 /* Tensor layouts need 16-byte alignment, and their offsets within a tile have 32 bits. */
 #define MAX_STRIDE_BYTES (UINT32_MAX / 1024)
 
+/* The shader is SPIR-V 1.6. */
 bool job_suits_coopmat2(const struct job *job)
 {
-    return job->stored == STORED_PLAIN_ALIGNED && job->op->w->type == QMAT_TYPE_F16 &&
+    return qmat_vk_get_api_version(job->vk) >= VK_API_VERSION_1_3 &&
+           job->stored == STORED_PLAIN_ALIGNED && job->op->w->type == QMAT_TYPE_F16 &&
            is_aligned(job->op->y, 16) && job->args.w_stride1 <= MAX_STRIDE_BYTES &&
            job->args.y_stride[0] <= MAX_STRIDE_BYTES / sizeof(float);
 }
