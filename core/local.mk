@@ -16,6 +16,7 @@ core_libqmat_la_SOURCES = \
 	core/selection/known_fused.c \
 	core/list/list.c core/list/list.h core/list/slices.c \
 	core/loader/context.c core/loader/context.h core/loader/log.c core/loader/plugins.c \
+	core/loader/process.c \
 	core/ops/mul_mat.c core/ops/multiply.c core/ops/node.c core/ops/node_rules.c \
 	core/ops/node_rules.h core/ops/shapes.h \
 	core/selection/create_weights.c core/selection/known_node.c core/selection/known_product.c \
@@ -23,7 +24,7 @@ core_libqmat_la_SOURCES = \
 	core/selection/verdict.c core/selection/verdict.h \
 	core/tuning/file.c core/tuning/file.h core/tuning/settings.c core/tuning/text.c \
 	core/tuning/text.h core/tuning/tuning.c core/tuning/tuning.h \
-	core/weights/packing.c core/weights/storage.c core/weights/weights.h
+	core/weights/packing.c core/weights/storage.c core/weights/weights.h core/weights/written.c
 core_libqmat_la_CPPFLAGS = $(AM_CPPFLAGS) -DQMAT_PLUGIN_DIR='"$(plugindir)"'
 core_libqmat_la_LDFLAGS = -no-undefined -version-info 1:0:1 \
 	-Wl,--version-script=$(top_srcdir)/core/exports.map

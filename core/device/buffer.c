@@ -17,6 +17,7 @@ uint64_t qmat_device_get_max_buffer(const qmat_device *device)
 enum qmat_status qmat_device_get_free_memory(qmat_device *device, uint64_t *bytes)
 {
     REQUIRE(device && bytes, "the device or the place for the size is NULL");
+    TRY(check_process(device));
     if (device->extension.get_free_memory) {
         const enum qmat_status status = device->extension.get_free_memory(device->handle, bytes);
         if (status != QMAT_UNSUPPORTED)
@@ -54,6 +55,7 @@ static enum qmat_status get_memory(qmat_buffer *buffer, const void *native, void
 static enum qmat_status create(qmat_buffer wanted, const void *native, void **data,
                                qmat_buffer **buffer)
 {
+    TRY(check_process(wanted.device));
     qmat_buffer *created = malloc(sizeof *created);
     if (!created)
         return NO_MEMORY();
@@ -81,6 +83,7 @@ enum qmat_status qmat_buffer_create_pinned(qmat_device *device, uint64_t bytes,
     *buffer = NULL;
     *data = NULL;
     REQUIRE(device, "the device is NULL");
+    TRY(check_process(device));
     if (!device->extension.allocate_pinned)
         return FAIL(QMAT_UNSUPPORTED, "runtime %s has no pinned memory", device->runtime->name);
     return create((qmat_buffer){device, NULL, bytes, BUFFER_PINNED}, NULL, data, buffer);
@@ -98,7 +101,7 @@ enum qmat_status qmat_buffer_wrap(qmat_device *device, const void *native, uint6
 
 void qmat_buffer_destroy(qmat_buffer *buffer)
 {
-    if (buffer && buffer->bytes)
+    if (buffer && buffer->bytes && !is_inherited(buffer->device))
         buffer->device->runtime->free(buffer->device->handle, buffer->memory);
     if (buffer && buffer->kind == BUFFER_DEVICE)
         buffer->device->allocated_bytes -= buffer->bytes;
@@ -108,6 +111,7 @@ void qmat_buffer_destroy(qmat_buffer *buffer)
 enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes)
 {
     REQUIRE(buffer, "the buffer is NULL");
+    TRY(check_process(buffer->device));
     REQUIRE(offset <= buffer->bytes && bytes <= buffer->bytes - offset,
             "%" PRIu64 " bytes at offset %" PRIu64 " reach outside a buffer of %" PRIu64, bytes,
             offset, buffer->bytes);

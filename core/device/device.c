@@ -88,11 +88,15 @@ static enum qmat_status open_handle(qmat_device *device, const void *native)
 static enum qmat_status open_found(qmat_context *context, const struct found_device *found,
                                    const struct qmat_device_params *params, qmat_device **result)
 {
+    if (context->generation != qmat_process_generation() && found->info.kind != QMAT_DEVICE_CPU)
+        return FAIL(QMAT_DEVICE_LOST, "the context was created before fork(), and only the parent "
+                                      "process can use its drivers; create one in the child");
     qmat_device *device = calloc(1, sizeof *device);
     if (!device)
         return NO_MEMORY();
     device->context = context;
     device->found = found;
+    device->generation = qmat_process_generation();
     device->runtime = &found->runtime->api;
     pthread_mutex_init(&device->verdicts, NULL);
     device->settings = strdup(params->settings ? params->settings : "");
@@ -247,10 +251,10 @@ void qmat_device_close(qmat_device *device)
     if (!device)
         return;
     for (const struct plugin_probe *probe = device->probes; probe && probe->plugin; probe++) {
-        if (probe->api.state && probe->plugin->api.finish)
+        if (probe->api.state && probe->plugin->api.finish && !is_inherited(device))
             probe->plugin->api.finish(probe->api.state);
     }
-    if (device->opened)
+    if (device->opened && !is_inherited(device))
         device->runtime->close(device->handle);
     pthread_mutex_destroy(&device->verdicts);
     qmat_tuning_close(device->tuning);

@@ -39,6 +39,7 @@ struct qmat_device {
     const struct qmat_runtime *runtime;
     struct qmat_runtime_extension extension;
     void *handle;
+    unsigned generation; /* of the process that opened it */
     bool opened;
     bool adopted;    /* the host created it */
     double max_work; /* in one submission */
@@ -53,6 +54,22 @@ struct qmat_device {
     atomic_uint_fast64_t allocated_bytes; /* in buffers that the runtime allocated on the device */
     pthread_mutex_t verdicts;             /* guards `verified` and `failure` of the offers */
 };
+
+/* After fork(), nothing of the runtime or of a plugin may be called, not even to free memory, and
+ * no lock may be taken. */
+static inline bool is_inherited(const qmat_device *device)
+{
+    return device->generation != qmat_process_generation();
+}
+
+static inline enum qmat_status check_process(const qmat_device *device)
+{
+    if (!is_inherited(device))
+        return QMAT_OK;
+    return FAIL(QMAT_DEVICE_LOST,
+                "the device was opened before fork(), and only the parent process "
+                "can use it; create a context in the child");
+}
 
 enum buffer_kind {
     BUFFER_DEVICE,

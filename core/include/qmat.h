@@ -16,6 +16,9 @@
  *
  * Threads. "Any thread" means that calls may overlap, on the same object too. "One thread" means
  * that nothing else may use that object during the call.
+ *
+ * Processes. After fork(), a child can only destroy the devices that it inherits and their objects:
+ * any other use is QMAT_DEVICE_LOST. From an inherited context it can open only the processor.
  */
 #ifndef QMAT_H
 #define QMAT_H
@@ -353,7 +356,8 @@ QMAT_API enum qmat_status qmat_weights_create(qmat_device *device,
 QMAT_API void qmat_weights_destroy(qmat_weights *weights);
 
 /* Packs and uploads GGUF blocks. Rows are numbered through all matrices, as they lie in the file.
- * Every row must be written before an op runs. `blocks` is not kept. One thread. */
+ * Every row must be written before a list that uses them is submitted. `blocks` is not kept. One
+ * thread. */
 QMAT_API enum qmat_status qmat_weights_write(qmat_weights *weights, uint64_t first_row,
                                              uint64_t rows, const void *blocks);
 
@@ -431,7 +435,8 @@ QMAT_API enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint
 QMAT_API enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64_t offset,
                                          void *data, uint64_t bytes);
 
-/* Starts the list and returns. If its last run has not ended, waits for that first. One thread. */
+/* Starts the list and returns. If its last run has not ended, waits for that first. QMAT_INVALID if
+ * weights in it have rows that were never written. One thread. */
 QMAT_API enum qmat_status qmat_list_submit(qmat_list *list);
 
 #define QMAT_FOREVER UINT64_MAX

@@ -47,6 +47,7 @@ enum qmat_status qmat_list_create(qmat_device *device, qmat_list **list)
     REQUIRE(list, "the place for the list is NULL");
     *list = NULL;
     REQUIRE(device, "the device is NULL");
+    TRY(check_process(device));
     qmat_list *created = calloc(1, sizeof *created);
     if (!created)
         return NO_MEMORY();
@@ -65,14 +66,17 @@ void qmat_list_destroy(qmat_list *list)
         return;
     if (list->state == LIST_RUNNING)
         (void) qmat_list_wait(list, QMAT_FOREVER);
-    list->device->runtime->list_destroy(list->handle);
+    if (!is_inherited(list->device))
+        list->device->runtime->list_destroy(list->handle);
     free_temporaries(list);
+    free((void *) list->unwritten);
     free(list);
 }
 
 enum qmat_status qmat_list_reset(qmat_list *list)
 {
     REQUIRE(list, "the list is NULL");
+    TRY(check_process(list->device));
     if (list->state == LIST_RUNNING)
         TRY(qmat_list_wait(list, QMAT_FOREVER));
     const enum qmat_status status = list->device->runtime->list_reset(list->handle);
@@ -81,12 +85,14 @@ enum qmat_status qmat_list_reset(qmat_list *list)
     list->work = 0;
     if (status == QMAT_OK)
         free_temporaries(list);
+    list->unwritten_count = 0;
     return status;
 }
 
 enum qmat_status qmat_list_check_open(const qmat_list *list)
 {
     REQUIRE(list, "the list is NULL");
+    TRY(check_process(list->device));
     REQUIRE(list->state != LIST_BROKEN, BROKEN);
     REQUIRE(list->state == LIST_RECORDING,
             "the list has been submitted, and takes new ops only after a reset");
@@ -114,11 +120,26 @@ enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status sta
     return status;
 }
 
+/* A host may record first and write later, so the weights are looked at again on submission. */
+enum qmat_status qmat_list_note_weights(qmat_list *list, const qmat_weights *weights)
+{
+    if (!weights || weights->unwritten_rows == 0)
+        return QMAT_OK;
+    const qmat_weights **all = (const qmat_weights **) reallocarray(
+        (void *) list->unwritten, list->unwritten_count + 1, sizeof(const qmat_weights *));
+    if (!all)
+        return qmat_list_after_recording(list, NO_MEMORY());
+    all[list->unwritten_count++] = weights;
+    list->unwritten = all;
+    return QMAT_OK;
+}
+
 enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *selected,
                                   const struct access *accesses, size_t count)
 {
     qmat_list_order(list, accesses, count);
-    return qmat_list_after_recording(list, qmat_record_slices(list, selected));
+    TRY(qmat_list_after_recording(list, qmat_record_slices(list, selected)));
+    return qmat_list_note_weights(list, selected->weights);
 }
 
 enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,
@@ -186,6 +207,8 @@ enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64
 enum qmat_status qmat_list_submit(qmat_list *list)
 {
     TRY(qmat_list_wait(list, QMAT_FOREVER));
+    for (; list->unwritten_count > 0; list->unwritten_count--)
+        TRY(qmat_weights_check_written(list->unwritten[list->unwritten_count - 1]));
     const enum qmat_status status = list->device->runtime->submit(list->handle);
     list->state = status == QMAT_OK ? LIST_RUNNING : LIST_BROKEN;
     return status;
@@ -194,6 +217,7 @@ enum qmat_status qmat_list_submit(qmat_list *list)
 enum qmat_status qmat_list_wait(qmat_list *list, uint64_t timeout_ns)
 {
     REQUIRE(list, "the list is NULL");
+    TRY(check_process(list->device));
     REQUIRE(list->state != LIST_BROKEN, BROKEN);
     if (list->state != LIST_RUNNING)
         return QMAT_OK;

@@ -20,6 +20,8 @@ struct qmat_list {
     size_t pending_count;
     double work; /* in the submission being recorded: see slices.c */
     struct temporary *temporaries;
+    const qmat_weights **unwritten; /* those that lacked rows when they were recorded */
+    size_t unwritten_count;
 };
 
 /* A validated op, and the implementation that was selected for it. */
@@ -42,6 +44,8 @@ enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer 
 /* Orders an op after those that it depends on. What records it then goes through the second. */
 void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count);
 enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status status);
+/* For the weights of an op that has been recorded, or NULL. */
+enum qmat_status qmat_list_note_weights(qmat_list *list, const qmat_weights *weights);
 /* A buffer for values between ops, which the list keeps until it is reset. Ops that name the same
  * `slot` may get the same buffer. */
 enum qmat_status qmat_list_temporary(qmat_list *list, size_t slot, uint64_t bytes,

@@ -161,5 +161,10 @@ static enum qmat_status record_slices(qmat_list *list, const struct fused *fused
 
 enum qmat_status qmat_record_fused(qmat_list *list, const struct fused *fused)
 {
-    return qmat_list_after_recording(list, record_slices(list, fused));
+    TRY(qmat_list_after_recording(list, record_slices(list, fused)));
+    for (size_t i = 0; i < fused->count; i++) {
+        TRY(qmat_list_note_weights(list, fused->outputs[i].weights));
+        TRY(qmat_list_note_weights(list, fused->outputs[i].gate));
+    }
+    return QMAT_OK;
 }

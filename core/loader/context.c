@@ -123,6 +123,7 @@ static int best_first(const void *a, const void *b)
 
 static enum qmat_status set_up(qmat_context *context, const struct qmat_context_params *params)
 {
+    context->generation = qmat_process_generation();
     if (params)
         TRY(IMPORT(qmat_context_params, tuning_dir, &context->params, params));
     TRY(choose_folders(context));
@@ -156,7 +157,7 @@ void qmat_context_destroy(qmat_context *context)
     for (size_t i = 0; i < context->device_count; i++)
         forget_device(&context->devices[i]);
     for (size_t i = 0; i < context->runtime_count; i++)
-        if (context->runtimes[i].live)
+        if (context->runtimes[i].live && context->generation == qmat_process_generation())
             context->runtimes[i].api.release(context->runtimes[i].instance);
     for (size_t i = 0; i < context->plugin_count; i++) {
         free((char *) context->plugins[i].info.name);

@@ -36,6 +36,7 @@ struct qmat_context {
     size_t runtime_count;
     struct found_device *devices; /* best first */
     size_t device_count;
+    unsigned generation; /* of the process that created it */
 };
 
 #pragma GCC visibility push(hidden)
@@ -44,6 +45,9 @@ struct qmat_context {
 void qmat_context_log(const qmat_context *context, enum qmat_log_level level, const char *format,
                       ...) QMAT_PRINTF(3);
 char *qmat_string(const char *format, ...) QMAT_PRINTF(1); /* to free(); NULL without memory */
+
+/* process.c: one more in a child than in its parent. */
+unsigned qmat_process_generation(void);
 
 /* plugins.c */
 enum qmat_status qmat_load_plugins(qmat_context *context);

@@ -169,6 +169,7 @@ static enum qmat_status import_op(qmat_device *device, const struct qmat_fused_m
 {
     struct qmat_fused_mul_mat op;
     REQUIRE(device, "the device is NULL");
+    TRY(check_process(device));
     TRY(IMPORT(qmat_fused_mul_mat, outputs, &op, from));
     TRY(qmat_check_precision(op.precision));
     *call =

@@ -129,6 +129,7 @@ static enum qmat_status import_node(const qmat_device *device, const struct qmat
 {
     struct qmat_node node;
     REQUIRE(device, "the device is NULL");
+    TRY(check_process(device));
     TRY(IMPORT(qmat_node, dst2, &node, from));
     call->rule = qmat_node_rule(node.opcode);
     if (!call->rule)

@@ -213,6 +213,7 @@ static enum qmat_status get_verdict(qmat_device *device, const struct offer *off
 enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer, bool verify,
                                    bool *right)
 {
+    TRY(check_process(device));
     enum qmat_status status = QMAT_OK;
     pthread_mutex_lock(&device->verdicts);
     if (verify && !offer->fusion_verified && qmat_setting_get(device, "core.known_answers", 1))

@@ -111,6 +111,7 @@ static enum qmat_status no_implementation(const qmat_device *device,
 enum qmat_status qmat_select(qmat_device *device, const struct requirements *required,
                              const struct offer **offer)
 {
+    TRY(check_process(device));
     pthread_mutex_lock(&device->verdicts);
     enum qmat_status status = find_best(device, required, true, offer);
     if (status == QMAT_OK && !*offer)
@@ -125,6 +126,7 @@ enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, u
                                      void *data)
 {
     REQUIRE(device && each, "the device or the callback is NULL");
+    TRY(check_process(device));
     TRY(qmat_check_row(type, 0));
     REQUIRE(ops != 0 && ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN),
             "ops is not a set of qmat_op_kind");

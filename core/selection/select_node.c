@@ -44,6 +44,7 @@ enum qmat_status qmat_select_node(qmat_device *device, const struct qmat_node_op
                                   const struct node_offer **offer)
 {
     *offer = NULL;
+    TRY(check_process(device));
     pthread_mutex_lock(&device->verdicts);
     const enum qmat_status status = find_best(device, op, verify, offer);
     pthread_mutex_unlock(&device->verdicts);

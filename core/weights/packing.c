@@ -192,7 +192,8 @@ static enum qmat_status move_rows(const qmat_weights *weights, uint64_t first_ro
 enum qmat_status qmat_weights_write(qmat_weights *weights, uint64_t first_row, uint64_t rows,
                                     const void *blocks)
 {
-    return move_rows(weights, first_row, rows, blocks, true);
+    TRY(move_rows(weights, first_row, rows, blocks, true));
+    return qmat_weights_mark_written(weights, first_row, rows);
 }
 
 enum qmat_status qmat_weights_read(const qmat_weights *weights, uint64_t first_row, uint64_t rows,

@@ -93,6 +93,7 @@ enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *
     if (!created)
         return NO_MEMORY();
     *created = plan;
+    created->unwritten_rows = shape[1] * shape[2] * shape[3];
     created->pieces[0] = buffer;
     const enum qmat_status status = buffer ? QMAT_OK : allocate_pieces(created);
     if (status == QMAT_OK)
@@ -104,8 +105,11 @@ enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *
 
 void qmat_weights_destroy(qmat_weights *weights)
 {
-    for (size_t i = 0; weights && !weights->borrowed && i < weights->piece_count; i++)
+    if (!weights)
+        return;
+    for (size_t i = 0; !weights->borrowed && i < weights->piece_count; i++)
         qmat_buffer_destroy(weights->pieces[i]);
+    free(weights->written);
     free(weights);
 }
 

@@ -17,6 +17,8 @@ struct qmat_weights {
     size_t piece_count;
     bool borrowed;   /* the one piece is the host's buffer */
     uint64_t offset; /* in that buffer */
+    _Atomic uint64_t unwritten_rows;
+    uint8_t *written; /* a bit for each row, while only some are written; or NULL */
     qmat_buffer *pieces[];
 };
 
@@ -35,6 +37,11 @@ enum qmat_status qmat_weights_measure(const struct offer *offer, const uint64_t 
 enum qmat_status qmat_weights_allocate(qmat_device *device, const struct offer *offer,
                                        const uint64_t *shape, qmat_buffer *buffer, uint64_t offset,
                                        qmat_weights **weights);
+
+/* written.c */
+enum qmat_status qmat_weights_mark_written(qmat_weights *weights, uint64_t first_row,
+                                           uint64_t rows);
+enum qmat_status qmat_weights_check_written(const qmat_weights *weights);
 
 #pragma GCC visibility pop
 

@@ -2,7 +2,9 @@
 #include "runtime.h"
 
 #include <CL/cl_ext.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define MAX_PLATFORMS 32
 #define MAX_DEVICES 256 /* of one platform */
@@ -68,6 +70,13 @@ enum qmat_status ocl_find(qmat_finder *finder, void **instance)
 {
     /* Some drivers start up in these first calls, and take no second thread while they do. */
     static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
+
+    /* A driver starts its threads once, and a child process has none of them. */
+    static _Atomic pid_t starter;
+    pid_t earlier = 0;
+    if (!atomic_compare_exchange_strong(&starter, &earlier, getpid()) && earlier != getpid())
+        return FAIL(QMAT_UNSUPPORTED,
+                    "OpenCL was started before fork(), and only the parent process can use it");
 
     struct instance *created = calloc(1, sizeof *created);
     if (!created)

@@ -98,6 +98,42 @@ static void test_weights_in_a_buffer(qmat_device *device)
     free(bytes);
 }
 
+static void test_unwritten_weights(qmat_device *device)
+{
+    struct matrix whole = matrix_create(device, QMAT_TYPE_Q8_0, M, K), late = whole;
+    const char *blocks = whole.host.blocks;
+    const uint64_t row = type_bytes(QMAT_TYPE_Q8_0, K);
+    qmat_buffer *buffer = new_buffer(device, NULL, BYTES);
+    qmat_list *list;
+    MUST(qmat_weights_create(device,
+                             QMAT_PARAMS(qmat_weights_params, .type = QMAT_TYPE_Q8_0, .dims = 2,
+                                         .shape = {K, M}, .strictest = QMAT_PRECISION_EXACT),
+                             &late.weights));
+    const struct qmat_mul_mat *op =
+        QMAT_PARAMS(qmat_mul_mat, .weights = late.weights, .x = TENSOR(buffer, 0, F32, K),
+                    .y = TENSOR(buffer, BYTES / 2, F32, M), .precision = QMAT_PRECISION_EXACT);
+    MUST(qmat_list_create(device, &list));
+    MUST(qmat_list_mul_mat(list, op));
+    MUST(qmat_list_reset(list));
+    tap_ok(qmat_list_submit(list) == QMAT_OK, "a reset forgets weights that were never written");
+    MUST(qmat_list_reset(list));
+    MUST(qmat_list_mul_mat(list, op));
+    tap_fails(qmat_list_submit(list), QMAT_INVALID, "70 of 70 rows have not been written",
+              "a list with such weights is refused");
+    MUST(qmat_weights_write(late.weights, 0, 40, blocks));
+    MUST(qmat_weights_write(late.weights, 10, 30, blocks + 10 * row));
+    MUST(qmat_weights_write(late.weights, 41, M - 41, blocks + 41 * row));
+    tap_fails(qmat_list_submit(list), QMAT_INVALID, "the first is row 40",
+              "so it is with one row missing, and others written twice");
+    MUST(qmat_weights_write(late.weights, 40, 1, blocks + 40 * row));
+    tap_ok(qmat_list_submit(list) == QMAT_OK && matrix_multiplies(&late, 3),
+           "the same list runs once that row is written");
+    qmat_list_destroy(list);
+    qmat_buffer_destroy(buffer);
+    qmat_weights_destroy(late.weights);
+    matrix_free(&whole);
+}
+
 int main(int argc, char **argv)
 {
     const bool vulkan = argc > 1 && strcmp(argv[1], "vulkan") == 0;
@@ -107,6 +143,7 @@ int main(int argc, char **argv)
     test_pinned(fixture->device);
     test_free_memory(fixture->device, !vulkan);
     test_weights_in_a_buffer(fixture->device);
+    test_unwritten_weights(fixture->device);
     fixture_free(fixture);
     return tap_done();
 }

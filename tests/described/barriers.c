@@ -43,13 +43,18 @@ static qmat_buffer *buffer; /* tensors 0, 1, 2 and so on, back to back */
 static qmat_list *list;
 static char host_memory[TENSORS * TENSOR_BYTES];
 
-static void open_device(const char *name, const char *plugin, const char *settings,
-                        const void *native)
+static void probe_device(const char *name, const char *plugin, const char *settings,
+                         const void *native)
 {
     MUST(qmat_device_open(context,
                           QMAT_PARAMS(qmat_device_params, .device = name, .plugin = plugin,
                                       .settings = settings, .native = native),
                           &device));
+}
+
+/* Leaves the trace empty. */
+static void create_operands(void)
+{
     MUST(qmat_weights_create(
         device,
         QMAT_PARAMS(qmat_weights_params, .type = QMAT_TYPE_Q4_0, .dims = 2, .shape = {K, K}),
@@ -58,8 +63,19 @@ static void open_device(const char *name, const char *plugin, const char *settin
                              QMAT_PARAMS(qmat_weights_params, .type = QMAT_TYPE_Q4_0, .dims = 3,
                                          .shape = {K, K, EXPERTS}),
                              &experts));
+    static const char blocks[(size_t) K * K * EXPERTS];
+    MUST(qmat_weights_write(matrix, 0, K, blocks));
+    MUST(qmat_weights_write(experts, 0, (uint64_t) K * EXPERTS, blocks));
+    trace_clear();
     MUST(qmat_buffer_create(device, sizeof host_memory, &buffer));
     MUST(qmat_list_create(device, &list));
+}
+
+static void open_device(const char *name, const char *plugin, const char *settings,
+                        const void *native)
+{
+    probe_device(name, plugin, settings, native);
+    create_operands();
 }
 
 static void close_device(void)
@@ -306,10 +322,11 @@ static void test_scratch_without_passes(void)
 static void test_tensor_cores(void)
 {
     trace_clear();
-    open_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS, NULL);
+    probe_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS, NULL);
     trace_expect("a probe kernel runs between its upload and its download",
                  SUBMISSION(COPY AFTER_COPIES SHADERS_WAIT
                             "lane_order\n" AFTER_BOTH COPIES_WAIT COPY AFTER_BOTH HOST_WAITS));
+    create_operands();
     MUST(qmat_device_set(device, "mma.splits=2"));
     mul_mat_id(1, 0, 2, BATCH);
     expect("the passes around the tensor-core kernel",

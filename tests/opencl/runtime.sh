@@ -25,4 +25,5 @@ sed -n 's/^ok [0-9]* -/#/p' "$log"
 QMAT_SETTINGS=core.known_answers=0 point "threads share a device, and have their own" \
     passes core/threads.test opencl-adreno
 point "a buffer costs the same among many" "$top_builddir/tests/core/scaling.test" opencl
+point "a child process does not hang" passes core/fork.test opencl
 done_testing

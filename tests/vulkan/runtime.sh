@@ -24,4 +24,5 @@ ok "the passes of an op compile side by side" validated 0 "$top_builddir/tests/v
 ok "pinned buffers, free memory, and weights in a buffer" \
     validated 0 "$top_builddir/tests/core/memory.test" vulkan
 ok "a buffer costs the same among many" exits_with 0 "$top_builddir/tests/core/scaling.test" vulkan
+ok "a child process does not hang" exits_with 0 "$top_builddir/tests/core/fork.test" vulkan
 done_testing
