@@ -13,6 +13,15 @@ enum qmat_status kernels_probe(const qmat_vk *vk)
     return QMAT_OK;
 }
 
+/* Lavapipe keeps them, though it does not promise to. */
+bool keeps_subnormal_halves(const qmat_vk *vk)
+{
+    const struct qmat_vk_info *gpu = qmat_vk_get_info(vk);
+    return qmat_vk_preserves_halves(vk) ||
+           (gpu->driver_id == VK_DRIVER_ID_MESA_LLVMPIPE &&
+            qmat_setting_get(gpu->device, "vulkan.denorm_preserve", 1));
+}
+
 bool has_full_subgroups(const struct qmat_vk_info *gpu, uint32_t threads, uint32_t size)
 {
     return gpu->subgroup_size_control && size >= gpu->min_subgroup_size &&

@@ -41,6 +41,9 @@ struct push {
 /* Checks that the device has what every kernel needs. */
 enum qmat_status kernels_probe(const qmat_vk *vk);
 
+/* False if arithmetic in halves may flush subnormals to zero. */
+bool keeps_subnormal_halves(const qmat_vk *vk);
+
 /* True if a pipeline can require that a workgroup of `threads` has full subgroups of `size`. */
 bool has_full_subgroups(const struct qmat_vk_info *gpu, uint32_t threads, uint32_t size);
 

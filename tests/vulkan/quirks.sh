@@ -46,9 +46,9 @@ export LP_NATIVE_VECTOR_WIDTH=256
 subnormals() {
     ok "$1: scales" quirky "mat_vec (f32)" "" --type q4_K,q6_K,q8_0,nvfp4 --precision exact \
         --case tiny-weights
-    ok "$1: arithmetic in halves" quirky "mat_vec (f16),simt (f16),simt (halves)" "" \
-        --type q6_K,f16 --precision fast --case tiny,tiny-weights,outlier,mixed-magnitudes
-    ok "$1: activations" quirky "mat_vec (f32),encode (f32)" "" --type f16 --precision default \
+    ok "$1: arithmetic in halves" quirky "mat_vec (f16),no simt (f16)" vulkan.denorm_preserve=0 \
+        --type q6_K --precision fast --case 'tiny,tiny-weights,outlier*,mixed-magnitudes'
+    ok "$1: activations" quirky "mat_vec (f32),to_floats" "" --type f16 --precision default \
         --case f16-extremes
     ok "$1: nodes" quirky copy,attention_simt "" --op get_rows,attention --type f16,q8_0 \
         --precision default --case subnormal-halves

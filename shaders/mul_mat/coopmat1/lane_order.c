@@ -25,9 +25,8 @@ enum qmat_status mma_request(qmat_vk *vk)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks the feature %s", missing);
     if (!(gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT))
         return FAIL(QMAT_UNSUPPORTED, "the device lacks arithmetic in subgroups");
-    /* f16 weights and caches reach the matrices as they are. Lavapipe keeps their subnormals,
-     * though it does not promise to. */
-    if (!qmat_vk_preserves_halves(vk) && gpu->driver_id != VK_DRIVER_ID_MESA_LLVMPIPE)
+    /* f16 weights and caches reach the matrices as they are. */
+    if (!keeps_subnormal_halves(vk))
         return FAIL(QMAT_UNSUPPORTED, "the device lacks shaderDenormPreserveFloat16");
     has.cooperativeMatrixRobustBufferAccess = VK_FALSE;
     return qmat_vk_enable(vk, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &has, sizeof has);

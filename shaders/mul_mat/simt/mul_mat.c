@@ -24,11 +24,13 @@ static const struct variant {
 /* With shorter splits, the split-k reduction costs more than it saves. */
 #define MIN_SPLIT_STEPS 4
 
-/* Plain tensors have no row exponents to bring them into the range of halves. */
+/* Plain tensors have no row exponents to bring them into the range of halves. With outliers among
+ * both operands, the products of the rest are near the subnormal range. */
 static uint32_t choose_arithmetic(const struct job *job, uint32_t preferred)
 {
     const bool suits_halves = job->stored < STORED_PLAIN &&
                               job->op->precision == QMAT_PRECISION_FAST && job->gpu->fp16 &&
+                              keeps_subnormal_halves(job->vk) &&
                               job->gpu->subgroup_operations & VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
     return preferred != ARITHMETIC_F32 && suits_halves ? ARITHMETIC_F16 : ARITHMETIC_F32;
 }
