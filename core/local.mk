@@ -21,7 +21,8 @@ core_libqmat_la_SOURCES = \
 	core/ops/node_rules.h core/ops/shapes.h \
 	core/selection/create_weights.c core/selection/known_node.c core/selection/known_product.c \
 	core/selection/select.c core/selection/select.h core/selection/select_node.c \
-	core/selection/verdict.c core/selection/verdict.h \
+	core/selection/known_product.h core/selection/verdict.c core/selection/verdict.h \
+	core/selection/verify_product.c \
 	core/tuning/file.c core/tuning/file.h core/tuning/settings.c core/tuning/text.c \
 	core/tuning/text.h core/tuning/tuning.c core/tuning/tuning.h \
 	core/weights/packing.c core/weights/storage.c core/weights/weights.h core/weights/written.c

@@ -80,6 +80,7 @@ static enum qmat_status open_handle(qmat_device *device, const void *native)
 {
     void *instance = device->found->runtime->instance;
     device->max_work = max_work(device);
+    device->known_answers = qmat_setting_get(device, "core.known_answers", 1);
     device->adopted = native != NULL;
     return native ? device->runtime->adopt(instance, native, device, &device->handle)
                   : device->runtime->open(instance, device->found->number, device, &device->handle);
@@ -258,6 +259,8 @@ void qmat_device_close(qmat_device *device)
         device->runtime->close(device->handle);
     pthread_mutex_destroy(&device->verdicts);
     qmat_tuning_close(device->tuning);
+    for (size_t i = 0; i < device->offer_count; i++)
+        free(device->offers[i].passed);
     free(device->offers);
     free(device->node_offers);
     free(device->probes);

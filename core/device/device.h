@@ -23,6 +23,8 @@ struct offer {
     uint64_t verified;           /* the op kinds whose known answer came out right */
     char failure[FAILURE_BYTES]; /* why it was set aside, or "" */
     bool fusion_verified, fusion_failed;
+    uint64_t *passed; /* the keys of the checks that it has passed, under any settings */
+    size_t passed_count;
 };
 
 /* The same for qmat_offer_node(). */
@@ -41,6 +43,7 @@ struct qmat_device {
     void *handle;
     unsigned generation; /* of the process that opened it */
     bool opened;
+    bool known_answers;
     bool adopted;    /* the host created it */
     double max_work; /* in one submission */
     struct tuning *tuning;
@@ -52,8 +55,22 @@ struct qmat_device {
     struct node_offer *node_offers; /* best first */
     size_t node_offer_count;
     atomic_uint_fast64_t allocated_bytes; /* in buffers that the runtime allocated on the device */
-    pthread_mutex_t verdicts;             /* guards `verified` and `failure` of the offers */
+    pthread_mutex_t verdicts;             /* guards what the offers have passed and failed */
 };
+
+/* After a change of settings or tuning, which may bring other kernels. */
+static inline void forget_verdicts(qmat_device *device)
+{
+    for (size_t i = 0; i < device->offer_count; i++) {
+        device->offers[i].verified = 0;
+        device->offers[i].fusion_verified = device->offers[i].fusion_failed = false;
+        device->offers[i].failure[0] = '\0';
+    }
+    for (size_t i = 0; i < device->node_offer_count; i++) {
+        device->node_offers[i].verified = false;
+        device->node_offers[i].failure[0] = '\0';
+    }
+}
 
 /* After fork(), nothing of the runtime or of a plugin may be called, not even to free memory, and
  * no lock may be taken. */

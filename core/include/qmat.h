@@ -383,7 +383,11 @@ QMAT_API const struct qmat_weights_info *qmat_weights_get_info(const qmat_weight
  * used from different threads; each list takes one thread.
  *
  * An op refused as QMAT_INVALID or QMAT_UNSUPPORTED leaves the list as it was. After any other
- * failure, reset the list. An op with an empty result succeeds and does nothing. */
+ * failure, reset the list. An op with an empty result succeeds and does nothing.
+ *
+ * Recording an op may run a known-answer check on the device, and wait for it. If the plugin of
+ * packed weights fails that, the op is QMAT_UNSUPPORTED, and weights created anew go to the next.
+ */
 
 /* The caller owns the list. Any thread. */
 QMAT_API enum qmat_status qmat_list_create(qmat_device *device, qmat_list **list);

@@ -62,6 +62,7 @@ double qmat_token_work(double weights, enum qmat_precision precision);
 double qmat_batch_work(double token_work, uint64_t tokens);
 /* Fills in where one piece of the weights lies. `w` has their type and shape. */
 void qmat_locate_piece(struct qmat_operand *w, const qmat_weights *weights, size_t piece);
+uint64_t qmat_tokens_in_op_slice(const qmat_device *device, const struct qmat_op *op);
 /* Keeps up to `count` indices of one dimension, from `first` on. */
 void qmat_narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count);
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected);

@@ -83,6 +83,11 @@ uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double
     return roundup(howmany(tokens, slices), unit);
 }
 
+uint64_t qmat_tokens_in_op_slice(const qmat_device *device, const struct qmat_op *op)
+{
+    return qmat_tokens_in_slice(device, op->y->shape[n_dim(op)], token_work(op));
+}
+
 enum qmat_status qmat_add_work(qmat_list *list, double work)
 {
     const qmat_device *device = list->device;
@@ -105,8 +110,7 @@ static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected)
 {
     const struct qmat_op *op = selected->op;
-    const uint64_t slice =
-        qmat_tokens_in_slice(list->device, op->y->shape[n_dim(op)], token_work(op));
+    const uint64_t slice = qmat_tokens_in_op_slice(list->device, op);
     const size_t pieces = selected->weights ? selected->weights->piece_count : 1;
     for (uint64_t first = 0; first < op->y->shape[n_dim(op)]; first += slice) {
         for (size_t piece = 0; piece < pieces; piece++) {

@@ -80,10 +80,8 @@ static enum qmat_status record(qmat_list *list, const struct call *call, const u
         if (call->access[role].end > 0)
             accesses[count++] = call->access[role];
     }
-    const struct offer *offer = call->weights ? call->weights->offer : NULL;
-    if (!offer)
-        TRY(qmat_select(list->device,
-                        &(struct requirements){op->w->type, op->kind, op->precision, 0}, &offer));
+    const struct offer *offer;
+    TRY(qmat_select_for_op(list->device, op, call->weights ? call->weights->offer : NULL, &offer));
     return qmat_list_record(list, &(struct selected_op){op, call->weights, offer}, accesses, count);
 }
 

@@ -52,7 +52,7 @@ static enum qmat_status set_up(struct problem *problem)
     struct operands *host = &problem->host;
     uint32_t seed = 1;
     for (size_t i = 0; i < COUNT(problem->weights); i++) {
-        qmat_known_blocks(format, (size_t) M * K, &seed, problem->blocks);
+        qmat_known_blocks(format, (size_t) M * K, false, &seed, problem->blocks);
         TRY(qmat_decode(format->info->type, problem->blocks, (size_t) M * K, problem->w[i]));
         TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1}, NULL,
                                   0, &problem->weights[i]));
@@ -216,7 +216,7 @@ enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offe
     TRY(check_process(device));
     enum qmat_status status = QMAT_OK;
     pthread_mutex_lock(&device->verdicts);
-    if (verify && !offer->fusion_verified && qmat_setting_get(device, "core.known_answers", 1))
+    if (verify && !offer->fusion_verified && device->known_answers)
         status = get_verdict(device, offer);
     *right = !offer->fusion_failed;
     pthread_mutex_unlock(&device->verdicts);

@@ -227,8 +227,7 @@ enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer)
         qmat_verdict_key(device, offer->plugin, offer->impl.kernels, identity, sizeof identity);
     bool right = true;
     enum qmat_status status = QMAT_OK;
-    if (qmat_setting_get(device, "core.known_answers", 1) &&
-        !qmat_verdict_load(device, key, &right)) {
+    if (device->known_answers && !qmat_verdict_load(device, key, &right)) {
         status = compute_verdict(device, offer, &right);
         if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
             return status;

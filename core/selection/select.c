@@ -120,6 +120,21 @@ enum qmat_status qmat_select(qmat_device *device, const struct requirements *req
     return status;
 }
 
+enum qmat_status qmat_select_for_op(qmat_device *device, const struct qmat_op *op,
+                                    const struct offer *packing, const struct offer **offer)
+{
+    *offer = packing;
+    if (packing)
+        return qmat_verify_variant(device, packing, op);
+    enum qmat_status status;
+    do {
+        TRY(qmat_select(device, &(struct requirements){op->w->type, op->kind, op->precision, 0},
+                        offer));
+        status = qmat_verify_variant(device, *offer, op);
+    } while (status == QMAT_UNSUPPORTED);
+    return status;
+}
+
 enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, uint64_t ops,
                                      bool verify,
                                      void (*each)(void *data, const struct qmat_choice *choice),

@@ -18,6 +18,10 @@ struct requirements {
 enum qmat_status qmat_check_precision(enum qmat_precision precision);
 enum qmat_status qmat_select(qmat_device *device, const struct requirements *required,
                              const struct offer **offer);
+/* The offer that has got the op's variant right: `packing` for packed weights, or if that is NULL,
+ * the best for a plain tensor. */
+enum qmat_status qmat_select_for_op(qmat_device *device, const struct qmat_op *op,
+                                    const struct offer *packing, const struct offer **offer);
 const char *qmat_impl_mismatch(const struct qmat_impl *impl, const struct requirements *required);
 /* Why an implementation that could serve is not the one that does. */
 void qmat_explain_rank(int32_t rank, int32_t best_rank, const struct plugin *best,
@@ -39,11 +43,17 @@ enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offe
                                    bool *right);
 
 /* known_product.c */
-/* `count` weights for a known answer: a multiple of QMAT_SPAN. */
-void qmat_known_blocks(const struct qmat_format *format, size_t count, uint32_t *seed,
-                       uint8_t *blocks);
+/* `count` weights for a known answer. With `subnormal`, about half of their scales are that. */
+void qmat_known_blocks(const struct qmat_format *format, size_t count, bool subnormal,
+                       uint32_t *seed, uint8_t *blocks);
+
+/* verify_product.c */
 enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
                              const struct requirements *required);
+/* Before an op is recorded. If its variant miscomputes, the offer is set aside, and the status is
+ * QMAT_UNSUPPORTED. */
+enum qmat_status qmat_verify_variant(qmat_device *device, const struct offer *offer,
+                                     const struct qmat_op *op);
 
 #pragma GCC visibility pop
 

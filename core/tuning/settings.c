@@ -111,6 +111,8 @@ enum qmat_status qmat_device_set(qmat_device *device, const char *settings)
     char *copy = strdup(settings ? settings : "");
     if (!copy)
         return NO_MEMORY();
+    if (strcmp(copy, device->overrides ? device->overrides : "") != 0)
+        forget_verdicts(device);
     free(device->overrides);
     device->overrides = copy;
     return QMAT_OK;

@@ -91,13 +91,13 @@ static bool is_for(const struct qmat_tuned *tuned, const struct offer *offer)
 }
 
 /* Of entries that overlap, the last counts. */
-static const char *settings_for(const struct tuning *tuning, const struct offer *offer,
-                                const struct qmat_op *op)
+const char *qmat_tuned_settings(const qmat_device *device, const struct offer *offer,
+                                enum qmat_op_kind kind, enum qmat_precision precision, uint64_t n)
 {
-    const uint64_t n = op->y->shape[n_dim(op)];
+    const struct tuning *tuning = device->tuning;
     for (size_t i = tuning->watcher ? 0 : tuning->file.entry_count; i-- > 0;) {
         const struct qmat_tuned *tuned = &tuning->file.entries[i].tuned;
-        if (tuned->op == op->kind && tuned->precision == op->precision && n >= tuned->least_n &&
+        if (tuned->op == kind && tuned->precision == precision && n >= tuned->least_n &&
             n <= tuned->most_n && is_for(tuned, offer))
             return tuned->settings;
     }
@@ -108,8 +108,11 @@ struct qmat_steering qmat_tuning_of(const qmat_device *device, const struct offe
                                     const struct qmat_op *op)
 {
     const struct tuning *tuning = device->tuning;
+    const char *tuned = op->steering ? op->steering->tuned
+                                     : qmat_tuned_settings(device, offer, op->kind, op->precision,
+                                                           op->y->shape[n_dim(op)]);
     return (struct qmat_steering){.plugin = offer->plugin,
-                                  .tuned = settings_for(tuning, offer, op),
+                                  .tuned = tuned,
                                   .watcher = tuning->watcher,
                                   .watcher_data = tuning->watcher_data};
 }
@@ -185,7 +188,13 @@ enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *
     free((char *) tuning->info.problem);
     tuning->info.problem = NULL;
     keep_usable_entries(device, QMAT_LOG_INFO); /* the warnings came when it opened */
+    forget_verdicts(device);
     return QMAT_OK;
+}
+
+bool qmat_tuning_is_watched(const qmat_device *device)
+{
+    return device->tuning->watcher != NULL;
 }
 
 enum qmat_status qmat_device_watch(qmat_device *device,
@@ -196,5 +205,6 @@ enum qmat_status qmat_device_watch(qmat_device *device,
     REQUIRE(device, "the device is NULL");
     device->tuning->watcher = each;
     device->tuning->watcher_data = data;
+    forget_verdicts(device);
     return QMAT_OK;
 }

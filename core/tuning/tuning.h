@@ -31,11 +31,18 @@ static inline size_t n_dim(const struct qmat_op *op)
 enum qmat_status qmat_tuning_open(qmat_device *device);
 void qmat_tuning_close(struct tuning *tuning);
 
-/* It reads only the op's kind, its precision and the shape of y. */
+/* It reads only the op's kind, its precision, its steering and the shape of y. */
 struct qmat_steering qmat_tuning_of(const qmat_device *device, const struct offer *offer,
                                     const struct qmat_op *op);
 
-/* The implementation's record(), with the values that were tuned for the op if they fit it. */
+/* The settings that were tuned for such an op, or NULL. */
+const char *qmat_tuned_settings(const qmat_device *device, const struct offer *offer,
+                                enum qmat_op_kind kind, enum qmat_precision precision, uint64_t n);
+
+bool qmat_tuning_is_watched(const qmat_device *device);
+
+/* The implementation's record(), with the values that were tuned for the op if they fit it. An op
+ * that has `steering` brings its own. */
 enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offer *offer,
                                     void *list, const struct qmat_op *op);
 

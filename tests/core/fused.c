@@ -44,6 +44,10 @@ static void begin(const char *plugin_path, const char *settings)
         values[i / SLOT][i % SLOT] = (float) (i % 7) - 3;
     buffer = new_buffer(fixture->device, values, sizeof values);
     MUST(qmat_list_create(fixture->device, &list));
+    /* The product's known answer is not to be counted. */
+    MUST(qmat_list_mul_mat(
+        list, QMAT_PARAMS(qmat_mul_mat, .weights = matrix.weights, .x = AT(0, F32, K, N), Y(4))));
+    MUST(qmat_list_reset(list));
     fake_state.records = fake_state.fused_records = fake_state.barriers = 0;
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# `qmat check` passes the cpu plugin, and fails plugins whose flaws the known answer does not show.
+# `qmat check` passes the cpu plugin, and fails flawed plugins with no help from the known answer.
 # shellcheck source=tests/support/tap.sh
 source "${top_srcdir:?}/tests/support/tap.sh"
 
@@ -19,7 +19,7 @@ with_fake() {
     cp "$top_builddir/tests/fakes/.libs/fake.so" "$scratch/$1/$1.so"
     cp "$top_builddir/tests/fakes/.libs/fake.so" "$scratch/$1/generic.so"
     QMAT_PLUGIN_PATH=$scratch/$1 QMAT_CACHE_DIR="" "${@:2}" --type q8_0 --precision default \
-        --case values
+        --case values --settings core.known_answers=0
 }
 
 # fails_with WORDS OPTION...

@@ -106,6 +106,7 @@ static enum qmat_status record_banded(const struct qmat_impl *impl, void *list,
 struct offering {
     bool general; /* every type, op and precision, at the generic rank */
     bool banded;
+    int32_t rank;      /* of a general one, above the generic rank */
     record_fn *record; /* NULL: the cpu plugin's */
     enum qmat_status (*accepts_fused)(const struct qmat_impl *, void *,
                                       const struct qmat_fused_op *);
@@ -136,7 +137,7 @@ static enum qmat_status offer(struct qmat_probe *probe, const struct offering *o
 
     impl.ops |= QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN;
     impl.strictest = QMAT_PRECISION_EXACT;
-    impl.rank = QMAT_RANK_GENERIC;
+    impl.rank = QMAT_RANK_GENERIC + offering->rank;
     enum qmat_status status = QMAT_OK;
     for (size_t i = 0; !status && qmat_type_at(i); i++) {
         impl.type = qmat_type_at(i)->type;
@@ -246,6 +247,54 @@ static enum qmat_status record_with_bias(const struct qmat_impl *impl, void *lis
 PROBE(probe_fuses_bias, .accepts_fused = accepts_bias, .record_fused = record_with_bias)
 PROBE(probe_fuses_wrongly, .accepts_fused = accepts_all, .record_fused = record_with_bias)
 
+/* The fake "flawed" */
+
+static qmat_device *flawed_device;
+
+static const struct qmat_setting *const fake_settings[] = {
+    QMAT_PARAMS(qmat_setting, .name = "fake.tile", .help = "3 is wrong", .max = 4), NULL};
+
+static bool meets_flaw(const struct qmat_op *op)
+{
+    const bool meets[] = {
+        [FLAW_WIDE_TILES] = op->y->shape[op->ids ? 2 : 1] > 32,
+        [FLAW_TALL_MATRICES] = op->w->shape[1] >= 1024,
+        [FLAW_LONG_ROWS] = op->w->shape[0] > 4096,
+        [FLAW_HALF_ACTIVATIONS] = op->x->type == QMAT_TYPE_F16,
+        [FLAW_SETTING] = qmat_op_setting(flawed_device, op, "fake.tile", 0) == 3,
+    };
+    return meets[fake_state.flaw];
+}
+
+static enum qmat_status record_flawed(const struct qmat_impl *impl, void *list,
+                                      const struct qmat_op *op)
+{
+    if (fake_state.flaw == FLAW_SUBNORMALS)
+        return record_flushing_halves(impl, list, op);
+    if (fake_state.flaw == FLAW_EXACT && op->precision == QMAT_PRECISION_EXACT)
+        return record_with_f16_sums(impl, list, op);
+    return meets_flaw(op) ? record_wrong_sign(impl, list, op) : cpu_record_mul_mat(impl, list, op);
+}
+
+static enum qmat_status record_flawed_add(const struct qmat_node_impl *impl, void *list,
+                                          const struct qmat_node_op *op)
+{
+    struct qmat_node_op computed = *op;
+    if (qmat_setting_get(flawed_device, "fake.tile", 0) == 3)
+        computed.opcode = QMAT_NODE_MUL;
+    return cpu_record_node(impl, list, &computed);
+}
+
+static enum qmat_status probe_flawed(struct qmat_probe *probe)
+{
+    static const struct offering offering = {.general = true, .rank = 1, .record = record_flawed};
+    flawed_device = probe->device;
+    qmat_offer_node(probe,
+                    QMAT_PARAMS(qmat_node_impl, .opcode = QMAT_NODE_ADD, .kernels = "a fake add",
+                                .accepts = accepts_long_rows, .record = record_flawed_add));
+    return offer(probe, &offering);
+}
+
 static enum qmat_status probe_then_fail(struct qmat_probe *probe)
 {
     probe->state = &fake_state;
@@ -291,6 +340,7 @@ static const struct qmat_plugin fakes[] = {
     WELL_FORMED("probe-fails", probe_then_fail),
     WELL_FORMED("no-probe", NULL),
     WELL_FORMED("miscomputes", probe_miscomputes),
+    {SIZE, QMAT_PLUGIN_ABI, "flawed", &counting_runtime, fake_settings, .probe = probe_flawed},
     WELL_FORMED("skips-last-tile", probe_skips_last_tile),
     WELL_FORMED("sums-in-f16", probe_sums_in_f16),
     WELL_FORMED("writes-past-end", probe_writes_past_end),

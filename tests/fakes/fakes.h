@@ -7,7 +7,21 @@
 
 #include <semaphore.h>
 
+/* What the fake "flawed" gets wrong. It offers every type, op and precision, and outranks
+ * "generic". */
+enum fake_flaw {
+    FLAW_NONE,
+    FLAW_WIDE_TILES,    /* over 32 tokens */
+    FLAW_TALL_MATRICES, /* 1024 rows or more */
+    FLAW_LONG_ROWS,     /* k over 4096 */
+    FLAW_SUBNORMALS,    /* it flushes subnormal halves in f16 and q8_0 weights */
+    FLAW_EXACT,         /* it sums in f16 at precision exact */
+    FLAW_HALF_ACTIVATIONS,
+    FLAW_SETTING, /* products and adds, under fake.tile=3 */
+};
+
 struct fake_state {
+    enum fake_flaw flaw;
     size_t records;       /* ops that any fake has recorded */
     size_t fused_records; /* apart from those */
     size_t barriers;      /* that the core has asked for */

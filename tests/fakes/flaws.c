@@ -36,6 +36,24 @@ enum qmat_status record_wrong_sign(const struct qmat_impl *impl, void *list,
     return status ? status : add_command(list, negate_first, op);
 }
 
+static void flush_halves(const void *arguments, struct cpu_pool *pool, void *scratch)
+{
+    (void) pool, (void) scratch;
+    const struct qmat_operand *w = &((const struct operands *) arguments)->w;
+    uint8_t *blocks = cpu_row(w, 0, 0, 0);
+    const uint64_t bytes = type_bytes(w->type, w->shape[0] * w->shape[1]);
+    for (uint64_t at = 0; at < bytes; at += qmat_type_get(w->type)->block_bytes)
+        if (!(blocks[at + 1] & 0x7c))
+            blocks[at] = blocks[at + 1] = 0;
+}
+
+enum qmat_status record_flushing_halves(const struct qmat_impl *impl, void *list,
+                                        const struct qmat_op *op)
+{
+    enum qmat_status status = add_command(list, flush_halves, op);
+    return status ? status : cpu_record_mul_mat(impl, list, op);
+}
+
 enum qmat_status record_without_last_tile(const struct qmat_impl *impl, void *list,
                                           const struct qmat_op *op)
 {
