@@ -7,7 +7,7 @@ core_libqmat_la_SOURCES = \
 	core/common/assignments.h core/common/names.h \
 	core/common/clock.h core/common/digest.c core/common/error_bound.h core/common/folders.h \
 	core/common/import.h core/common/node_params.h core/common/recurrence.h \
-	core/common/parallel.h core/common/status.h \
+	core/common/families.h core/common/parallel.h core/common/status.h \
 	core/device/buffer.c core/device/cache.c core/device/device.c core/device/device.h \
 	core/device/offers.c core/device/tensor.c \
 	core/formats/block.h core/formats/codebooks.c core/formats/codebooks.h core/formats/decode.c \

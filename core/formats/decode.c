@@ -83,6 +83,7 @@ void qmat_format_values(const struct qmat_format *format, const struct qmat_fiel
         ternary_values(fields->code, values);
         break;
     case QMAT_FAMILY_FLOAT:
+    case QMAT_FAMILY_FP8:
         break;
     }
 }
@@ -153,6 +154,24 @@ decode_16_bit(bool half, const uint8_t *restrict bytes, size_t count, float *res
     }
 }
 
+/* OCP's E4M3. Seven bits higher it is an f16 whose bias is 8 too large, but for its one NaN: adding
+ * 1 to that carries into the f16's top exponent bit. */
+static inline float from_e4m3(uint32_t byte)
+{
+    const uint32_t magnitude = byte & 0x7f;
+    return from_half((magnitude | ((magnitude + 1) & 0x80)) << 7 | (byte & 0x80) << 8) * 0x1p8F;
+}
+
+static void decode_e4m3(const uint8_t *restrict bytes, size_t count, float *restrict weights)
+{
+    size_t i = 0;
+    for (; i + 16 <= count; i += 16)
+        for (size_t j = 0; j < 16; j++)
+            weights[i + j] = from_e4m3(bytes[i + j]);
+    for (; i < count; i++)
+        weights[i] = from_e4m3(bytes[i]);
+}
+
 enum qmat_status qmat_decode(enum qmat_type type, const void *blocks, size_t count, float *weights)
 {
     TRY(qmat_check_row(type, count));
@@ -168,6 +187,8 @@ enum qmat_status qmat_decode(enum qmat_type type, const void *blocks, size_t cou
         decode_16_bit(true, bytes, count, weights);
     } else if (type == QMAT_TYPE_BF16) {
         decode_16_bit(false, bytes, count, weights);
+    } else if (type == QMAT_TYPE_F8_E4M3) {
+        decode_e4m3(bytes, count, weights);
     } else {
         const size_t span_bytes = row_bytes(format->info, QMAT_SPAN);
         for (size_t i = 0; i < count; i += QMAT_SPAN, bytes += span_bytes)

@@ -210,6 +210,8 @@ static void iq1_m(const struct block *b)
         __VA_ARGS__                                                                             \
     }
 #define FLOAT .family = QMAT_FAMILY_FLOAT
+/* Older programs divide by the group of any family but FLOAT. */
+#define FP8 .family = QMAT_FAMILY_FP8, .code_bits = 8, .group_weights = 32
 #define LINEAR(bits, zero_) .family = QMAT_FAMILY_LINEAR, .code_bits = (bits), .zero = (zero_)
 #define LOOKUP(book) .family = QMAT_FAMILY_LOOKUP, .code_bits = 4, .table = qmat_codebook_##book
 #define GRID(book, bits, width)                                             \
@@ -257,6 +259,7 @@ static const struct format_row {
     {FORMAT(NVFP4,   "nvfp4",   64,  36,  LOOKUP(fp4),    FP4_SCALES(UE4M3, 16)), nvfp4},
     {FORMAT(Q1_0,    "q1_0",    128, 18,  GRID(q1, 8, 8), ONE_SCALE(1)), q1_0},
     {FORMAT(Q2_0,    "q2_0",    64,  18,  LINEAR(2, 1),   ONE_SCALE(1)), q2_0},
+    {FORMAT(F8_E4M3, "f8_e4m3", 1,   1,   FP8), NULL},
     /* clang-format on */
 };
 
@@ -299,6 +302,10 @@ static void walk(const struct qmat_format *format, const void *blocks, size_t co
     const size_t groups = weights / format->group_weights;
     const size_t nudges = format->nudge_weights ? weights / format->nudge_weights : 0;
     struct qmat_fields *fields = (struct qmat_fields *) span;
+    if (format->family == QMAT_FAMILY_FP8) {
+        whole_bytes(&(struct block){joining, .bytes = (uint8_t *) blocks}, fields->code, count, 0);
+        return;
+    }
 
     for (size_t i = 0; i * weights < count; i++) {
         const struct block block = {

@@ -93,6 +93,7 @@ enum qmat_type {
     QMAT_TYPE_NVFP4 = 40,
     QMAT_TYPE_Q1_0 = 41,
     QMAT_TYPE_Q2_0 = 42,
+    QMAT_TYPE_F8_E4M3 = 43,          /* packed weights only */
     QMAT_TYPE_MAX_ENUM = 0x7fffffff, /* lets C++ hold any number that a file brings */
 };
 

@@ -62,6 +62,7 @@ enum qmat_family {
     QMAT_FAMILY_LOOKUP = 2,  /* value = table[code] */
     QMAT_FAMILY_GRID = 3,    /* a code stands for `grid_width` values, at table[code * width] */
     QMAT_FAMILY_TERNARY = 4, /* 52 codes of one byte hold 256 values, as digits to base 3 */
+    QMAT_FAMILY_FP8 = 5,     /* f8_e4m3: a code is a float, with no value or scale */
 };
 
 enum qmat_scale_kind {
@@ -115,7 +116,7 @@ QMAT_API void qmat_format_split(const struct qmat_format *format, const void *bl
 QMAT_API void qmat_format_join(const struct qmat_format *format, const struct qmat_fields *fields,
                                size_t count, void *blocks);
 
-/* The integer values of `count` weights. */
+/* The integer values of `count` weights. Neither this nor the next is for FLOAT or FP8. */
 QMAT_API void qmat_format_values(const struct qmat_format *format, const struct qmat_fields *fields,
                                  size_t count, int8_t *values);
 

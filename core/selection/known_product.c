@@ -4,6 +4,7 @@
  */
 #include "known_product.h"
 #include "core/common/error_bound.h"
+#include "core/common/families.h"
 #include "core/list/list.h"
 #include "core/tuning/tuning.h"
 #include "select.h"
@@ -61,6 +62,8 @@ static uint8_t small_half(bool subnormal, uint32_t *seed)
 
 static uint8_t high_byte_of_float(enum qmat_type type, bool subnormal, uint32_t *seed)
 {
+    if (type == QMAT_TYPE_F8_E4M3)
+        return (random_byte(seed) & 0x8f) | (subnormal ? 0 : 0x30);
     if (type == QMAT_TYPE_F16 && subnormal)
         return small_half(true, seed);
     return (random_byte(seed) & 0x81) | (type == QMAT_TYPE_F16 ? 0x3a : 0x3e);
@@ -75,7 +78,7 @@ void qmat_known_blocks(const struct qmat_format *format, size_t count, bool subn
     const size_t bytes = row_bytes(type, count);
     for (size_t i = 0; i < bytes; i++)
         blocks[i] = random_byte(seed);
-    if (format->family == QMAT_FAMILY_FLOAT) {
+    if (stores_floats(format)) {
         for (size_t i = type->block_bytes - 1; i < bytes; i += type->block_bytes)
             blocks[i] = high_byte_of_float(type->type, subnormal, seed);
         return;

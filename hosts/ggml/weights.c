@@ -81,9 +81,9 @@ uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tenso
         return bytes;
     const uint64_t packed = packed_bytes(adapter, tensor, likely_requirements(adapter, tensor));
     /* Floats can be multiplied as they are, which beats padding a small or thin tensor. */
-    const uint64_t most = ggml_is_quantized(tensor->type)
-                              ? qmat_device_get_max_buffer(adapter->device)
-                              : bytes / 8 * 9;
+    const uint64_t most = adapter->ops[tensor->type] & QMAT_OP_MUL_MAT_PLAIN
+                              ? bytes / 8 * 9
+                              : qmat_device_get_max_buffer(adapter->device);
     return packed <= most ? MAX(packed, bytes) : bytes;
 }
 

@@ -6,9 +6,19 @@
 
 #define QUAD_WORDS (RECORD_WORDS / UNIT_QUADS)
 
+#define F8_E4M3 43
+
 struct quad {
     uint4 words[QUAD_WORDS];
 };
+
+/* Of each word's low byte. Shifted left by 7, it reads as an f16 that is 2^8 too small. Adding 1 to
+ * the one NaN carries into the f16's top exponent bit. */
+INLINE float4 from_e4m3(uint4 words)
+{
+    const uint4 magnitude = words & 0x7f;
+    return from_halves((magnitude | ((magnitude + 1) & 0x80)) << 7 | (words & 0x80) << 8) * 256;
+}
 
 INLINE void fetch_quad(const struct params *p, WEIGHTS w, global const uint *codebook,
                        const struct unit *unit, uint number, struct quad *quad)
@@ -23,6 +33,8 @@ INLINE void quad_weights(const struct quad *quad, float4 *weights)
         const uint4 word = quad->words[i * QUAD_WORDS / 4];
         if (W_TYPE == F16)
             weights[i] = from_halves(i % 2 ? word >> 16 : word);
+        else if (W_TYPE == F8_E4M3)
+            weights[i] = from_e4m3(word >> 8 * i);
         else if (W_TYPE == BF16)
             weights[i] = as_float4(i % 2 ? word & 0xffff0000 : word << 16);
         else

@@ -55,7 +55,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
         const bool is_float = format->family == QMAT_FAMILY_FLOAT;
         impl.type = format->info->type;
         impl.ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID | (is_float ? QMAT_OP_MUL_MAT_PLAIN : 0);
-        if (format->family <= QMAT_FAMILY_TERNARY && format->scale_kind <= QMAT_SCALE_UE4M3)
+        if (format->family <= QMAT_FAMILY_FP8 && format->scale_kind <= QMAT_SCALE_UE4M3)
             TRY(qmat_offer(probe, &impl));
     }
     return QMAT_OK;

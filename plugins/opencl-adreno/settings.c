@@ -54,7 +54,7 @@ uint32_t job_setting(const struct job *job, const char *name, uint32_t fallback)
 static bool allows_halves(const struct job *job)
 {
     return job->info->fp16 && job->op->precision == QMAT_PRECISION_FAST &&
-           job->layout.format->family != QMAT_FAMILY_FLOAT;
+           !stores_floats(job->layout.format);
 }
 
 /* `qmat tune` searches the settings that an op reads. So a member that cannot apply is not read,
@@ -77,8 +77,7 @@ void plan_override(const struct job *job, struct plan *plan)
         {"wave", &plan->wave, job->info->wave_sizes},
         {"weight_image", &plan->weight_image,
          !job->plain && ocl_fits_image(job->gpu, job->op->w->memory)},
-        {"ahead", &plan->prefetch_depth,
-         mat_vec && job->layout.format->family != QMAT_FAMILY_FLOAT},
+        {"ahead", &plan->prefetch_depth, mat_vec && !stores_floats(job->layout.format)},
         {"half_products", &plan->half_products, plan->kernel == IMAGE && allows_halves(job)},
     };
     for (size_t i = 0; i < COUNT(members); i++) {

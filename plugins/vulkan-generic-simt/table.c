@@ -49,7 +49,7 @@ static const struct row {
 
 static enum types types_of(const struct qmat_format *format)
 {
-    if (format->family == QMAT_FAMILY_FLOAT)
+    if (stores_floats(format))
         return FLOATS;
     return format->family == QMAT_FAMILY_LOOKUP ? LOOKUP_TYPES : OTHER_TYPES;
 }

@@ -29,7 +29,7 @@ static const struct row {
 
 static enum types types_of(enum qmat_type type)
 {
-    if (qmat_format_get(type)->family == QMAT_FAMILY_FLOAT)
+    if (stores_floats(qmat_format_get(type)))
         return FLOATS;
     return type == QMAT_TYPE_Q2_K || type == QMAT_TYPE_Q3_K ? K_QUANTS_2_3 : OTHER_QUANTS;
 }

@@ -195,7 +195,7 @@ void tiled_pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const v
     int8_t *exponents = (int8_t *) band + tiled_band_bytes(impl, k) - BAND_ROWS;
     for (; cursor.row < rows; cursor.row++) {
         uint8_t *row = (uint8_t *) blocks + cursor.row * bytes_of(&cursor, k);
-        if (cursor.tiling.format->family == QMAT_FAMILY_FLOAT) {
+        if (stores_floats(cursor.tiling.format)) {
             move_floats(&cursor, row);
             exponents[cursor.row] = exponent_above(float_amax(&cursor, row));
         } else {
@@ -211,7 +211,7 @@ void tiled_unpack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const
                             k,     howmany(k, UNIT_WEIGHTS), 0};
     for (; cursor.row < rows; cursor.row++) {
         uint8_t *row = (uint8_t *) blocks + cursor.row * bytes_of(&cursor, k);
-        if (cursor.tiling.format->family == QMAT_FAMILY_FLOAT)
+        if (stores_floats(cursor.tiling.format))
             move_floats(&cursor, row);
         else
             unpack_quantized(&cursor, row);

@@ -120,9 +120,20 @@ uvec2 octet_codes(uint record, uint row, uint octet)
     return codes;
 }
 
+// Weights 2 * pair and the next of f8_e4m3, as halves that are 2^8 too small. Adding 1 to the one
+// NaN carries into the half's top exponent bit.
+uint e4m3_pair(uint record, uint row, uint pair)
+{
+    const uint word = row_word(record, row, pair / 2) >> pair % 2 * 16;
+    const uint bytes = word & 0xff | word << 8 & 0xff0000, magnitudes = bytes & 0x7f007f;
+    return (magnitudes | magnitudes + 0x10001 & 0x800080) << 7 | (bytes & 0x800080) << 8;
+}
+
 // Weights 2 * pair and the next, of a float format.
 vec2 float_pair(uint record, uint row, uint pair)
 {
+    if (CODE_BITS == 8)
+        return unpack_halves(e4m3_pair(record, row, pair)) * 256;
     if (CODE_BITS == 32)
         return uintBitsToFloat(
             uvec2(row_word(record, row, 2 * pair), row_word(record, row, 2 * pair + 1)));

@@ -10,6 +10,7 @@ static void lay_out_codes(struct tiling *tiling)
     tiling->zero = (uint32_t) format->zero;
     switch (format->family) {
     case QMAT_FAMILY_FLOAT:
+    case QMAT_FAMILY_FP8:
         tiling->code_bits = tiling->low_bits = tiling->row_words = 8 * format->info->block_bytes;
         break;
     case QMAT_FAMILY_LINEAR:

@@ -2,6 +2,7 @@
 #ifndef QMAT_KERNELS_TILING_H
 #define QMAT_KERNELS_TILING_H
 
+#include "core/common/families.h"
 #include "core/common/status.h"
 
 #include "shaders/mul_mat/interface.h"

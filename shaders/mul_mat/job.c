@@ -129,8 +129,7 @@ bool job_suits_mat_vec(const struct job *job, uint32_t limit)
 uint32_t job_arithmetic(const struct job *job, uint32_t preferred)
 {
     const bool fast = job->op->precision == QMAT_PRECISION_FAST;
-    if (job->tiling.format->family == QMAT_FAMILY_FLOAT ||
-        job->op->precision == QMAT_PRECISION_EXACT)
+    if (stores_floats(job->tiling.format) || job->op->precision == QMAT_PRECISION_EXACT)
         return ARITHMETIC_F32;
 #ifdef HAVE_INT8_SHADERS
     if (preferred >= ARITHMETIC_INT16 && job->gpu->integer_dot)
@@ -163,7 +162,7 @@ static uint32_t bits_of(float value)
 static void describe_format(const struct tiling *tiling, uint32_t *constant)
 {
     const struct qmat_format *format = tiling->format;
-    constant[FAMILY] = format->family;
+    constant[FAMILY] = stores_floats(format) ? QMAT_FAMILY_FLOAT : format->family;
     constant[IS_BF16] = format->info->type == QMAT_TYPE_BF16;
     constant[CODE_BITS] = tiling->code_bits;
     constant[ZERO] = tiling->zero;

@@ -5,7 +5,7 @@ enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_
 {
     /* A newer core may have more types. These kernels handle any whose family they know. */
     const struct qmat_format *format = qmat_format_get(impl->type);
-    if (format->family > QMAT_FAMILY_TERNARY || format->scale_kind > QMAT_SCALE_UE4M3)
+    if (format->family > QMAT_FAMILY_FP8 || format->scale_kind > QMAT_SCALE_UE4M3)
         return QMAT_OK;
     struct qmat_impl offer = *impl;
     offer.strictest = QMAT_PRECISION_EXACT;

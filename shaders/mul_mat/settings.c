@@ -91,8 +91,8 @@ const struct qmat_setting *const kernel_settings[] = {
 void plan_override(const struct job *job, const char *kernel, struct plan *plan)
 {
     /* Settings that cannot affect this job are not read, so the tuner spends no time on them. */
-    const bool has_choice_of_arithmetic = job->tiling.format->family != QMAT_FAMILY_FLOAT ||
-                                          job->op->precision == QMAT_PRECISION_FAST;
+    const bool has_choice_of_arithmetic =
+        !stores_floats(job->tiling.format) || job->op->precision == QMAT_PRECISION_FAST;
     const struct {
         const char *name;
         uint32_t *value;
@@ -110,7 +110,7 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         {"scale_cache", &plan->scale_cache, job->tiling.block_units >= 4},
         {"stage_units", &plan->stage_units, true},
         {"ahead", &plan->w_prefetch, true},
-        {"quarters", &plan->quarters, job->tiling.format->family == QMAT_FAMILY_FLOAT},
+        {"quarters", &plan->quarters, stores_floats(job->tiling.format)},
         {"x_ahead", &plan->x_prefetch, true},
         {"warp_m", &plan->warp_threads_m, true},
         {"splits", &plan->splits, true},

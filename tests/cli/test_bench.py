@@ -64,7 +64,7 @@ def test_variables_and_words_typed_by_hand():
 
 
 def test_all_types():
-    assert len({row["type"] for row in bench("--type", "all", "--n", 1, "--m", 8)}) == 28
+    assert len({row["type"] for row in bench("--type", "all", "--n", 1, "--m", 8)}) == 29
 
 
 def test_experts_count_only_those_used():

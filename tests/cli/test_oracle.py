@@ -24,6 +24,14 @@ def decode_q2_0(blocks):
     return (codes.reshape(len(blocks), -1).astype(np.float32) - 1) * scale_of(blocks)
 
 
+def decode_f8_e4m3(blocks):
+    """By the definition in OCP's 8-bit floating point specification."""
+    exponent, mantissa = (blocks >> 3 & 15).astype(int), (blocks & 7) / 8
+    magnitude = np.where(exponent, (1 + mantissa) * 2.0 ** (exponent - 7), mantissa * 2.0**-6)
+    magnitude[blocks & 127 == 127] = np.nan
+    return np.where(blocks >> 7, -magnitude, magnitude).astype(np.float32)
+
+
 def from_package(name):
     kind = gguf.GGMLQuantizationType[name.upper()]
     return kind, *gguf.GGML_QUANT_SIZES[kind], lambda blocks: gguf.dequantize(blocks, kind)
@@ -36,6 +44,7 @@ PACKAGE_TYPES = """f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 mxfp4 q2_K q3_K q4_K q5
 FORMATS = {name: from_package(name) for name in PACKAGE_TYPES.split()} | {
     "q1_0": (41, 128, 18, decode_q1_0),
     "q2_0": (42, 64, 18, decode_q2_0),
+    "f8_e4m3": (43, 1, 1, decode_f8_e4m3),
 }
 
 
@@ -57,6 +66,13 @@ def test_decodes_as_the_oracle(description):
     model = write_bytes(header([Tensor(shape=(K, ROWS), type=number)]) + blocks.tobytes())
     y = multiply(model, "w", np.eye(K, dtype=np.float32), "--precision", "exact")
     np.testing.assert_array_equal(y.T, decode(blocks).reshape(ROWS, K))
+
+
+def test_f8_e4m3_has_nan_and_no_infinity():
+    codes = np.array([0x7E, 0x7F, 0xFF, 0xFE], np.uint8)
+    model = write_bytes(header([Tensor(shape=(1, 4), type=43)]) + codes.tobytes())
+    y = multiply(model, "w", np.ones(1, np.float32))
+    np.testing.assert_array_equal(y, [448, np.nan, np.nan, -448])
 
 
 def test_no_type_lacks_an_oracle():

@@ -24,7 +24,7 @@ static void test_every_type(qmat_device *device)
         tap_ok(matrix_multiplies(&matrix, 1) && matrix_multiplies(&matrix, N), "%s", type->name);
         matrix_free(&matrix);
     }
-    tap_ok(count == 28, "that is all 28 types");
+    tap_ok(count == 29, "that is all 29 types");
 }
 
 static void multiply_with(const char *settings, const float *x, uint64_t n, float *y)

@@ -28,7 +28,7 @@ TAKEN = [
     *("SUM_ROWS", "MEAN", "POOL_1D", "ARGSORT", "TOP_K", "TOPK_MOE", "SSM_CONV", "SSM_SCAN"),
 ]
 # No product of f32 activations may be declined, except for a type or a count beyond qmat's.
-REQUIRED = re.compile(r"MUL_MAT(_ID)?\(type_a=(?!f8_e4m3)\w+,type_b=f32,(?!n_mats=2050,)")
+REQUIRED = re.compile(r"MUL_MAT(_ID)?\(type_a=\w+,type_b=f32,(?!n_mats=2050,)")
 COLUMNS = ["passed", "failed", "declined", "no reference", "left out"]
 # The program builds the graphs of all ops, and ggml 0.12 aborts on 0.11's GATED_DELTA_NET.
 OLD_GGML_OPTIONS = ["-p", r"^(?!type=\w+,head_count=)"]

@@ -13,8 +13,8 @@
 #define DEFAULT_ROUNDS "4"
 
 static const enum qmat_type family_types[] = {
-    QMAT_TYPE_F32,  QMAT_TYPE_F16,    QMAT_TYPE_BF16,   QMAT_TYPE_Q8_0,
-    QMAT_TYPE_Q4_K, QMAT_TYPE_IQ4_NL, QMAT_TYPE_IQ2_XS, QMAT_TYPE_TQ1_0,
+    QMAT_TYPE_F32,    QMAT_TYPE_F16,    QMAT_TYPE_BF16,  QMAT_TYPE_Q8_0,    QMAT_TYPE_Q4_K,
+    QMAT_TYPE_IQ4_NL, QMAT_TYPE_IQ2_XS, QMAT_TYPE_TQ1_0, QMAT_TYPE_F8_E4M3,
 };
 
 static bool represents_family(enum qmat_type type)

@@ -1,5 +1,6 @@
 #include "generate.h"
 
+#include "core/common/families.h"
 #include "util.h"
 
 #include <math.h>
@@ -15,6 +16,8 @@
 
 #define HALF_SMALLEST 0x1p-24
 #define HALF_LARGEST 65504.0
+#define E4M3_SMALLEST 0x1p-9
+#define E4M3_LARGEST 448.0
 
 /* SplitMix64, by Steele, Lea and Flood. */
 uint64_t random_next(uint64_t *state)
@@ -179,6 +182,8 @@ static void generate_float_span(enum qmat_type type, size_t count, double rms, u
 {
     if (type == QMAT_TYPE_F16)
         rms = clamp(rms, 16 * HALF_SMALLEST, HALF_LARGEST / 3.5);
+    if (type == QMAT_TYPE_F8_E4M3)
+        rms = clamp(rms, 4 * E4M3_SMALLEST, E4M3_LARGEST / 3.5);
     float values[QMAT_SPAN];
     for (size_t i = 0; i < count; i++)
         values[i] = (float) (rms * random_bell(state));
@@ -196,7 +201,7 @@ void generate_blocks(enum qmat_type type, uint64_t count, double rms, uint64_t s
         if (span >= FRESH_SPANS)
             memcpy(to, (uint8_t *) blocks + random_next(&state) % FRESH_SPANS * span_bytes,
                    type_bytes(type, weights));
-        else if (format->family == QMAT_FAMILY_FLOAT)
+        else if (stores_floats(format))
             generate_float_span(type, weights, rms, &state, to);
         else
             generate_quantized_span(format, weights, rms, &state, to);

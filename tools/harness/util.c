@@ -112,10 +112,27 @@ static uint16_t bfloat_from_float(float value)
     return isnan(value) ? 0x7fc0 : (uint16_t) shift_to_nearest_even(bits_of(value), 16);
 }
 
+/* It has no infinity, and saturates as ggml does. */
+static uint8_t e4m3_from_float(float value)
+{
+    const uint32_t sign = (bits_of(value) >> 24) & 0x80;
+    const float magnitude = fminf(fabsf(value), 448);
+    if (isnan(value))
+        return 0x7f;
+    if (magnitude < 0x1p-6F)
+        return (uint8_t) (sign | (uint32_t) lrintf(magnitude * 0x1p9F));
+    return (uint8_t) (sign | shift_to_nearest_even(bits_of(magnitude) - ((127U - 7) << 23), 20));
+}
+
 void floats_encode(enum qmat_type type, const float *values, size_t count, void *encoded)
 {
     if (type == QMAT_TYPE_F32) {
         memcpy(encoded, values, count * sizeof *values);
+        return;
+    }
+    if (type == QMAT_TYPE_F8_E4M3) {
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *) encoded)[i] = e4m3_from_float(values[i]);
         return;
     }
     uint16_t *narrow = encoded;

@@ -49,7 +49,7 @@ static void define_loads(struct options *options, const struct job *job)
 {
     define(options, "X_TYPE", job->op->x->type);
     define(options, "ALIGNED", job->aligned);
-    define(options, "WHOLE_UNITS", job->layout.format->family != QMAT_FAMILY_FLOAT);
+    define(options, "WHOLE_UNITS", !stores_floats(job->layout.format));
 }
 
 /* Types that differ only in their codebooks, or in where a block keeps its fields, share programs.
@@ -57,9 +57,9 @@ static void define_loads(struct options *options, const struct job *job)
 static void define_format(struct options *options, const struct layout *layout)
 {
     const struct qmat_format *format = layout->format;
-    define(options, "FAMILY", format->family);
+    define(options, "FAMILY", stores_floats(format) ? QMAT_FAMILY_FLOAT : format->family);
     define(options, "RECORD_WORDS", layout->record_words);
-    if (format->family == QMAT_FAMILY_FLOAT) {
+    if (stores_floats(format)) {
         define(options, "W_TYPE", format->info->type);
         return;
     }

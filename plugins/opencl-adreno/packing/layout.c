@@ -5,6 +5,7 @@ static uint32_t code_bits_in_unit(const struct qmat_format *format)
 {
     switch (format->family) {
     case QMAT_FAMILY_FLOAT:
+    case QMAT_FAMILY_FP8:
         return UNIT_WEIGHTS * 8 * format->info->block_bytes;
     case QMAT_FAMILY_GRID:
         return UNIT_WEIGHTS / format->grid_width * format->code_bits;

@@ -139,7 +139,7 @@ static void move_band(bool packing, enum qmat_type type, size_t k, uint32_t rows
     struct row row = {.packing = packing, .layout = layout_of(type), .words = band};
     row.planes = planes_of(&row.layout, k);
     for (; row.words < band + rows; row.words++, blocks += bytes_of(&row, k)) {
-        if (row.layout.format->family == QMAT_FAMILY_FLOAT)
+        if (stores_floats(row.layout.format))
             move_bytes(&row, 0, blocks, bytes_of(&row, k));
         else
             move_quantized(&row, k, blocks);

@@ -2,6 +2,7 @@
 #ifndef QMAT_OPENCL_PLANES_H
 #define QMAT_OPENCL_PLANES_H
 
+#include "core/common/families.h"
 #include "core/common/status.h"
 
 #include "kernels/common/interface.h"

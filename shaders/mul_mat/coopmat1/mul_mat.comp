@@ -72,7 +72,12 @@ uvec4 weight_pairs(uint record, uint row, uint quarter)
     if (NEEDS_SCALING)
         return float_pairs(record, row, quarter, row_scales[record][row]);
     uvec4 pairs;
-    EACH(i, 4) pairs[i] = row_word(record, row, 4 * quarter + i);
+    if (CODE_BITS == 8)
+        EACH(i, 4)
+            pairs[i] = packFloat2x16(unpackFloat2x16(e4m3_pair(record, row, 4 * quarter + i)) *
+                                     float16_t(256));
+    else
+        EACH(i, 4) pairs[i] = row_word(record, row, 4 * quarter + i);
     return pairs;
 }
 

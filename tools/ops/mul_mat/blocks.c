@@ -1,5 +1,6 @@
 #include "blocks.h"
 
+#include "core/common/families.h"
 #include "tools/harness/generate.h"
 #include "tools/harness/util.h"
 
@@ -77,7 +78,12 @@ static void make_decodable(struct span *span, const void *original_blocks)
 
 void blocks_every_code(enum qmat_type type, uint64_t count, void *blocks)
 {
-    if (type_is_float(type))
+    if (type == QMAT_TYPE_F8_E4M3) {
+        blocks_every_byte(type, count, blocks);
+        for (uint8_t *code = blocks; code < (uint8_t *) blocks + count; code++)
+            *code &= (*code & 0x7f) == 0x7f ? 0x80 : 0xff; /* but for NaN */
+    }
+    if (stores_floats(qmat_format_get(type)))
         return;
     uint64_t bytes = type_bytes(type, count);
     void *original = memcpy(must_alloc(bytes, 1), blocks, bytes);
@@ -155,7 +161,7 @@ static float one(uint64_t index)
 
 void blocks_ones(enum qmat_type type, uint64_t count, void *blocks)
 {
-    if (type_is_float(type)) {
+    if (stores_floats(qmat_format_get(type))) {
         fill_floats(type, count, blocks, one);
         return;
     }
@@ -205,7 +211,7 @@ static float mostly_zero(uint64_t index)
 
 void blocks_one_sided(enum qmat_type type, uint64_t count, void *blocks)
 {
-    if (type_is_float(type))
+    if (stores_floats(qmat_format_get(type)))
         fill_floats(type, count, blocks, mostly_zero);
     else
         edit_spans(type, count, blocks, make_one_sided, NULL);
