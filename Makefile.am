@@ -34,6 +34,7 @@ DISTCHECK_VARIABLES = LDFLAGS OPENCL_CFLAGS PKG_CONFIG_PATH PYTHON QMAT_TEST_CLA
 	QMAT_TEST_LAYERS QMAT_TEST_OCLGRIND QMAT_TEST_POCL QMAT_TEST_POCL_SUBGROUPS
 
 include core/local.mk
+include reader/local.mk
 include shaders/local.mk
 include shaders/common/local.mk
 include shaders/mul_mat/local.mk
@@ -63,6 +64,7 @@ include hosts/ggml/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/cli/local.mk
+include tests/reader/local.mk
 include tests/vulkan/local.mk
 include tests/opencl/local.mk
 include tests/tuning/local.mk

@@ -50,7 +50,7 @@ QMAT_TEST_TOOLS
 QMAT_GGML
 QMAT_GGML_SOURCE
 
-AC_CONFIG_FILES([Makefile core/qmat.pc runtimes/vulkan/qmat-vulkan.pc])
+AC_CONFIG_FILES([Makefile core/qmat.pc reader/qmat-gguf.pc runtimes/vulkan/qmat-vulkan.pc])
 AC_OUTPUT
 
 QMAT_SUMMARY

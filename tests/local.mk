@@ -28,7 +28,8 @@ TESTS += tests/packaging/headers.test tests/packaging/symbols.sh
 check_PROGRAMS += tests/packaging/headers.test
 tests_packaging_headers_test_SOURCES = tests/packaging/headers.cc
 tests_packaging_headers_test_CXXFLAGS = $(AM_CXXFLAGS) -pedantic
-tests_packaging_headers_test_LDADD = core/libqmat.la
+tests_packaging_headers_test_CPPFLAGS = $(READER_CPPFLAGS)
+tests_packaging_headers_test_LDADD = reader/libqmat-gguf.la core/libqmat.la
 if HAVE_VULKAN
 tests_packaging_headers_test_CXXFLAGS += -DHAVE_VULKAN $(VULKAN_CFLAGS)
 endif

@@ -80,14 +80,12 @@ tools_qmat_SOURCES = \
 	tools/commands/mul.c \
 	tools/commands/run.c \
 	tools/commands/tune.c \
-	tools/files/damage.c tools/files/damage.h \
-	tools/files/extents.c tools/files/extents.h \
 	tools/files/file.c tools/files/file.h \
-	tools/files/gguf.c tools/files/gguf.h \
 	tools/files/model.c tools/files/model.h \
 	tools/files/npy.c tools/files/npy.h \
 	tools/files/sweep.c tools/files/sweep.h \
 	tools/tune/ab_timing.c tools/tune/ab_timing.h \
 	tools/tune/search.c tools/tune/search.h
-tools_qmat_CPPFLAGS = $(AM_CPPFLAGS) $(CJSON_CFLAGS)
-tools_qmat_LDADD = tools/ops/libops.la core/libqmat.la $(CJSON_LIBS)
+tools_qmat_CPPFLAGS = $(READER_CPPFLAGS) $(CJSON_CFLAGS)
+tools_qmat_LDADD = tools/ops/libops.la reader/libmapping.la reader/libqmat-gguf.la core/libqmat.la \
+	$(CJSON_LIBS)

@@ -29,7 +29,7 @@ tidy_file() {
 
 # shellcheck disable=SC2154 # stages.sh sets the variables that are handed on
 tidy() {
-    local flags=(-std=c11 -Wall -Wextra -D_GNU_SOURCE -Icore/include -Iruntimes/vulkan/include
+    local flags=(-std=c11 -Wall -Wextra -D_GNU_SOURCE -I{core,reader,runtimes/vulkan}/include
         -iquote . -iquote build-ci/tidy -iquote build -isystem /usr/include/cjson
         -isystem "${toolchain:?}/vulkan/include" -isystem "${ggml:?}/include"
         -isystem "${ggml_source:?}/ggml/src" -DHAVE_INT8_SHADERS

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034 # stages.sh reads `inputs`
 # The tests again, under AddressSanitizer and UndefinedBehaviorSanitizer.
-inputs=(.ci/leaks.txt core runtimes plugins shaders kernels tools examples tests)
+inputs=(.ci/leaks.txt core reader runtimes plugins shaders kernels tools examples tests)
 
 stage() {
     export LSAN_OPTIONS=suppressions=$PWD/.ci/leaks.txt:print_suppressions=0

@@ -18,12 +18,13 @@ cp "$source_dir/tests/tuning/seed.txt" tuning
 
 compile() {
     clang -std=c11 -D_GNU_SOURCE -O1 -g -fsanitize=fuzzer,address,undefined \
-        -fno-sanitize-recover=all -I"$source_dir/core/include" -iquote "$source_dir" "$@"
+        -fno-sanitize-recover=all -I"$source_dir"/{core,reader}/include -iquote "$source_dir" "$@"
 }
 
-compile -c "$source_dir"/tools/{files/file,files/extents,cli/text,harness/util}.c
+compile -c "$source_dir"/{reader/*,tools/{files/file,cli/text,harness/util}}.c
 for reader in "${readers[@]}"; do
-    inputs=("$source_dir"/{tests/fuzz,tools/files}/"$reader.c" file.o extents.o text.o util.o)
+    inputs=("$source_dir/tests/fuzz/$reader.c" ./*.o)
+    [[ $reader != npy ]] || inputs+=("$source_dir/tools/files/npy.c")
     [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning/text.c})
     compile -o "fuzz-$reader" "${inputs[@]}" \
         -L"$build/core/.libs" -Wl,-rpath,"$build/core/.libs" -lqmat -lm

@@ -7,7 +7,7 @@
 set -euo pipefail
 top=$(cd "$(dirname "$0")/../.." && pwd)
 recorded=$top/tests/packaging/abi
-libraries=(core/.libs/libqmat.so runtimes/vulkan/.libs/libqmat-vulkan.so)
+libraries=(core/.libs/libqmat.so reader/.libs/libqmat-gguf.so runtimes/vulkan/.libs/libqmat-vulkan.so)
 
 if [[ $# != 2 || ! $1 =~ ^(check|record)$ ]]; then
     echo "usage: $0 check|record BUILD-FOLDER" >&2
@@ -33,7 +33,7 @@ describe() {
 # as struct qmat_plugin, are in no signature of the real ones.
 build_types() {
     {
-        echo '#include <qmat_vulkan.h>'
+        printf '#include "%s"\n' "$1"/*.h
         sed -En 's/^(struct|enum) (qmat_\w+) \{$/void use_\2(\1 \2 *it) {}/p' "$1"/*.h
     } | cc -g -shared -fPIC -I"$1" "${vulkan_flags[@]}" -x c - -o "$2"
 }
@@ -56,7 +56,7 @@ no_setting_was_narrowed() {
 }
 
 list_settings >"$current/settings.txt"
-cp "$top"/core/include/*.h "$top/runtimes/vulkan/include/qmat_vulkan.h" "$current"
+cp "$top"/{core,reader}/include/*.h "$top/runtimes/vulkan/include/qmat_vulkan.h" "$current"
 for library in "${libraries[@]}"; do
     describe "$build/$library" >"$current/$(basename "$library" .so).abi"
 done

@@ -1,5 +1,6 @@
 // The installed headers are C++ too, and their functions link from it.
 #include <qmat.h>
+#include <qmat_gguf.h>
 #include <qmat_plugin.h>
 #ifdef HAVE_VULKAN
 #include <qmat_vulkan.h>
@@ -17,7 +18,10 @@ int main()
     const qmat_format *format = qmat_format_get(QMAT_TYPE_Q4_K);
     bool plugin = format && format->size == sizeof(*format) && format->info == type;
 
-    std::printf("1..2\n%s 1 - qmat.h from C++\n%s 2 - qmat_plugin.h from C++\n",
+    std::printf("1..3\n%s 1 - qmat.h from C++\n%s 2 - qmat_plugin.h from C++\n",
                 host ? "ok" : "not ok", plugin ? "ok" : "not ok");
+    qmat_gguf *file = nullptr;
+    bool reader = qmat_gguf_open_memory("text", 4, &file) == QMAT_INVALID;
+    std::printf("%s 3 - qmat_gguf.h from C++\n", reader ? "ok" : "not ok");
     return 0;
 }

@@ -57,6 +57,10 @@ ok "the files of libqmat depend on each other one way" core_has_no_cycle
 ok "libqmat neither prints, exits nor calls plain getenv" never_prints_or_exits $core
 ok "libqmat folds case without the host's locale" ignores_the_locales_case $core
 
+reader=reader/.libs/libqmat-gguf.so
+ok "libqmat-gguf exports its header" exports_exactly $reader "$(declared reader/include/qmat_gguf.h)"
+ok "libqmat-gguf neither prints, exits nor calls plain getenv" never_prints_or_exits $reader
+
 if [[ ${QMAT_TEST_PLUGINS:?} == *vulkan* ]]; then
     vulkan=runtimes/vulkan/.libs/libqmat-vulkan.so
     ok "libqmat-vulkan exports its header" exports_exactly $vulkan "$(declared runtimes/vulkan/include/qmat_vulkan.h)"

@@ -1,7 +1,6 @@
 /* qmat mul: one matrix of a model times the tokens in a .npy file. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
-#include "tools/files/damage.h"
 #include "tools/files/model.h"
 #include "tools/files/npy.h"
 #include "tools/harness/util.h"
@@ -18,22 +17,22 @@ enum operand {
 };
 
 /* NULL after a complaint. */
-static const struct gguf_tensor *find_matrix(const struct model *model, const char *path,
-                                             const char *name)
+static const struct model_tensor *find_matrix(const struct model *model, const char *path,
+                                              const char *name)
 {
-    const struct gguf_tensor *tensor = model_find(model, name);
+    const struct model_tensor *tensor = model_find(model, name);
     if (!tensor) {
-        char *nearest = model_nearest_names(model, name);
-        complain("%s has no tensor '%s'; the nearest names: %s", path, name, nearest);
-        free(nearest);
+        qmat_gguf_find(model->file, name); /* for its message */
+        complain("%s: %s", path, qmat_last_error());
         return NULL;
     }
     const struct matrices *w = &tensor->matrices;
-    if (!gguf_type_name(w->type) && gguf_refuse_type(tensor))
+    if (!tensor->type_name && qmat_gguf_verify(tensor->stored))
         complain("%s", qmat_last_error());
     else if (!qmat_type_get(w->type))
-        complain("tensor '%s' is %s, which is not a weight type", name, gguf_type_name(w->type));
-    else if (tensor->dims < 2 || w->shape[2] != 1 || w->shape[3] != 1)
+        complain("tensor '%s' is %s, which is not a weight type", name, tensor->type_name);
+    else if (tensor->dims < 2 || tensor->dims > QMAT_MAX_DIMS || w->shape[2] != 1 ||
+             w->shape[3] != 1)
         complain("tensor '%s' is not a matrix: it has %" PRIu32 " dimension%s", name, tensor->dims,
                  tensor->dims == 1 ? "" : "s");
     else
@@ -41,7 +40,7 @@ static const struct gguf_tensor *find_matrix(const struct model *model, const ch
     return NULL;
 }
 
-static int read_tokens(const char *path, const struct gguf_tensor *tensor, struct npy *x)
+static int read_tokens(const char *path, const struct model_tensor *tensor, struct npy *x)
 {
     struct bytes contents;
     enum qmat_status status = file_map(path, &contents);
@@ -62,13 +61,14 @@ static int read_tokens(const char *path, const struct gguf_tensor *tensor, struc
 static int refuse_to_overwrite_input(const struct model *model, const char *x, const char *y)
 {
     bool is_input = file_is_same(x, y);
-    for (size_t i = 0; i < model->part_count; i++)
-        is_input |= file_is_same(model->parts[i].path, y);
+    const char *part = NULL;
+    for (size_t i = 0; (part = qmat_gguf_path_at(model->file, i)); i++)
+        is_input |= file_is_same(part, y);
     return is_input ? complain("%s is an input, and the result would replace it", y) : EXIT_SUCCESS;
 }
 
 static int multiply(const struct arguments *arguments, enum qmat_precision precision,
-                    const struct gguf_tensor *tensor, const struct npy *x, struct npy *y)
+                    const struct model_tensor *tensor, const struct npy *x, struct npy *y)
 {
     struct host host;
     if (!host_open(arguments, &host))
@@ -90,14 +90,6 @@ static int multiply(const struct arguments *arguments, enum qmat_precision preci
     return status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static void warn_of_damage(const struct gguf_tensor *tensor)
-{
-    char *damage = damage_find(&tensor->matrices, "matrix");
-    if (damage)
-        complain("warning: the file is damaged: in tensor '%s', %s", tensor->name, damage);
-    free(damage);
-}
-
 static int mul(const struct arguments *arguments)
 {
     enum qmat_precision precision = option_precision(arguments);
@@ -105,16 +97,16 @@ static int mul(const struct arguments *arguments)
     struct model model;
     struct npy x = {0};
     struct npy y = {0};
-    const struct gguf_tensor *tensor = NULL;
+    const struct model_tensor *tensor = NULL;
     if (model_open(operands[MODEL], &model))
         tensor = find_matrix(&model, operands[MODEL], operands[TENSOR]);
     int status = tensor ? read_tokens(operands[X], tensor, &x) : EXIT_FAILURE;
     if (!status)
         status = refuse_to_overwrite_input(&model, operands[X], operands[Y]);
-    if (!status) {
-        warn_of_damage(tensor);
+    if (!status && qmat_gguf_verify(tensor->stored))
+        complain("warning: %s", qmat_last_error());
+    if (!status)
         status = multiply(arguments, precision, tensor, &x, &y);
-    }
     if (!status && npy_write(operands[Y], &y))
         status = complain("cannot write %s: %s", operands[Y], qmat_last_error());
     free(x.values);

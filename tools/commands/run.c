@@ -2,7 +2,6 @@
  * type and shape take the same time, so the first of each such group is timed for all. */
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
-#include "tools/files/damage.h"
 #include "tools/files/model.h"
 #include "tools/harness/outliers.h"
 #include "tools/harness/profiler.h"
@@ -40,7 +39,7 @@ enum {
 };
 
 struct entry {
-    const struct gguf_tensor *tensor;
+    const struct model_tensor *tensor;
     struct matrices w; /* as it is multiplied */
     enum role role;
     size_t position;
@@ -67,23 +66,23 @@ struct run {
     bool device_lost;
 };
 
-static bool is_named(const struct gguf_tensor *tensor, const char *pattern)
+static bool is_named(const struct model_tensor *tensor, const char *pattern)
 {
     return fnmatch(pattern, tensor->name, 0) == 0;
 }
 
 /* By llama.cpp's names. A model with no output matrix multiplies by its token embeddings. */
-static enum role role_of(const struct gguf_tensor *tensor, bool has_output)
+static enum role role_of(const struct model_tensor *tensor, bool has_output)
 {
     const struct matrices *w = &tensor->matrices;
-    if (!gguf_type_name(w->type))
+    if (!tensor->type_name)
         return UNKNOWN_TYPE;
     if (!qmat_type_get(w->type))
         return NOT_A_WEIGHT_TYPE;
-    if (tensor->dims < 2 || matrices_bytes(w) == 0 || is_named(tensor, "*.bias"))
-        return NOT_A_MATRIX;
     if (tensor->dims > QMAT_MAX_DIMS)
         return TOO_MANY_DIMS;
+    if (tensor->dims < 2 || matrices_bytes(w) == 0 || is_named(tensor, "*.bias"))
+        return NOT_A_MATRIX;
     if (is_named(tensor, "token_embd.weight"))
         return has_output ? LOOKED_UP : DENSE;
     if (is_named(tensor, "*_embd.weight"))
@@ -93,7 +92,7 @@ static enum role role_of(const struct gguf_tensor *tensor, bool has_output)
 
 /* A convolution's kernel, [width, height, in, out] or [width, in, out], is one matrix with a row
  * for each output channel, as after im2col. */
-static struct matrices as_multiplied(const struct gguf_tensor *tensor, enum role role)
+static struct matrices as_multiplied(const struct model_tensor *tensor, enum role role)
 {
     const struct matrices *w = &tensor->matrices;
     const bool is_kernel = MIN(w->shape[0], w->shape[1]) < SHORTEST_SIDE ||
@@ -132,10 +131,10 @@ static int by_kind_then_position(const void *a, const void *b)
 static struct entry *sorted_entries(const struct model *model)
 {
     bool has_output = model_find(model, "output.weight");
-    size_t count = model->gguf.tensor_count;
+    size_t count = model->tensor_count;
     struct entry *entries = must_alloc(count, sizeof *entries);
     for (size_t i = 0; i < count; i++) {
-        const struct gguf_tensor *tensor = &model->gguf.tensors[i];
+        const struct model_tensor *tensor = &model->tensors[i];
         const enum role role = role_of(tensor, has_output);
         entries[i] = (struct entry){tensor, as_multiplied(tensor, role), role, i};
     }
@@ -148,7 +147,7 @@ static struct problem make_problem(const struct run *run, const struct entry *en
     const struct matrices *w = &entry->w;
     if (entry->role != EXPERTS)
         return problem_mul_mat(w, n, w->shape[2], w->shape[3], entry->position);
-    uint64_t stated = run->model->gguf.experts_used;
+    uint64_t stated = run->model->experts_used;
     uint64_t used = MIN(stated ? stated : DEFAULT_EXPERTS_USED, w->shape[2]);
     /* The down projection reads each expert's own activations. */
     return problem_mul_mat_id(w, n, used, is_named(entry->tensor, "*down*") ? used : 1,
@@ -186,18 +185,17 @@ static char *measure(struct run *run, struct group *group, const struct entry *e
 /* A sample of the results would meet a damaged block only by chance, and then blame the plugin. */
 static bool is_damaged(struct run *run, const struct entry *entry)
 {
-    char *damage = damage_find(&entry->w, entry->role == EXPERTS ? "expert" : "matrix");
-    if (!damage)
+    const struct qmat_gguf_tensor *stored = entry->tensor->stored;
+    if (!stored || !qmat_gguf_verify(stored))
         return false;
-    complain("the file is damaged: in tensor '%s', %s", entry->tensor->name, damage);
-    free(damage);
+    complain("%s", qmat_last_error());
     run->damaged++;
     return true;
 }
 
 static bool run_tensor(struct run *run, struct group *group, const struct entry *entry)
 {
-    const struct gguf_tensor *tensor = entry->tensor;
+    const struct model_tensor *tensor = entry->tensor;
     progress("%zu of %zu: %s", ++run->done, run->matrices, tensor->name);
     if (is_damaged(run, entry))
         return false;
@@ -240,7 +238,7 @@ static void print_heading(const struct run *run)
 
 static void print_group(const struct group *group)
 {
-    const struct gguf_tensor *first = group->entries->tensor;
+    const struct model_tensor *first = group->entries->tensor;
     const uint64_t *shape = group->entries->w.shape;
     uint64_t matrices = shape[2] * shape[3];
     char *sizes = matrices > 1 ? must_format("%" PRIu64 " x %" PRIu64 " x %" PRIu64, matrices,
@@ -255,8 +253,8 @@ static void print_group(const struct group *group)
         times = must_format("%9.1f %7.1f %10.1f %8.3g", group->us[SINGLE],
                             group->bytes / group->us[SINGLE] / 1e3, group->us[BATCH],
                             group->flops / group->us[BATCH] / 1e6);
-    say("%5zu %-7s %-17s %37s %8.1e  %-22s %s", group->count, gguf_type_name(first->matrices.type),
-        sizes, times, group->error, group->plugin ? group->plugin : "none", first->name);
+    say("%5zu %-7s %-17s %37s %8.1e  %-22s %s", group->count, first->type_name, sizes, times,
+        group->error, group->plugin ? group->plugin : "none", first->name);
     free(times);
     free(sizes);
 }
@@ -288,9 +286,9 @@ static void leave_out(struct run *run, const struct group *group, const char *wh
     }
     char *names = must_format("%s", "");
     for (size_t i = 0; i < MIN(group->count, NAMES_SHOWN); i++) {
-        const struct gguf_tensor *tensor = group->entries[i].tensor;
-        char *longer = must_format("%s%s%s (%s)", names, i ? ", " : "", tensor->name,
-                                   gguf_type_name(tensor->matrices.type));
+        const struct model_tensor *tensor = group->entries[i].tensor;
+        char *longer =
+            must_format("%s%s%s (%s)", names, i ? ", " : "", tensor->name, tensor->type_name);
         free(names);
         names = longer;
     }
@@ -301,7 +299,7 @@ static void leave_out(struct run *run, const struct group *group, const char *wh
 
 static void handle_group(struct run *run, struct group *group)
 {
-    const struct gguf_tensor *first = group->entries->tensor;
+    const struct model_tensor *first = group->entries->tensor;
     switch (group->entries->role) {
     case NOT_A_MATRIX:
         leave_out(run, group, "not a matrix");
@@ -313,7 +311,7 @@ static void handle_group(struct run *run, struct group *group)
         leave_out(run, group, "not a weight type");
         break;
     case UNKNOWN_TYPE:
-        gguf_refuse_type(first);
+        qmat_gguf_verify(first->stored); /* for its message */
         complain("%s (tensors of that type: %zu)", qmat_last_error(), group->count);
         run->matrices += group->count;
         run->failed += group->count;
@@ -350,7 +348,7 @@ static int print_summary(const struct run *run)
 
 static int run_model(struct run *run)
 {
-    size_t count = run->model->gguf.tensor_count;
+    size_t count = run->model->tensor_count;
     struct entry *entries = sorted_entries(run->model);
     for (size_t i = 0; i < count; i++)
         run->matrices += entries[i].role >= LOOKED_UP;
@@ -389,7 +387,7 @@ static int run(const struct arguments *arguments)
         const struct qmat_device_info *device = run.host.info;
         say("Device: %s, %s, driver %s", device->id, device->name, device->driver);
         if (path)
-            say("Model:  %s, %zu tensors", path, model.gguf.tensor_count);
+            say("Model:  %s, %zu tensors", path, model.tensor_count);
         else
             generate_model(&run.host, &model);
         if (device_kind_is_slow(device->kind))

@@ -1,21 +1,25 @@
-/* A model's tensors: from a GGUF file, from all the parts of a split one, or generated. */
+/* A model's tensors as the harness takes them: from a GGUF file, or generated. */
 #ifndef QMAT_TOOLS_MODEL_H
 #define QMAT_TOOLS_MODEL_H
 
-#include "gguf.h"
+#include "tools/harness/matrices.h"
 
-#define MODEL_MAX_PARTS 4096
+#include <qmat_gguf.h>
 
-struct model_part {
-    char *path;
-    struct bytes contents;
+struct model_tensor {
+    char *name; /* escaped */
+    uint32_t dims;
+    const char *type_name;                 /* NULL if the type is unknown */
+    struct matrices matrices;              /* of the first four dimensions */
+    const struct qmat_gguf_tensor *stored; /* NULL if it is generated */
 };
 
 struct model {
-    struct gguf gguf; /* with the tensors of every part, in the files' order */
-    struct model_part *parts;
-    size_t part_count;
-    void *generated; /* the blocks, if there is no file */
+    qmat_gguf *file; /* or NULL */
+    struct model_tensor *tensors;
+    size_t tensor_count;
+    uint64_t experts_used; /* 0 if the metadata is silent */
+    void *generated;       /* the blocks, if there is no file */
 };
 
 /* `path` may be any part. Complains if it fails. Call model_free() either way. */
@@ -27,9 +31,6 @@ void model_generate(uint64_t width, unsigned layers, struct model *model);
 void model_free(struct model *model);
 
 /* NULL if there is none. `name` may be escaped or not. */
-const struct gguf_tensor *model_find(const struct model *model, const char *name);
-
-/* The few names that are most like `name`, for the caller to free(). */
-char *model_nearest_names(const struct model *model, const char *name);
+const struct model_tensor *model_find(const struct model *model, const char *name);
 
 #endif

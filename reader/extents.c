@@ -1,6 +1,6 @@
-#include "extents.h"
-
-#include "core/common/status.h"
+/* Holds each tensor's size against the offset of the next. A fork of llama.cpp may store another
+ * layout under a known type number, and only this shows it. */
+#include "reader.h"
 
 #include <stdlib.h>
 
@@ -25,8 +25,8 @@ static bool fits_other_blocks(const struct extent *last, uint64_t room, uint64_t
     if (type->block_weights == 1)
         return false;
     /* Any block length that a row allows divides this one. */
-    const uint64_t span = MIN(last->row_length & -last->row_length, QMAT_SPAN);
-    const uint64_t spans = last->bytes / type->block_bytes / (span / type->block_weights);
+    const uint64_t span = MIN(last->tensor->shape[0] & -last->tensor->shape[0], QMAT_SPAN);
+    const uint64_t spans = last->tensor->bytes / type->block_bytes / (span / type->block_weights);
     const uint64_t span_bytes = room / spans;
     const uint64_t bytes = spans * span_bytes;
     return span_bytes >= span / 8 && span_bytes <= span * 4 &&
@@ -39,36 +39,40 @@ static enum qmat_status mismatch(const struct extent *extent, uint64_t room, con
                 "the size of tensor '%.200s' does not match its type: as %s it takes %" PRIu64
                 " bytes, but there are %" PRIu64 " up to %s; the file is damaged, or from a fork "
                 "of llama.cpp in which type %u is something else",
-                extent->name, extent->type->name, extent->bytes, room, until, extent->type->type);
+                extent->tensor->name, extent->type->name, extent->tensor->bytes, room, until,
+                extent->type->type);
 }
 
-enum qmat_status extents_check(struct extent *extents, size_t count, uint64_t alignment,
-                               uint64_t data_start, uint64_t file_bytes)
+enum qmat_status extents_check(struct extent *extents, size_t count, const struct header *header,
+                               uint64_t file_bytes)
 {
+    const uint64_t alignment = header->alignment;
     qsort(extents, count, sizeof *extents, by_start);
     for (size_t i = 0; i + 1 < count; i++) {
         const struct extent *extent = &extents[i];
         const struct extent *next = extent + 1;
         const uint64_t room = next->start - extent->start;
         /* Tied weights may be stored once, under two names. */
-        if (room == 0 && extent->type == next->type && extent->bytes == next->bytes)
+        if (room == 0 && extent->type == next->type && extent->tensor->bytes == next->tensor->bytes)
             continue;
         if (room == 0 && !extent->type)
             extent = next;
-        if (extent->type && !fills(extent->bytes, room, alignment))
+        if (extent->type && !fills(extent->tensor->bytes, room, alignment))
             return mismatch(extent, room, "the next tensor");
     }
 
     for (const struct extent *extent = extents; extent < extents + count; extent++) {
-        const uint64_t start = data_start + extent->start;
+        const uint64_t start = header->data_start + extent->start;
         const uint64_t room = file_bytes - MIN(start, file_bytes);
         if (extent == extents + count - 1 && extent->type &&
-            !fills(extent->bytes, room, alignment) && fits_other_blocks(extent, room, alignment))
+            !fills(extent->tensor->bytes, room, alignment) &&
+            fits_other_blocks(extent, room, alignment))
             return mismatch(extent, room, "the end of the file");
-        REQUIRE(room >= MAX(extent->bytes, 1),
+        REQUIRE(room >= MAX(extent->tensor->bytes, 1),
                 "truncated: tensor '%.200s' ends %s byte %" PRIu64 ", but the file has %" PRIu64
                 "; was the download cut short?",
-                extent->name, extent->type ? "at" : "after", start + extent->bytes, file_bytes);
+                extent->tensor->name, extent->type ? "at" : "after", start + extent->tensor->bytes,
+                file_bytes);
     }
     return QMAT_OK;
 }
