@@ -6,8 +6,14 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/core/include -I$(top_srcdir)/runtime
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_CFLAGS)
 AM_CXXFLAGS = -std=c++11 -pthread $(WARNING_CFLAGS)
 
+# $(call FIND_LIBRARIES_AT,PATH): PATH leads to $(libdir) from where the file is installed.
+if RELOCATABLE
+FIND_LIBRARIES_AT = -Wl,-rpath,'$$ORIGIN/$(1)'
+endif
+
 plugindir = $(libdir)/qmat
-PLUGIN_LDFLAGS = -module -avoid-version -no-undefined -export-symbols-regex '^qmat_plugin_entry$$'
+PLUGIN_LDFLAGS = -module -avoid-version -no-undefined -export-symbols-regex '^qmat_plugin_entry$$' \
+	$(call FIND_LIBRARIES_AT,..)
 # Without this, Libtool makes a static archive of a library that is never installed.
 SHARED_UNINSTALLED = -avoid-version -no-undefined -rpath /nowhere
 

@@ -20,6 +20,7 @@ AM_PROG_AR
 LT_INIT([disable-static dlopen])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
+QMAT_RELOCATABLE
 
 AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([CJSON], [libcjson], [],
@@ -50,7 +51,8 @@ QMAT_TEST_TOOLS
 QMAT_GGML
 QMAT_GGML_SOURCE
 
-AC_CONFIG_FILES([Makefile core/qmat.pc reader/qmat-gguf.pc runtimes/vulkan/qmat-vulkan.pc])
+AC_CONFIG_FILES([Makefile core/qmat.pc reader/qmat-gguf.pc runtimes/vulkan/qmat-vulkan.pc
+  core/qmat-config.cmake core/qmat-config-version.cmake])
 AC_OUTPUT
 
 QMAT_SUMMARY

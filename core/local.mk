@@ -1,6 +1,8 @@
 lib_LTLIBRARIES += core/libqmat.la
 include_HEADERS += core/include/qmat.h core/include/qmat_plugin.h
 pkgconfig_DATA += core/qmat.pc
+cmakedir = $(libdir)/cmake/qmat
+cmake_DATA = core/qmat-config.cmake core/qmat-config-version.cmake
 EXTRA_DIST += core/formats/make_codebooks.py
 
 core_libqmat_la_SOURCES = \

@@ -3,5 +3,6 @@ examples_host_SOURCES = examples/host.c
 examples_host_LDADD = core/libqmat.la
 
 # These are built against an installed qmat, by tests/packaging.
+EXTRA_DIST += examples/CMakeLists.txt
 EXTRA_DIST += examples/host.py examples/plugin/Makefile.am examples/plugin/configure.ac \
 	examples/plugin/plugin.c examples/plugin/q4_0.comp

@@ -11,6 +11,6 @@ reader_libqmat_gguf_la_SOURCES = \
 	reader/open.c reader/reader.h reader/types.c reader/verify.c
 reader_libqmat_gguf_la_CPPFLAGS = $(READER_CPPFLAGS)
 reader_libqmat_gguf_la_LIBADD = reader/libmapping.la core/libqmat.la
-reader_libqmat_gguf_la_LDFLAGS = -no-undefined -version-info 0:0:0 \
+reader_libqmat_gguf_la_LDFLAGS = -no-undefined -version-info 0:0:0 $(call FIND_LIBRARIES_AT,.) \
 	-Wl,--version-script=$(top_srcdir)/core/exports.map
 EXTRA_reader_libqmat_gguf_la_DEPENDENCIES = core/exports.map

@@ -87,5 +87,6 @@ tools_qmat_SOURCES = \
 	tools/tune/ab_timing.c tools/tune/ab_timing.h \
 	tools/tune/search.c tools/tune/search.h
 tools_qmat_CPPFLAGS = $(READER_CPPFLAGS) $(CJSON_CFLAGS)
+tools_qmat_LDFLAGS = $(call FIND_LIBRARIES_AT,$(BIN_TO_LIB))
 tools_qmat_LDADD = tools/ops/libops.la reader/libmapping.la reader/libqmat-gguf.la core/libqmat.la \
 	$(CJSON_LIBS)

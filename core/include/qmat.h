@@ -140,7 +140,7 @@ enum qmat_log_level {
 
 struct qmat_context_params {
     size_t size;
-    /* Folders separated by colons. NULL: QMAT_PLUGIN_PATH, or else the installed folder. */
+    /* Folders separated by colons. NULL: QMAT_PLUGIN_PATH, or else qmat/ beside libqmat. */
     const char *plugin_path;
     /* Where compiled kernels are kept; "" keeps none. NULL: QMAT_CACHE_DIR, or else qmat/ in
      * XDG_CACHE_HOME or ~/.cache. */

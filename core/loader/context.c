@@ -1,6 +1,9 @@
 /* A context: its plugins, and the devices that their runtimes find. */
 #include "context.h"
 
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,12 +42,33 @@ static enum qmat_status choose_folder(const char *given, const char *own, const 
     return *folder ? QMAT_OK : NO_MEMORY();
 }
 
+/* qmat/ beside this library, so that an installed tree can be moved. The dynamic linker noted the
+ * library's folder when it loaded it, so the current directory has no say. A program that carries a
+ * copy of the library alone gets the folder that was configured. */
+static char *installed_plugin_folder(void)
+{
+    static const char in_this_library = 0;
+    Dl_info symbol;
+    struct link_map *library;
+    char origin[PATH_MAX];
+    if (dladdr1(&in_this_library, &symbol, (void **) &library, RTLD_DL_LINKMAP) &&
+        library->l_name[0] && dlinfo(library, RTLD_DI_ORIGIN, origin) == 0) {
+        char *beside = qmat_string("%s/qmat", origin);
+        char *folder = beside ? realpath(beside, NULL) : NULL;
+        free(beside);
+        if (folder)
+            return folder;
+    }
+    return strdup(QMAT_PLUGIN_DIR);
+}
+
 static enum qmat_status choose_folders(qmat_context *context)
 {
     const char *path = context->params.plugin_path;
     if (!path)
         path = variable("QMAT_PLUGIN_PATH");
-    context->plugin_path = strdup(path ? path : QMAT_PLUGIN_DIR);
+    context->plugin_path = path ? strdup(path) : installed_plugin_folder();
+    context->path_is_list = path != NULL;
     if (!context->plugin_path)
         return NO_MEMORY();
 

@@ -28,6 +28,7 @@ struct found_device {
 struct qmat_context {
     struct qmat_context_params params; /* only the log is kept */
     char *plugin_path;
+    bool path_is_list;      /* or else one folder, whose name may have a colon */
     char *cache_dir;        /* or NULL */
     char *tuning_dir;       /* or NULL */
     struct plugin *plugins; /* sorted by name */

@@ -167,9 +167,10 @@ enum qmat_status qmat_load_plugins(qmat_context *context)
     if (!folders)
         return NO_MEMORY();
     enum qmat_status status = QMAT_OK;
+    const char *separator = context->path_is_list ? ":" : "";
     char *rest;
-    for (char *folder = strtok_r(folders, ":", &rest); folder && status == QMAT_OK;
-         folder = strtok_r(NULL, ":", &rest))
+    for (char *folder = strtok_r(folders, separator, &rest); folder && status == QMAT_OK;
+         folder = strtok_r(NULL, separator, &rest))
         status = add_folder(context, folder);
     free(folders);
     if (status != QMAT_OK || context->plugin_count == 0)

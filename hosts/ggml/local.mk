@@ -15,6 +15,7 @@ hosts_ggml_libggml_qmat_la_SOURCES = \
 	hosts/ggml/pattern.c hosts/ggml/router.c
 hosts_ggml_libggml_qmat_la_CPPFLAGS = \
 	$(AM_CPPFLAGS) $(GGML_SOURCE_CFLAGS) -DBUILT_FOR_GGML='"$(GGML_VERSION)"'
-hosts_ggml_libggml_qmat_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^ggml_backend_init$$'
+hosts_ggml_libggml_qmat_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^ggml_backend_init$$' \
+	$(call FIND_LIBRARIES_AT,../..)
 hosts_ggml_libggml_qmat_la_LIBADD = core/libqmat.la -lm
 endif

@@ -13,6 +13,6 @@ runtimes_vulkan_libqmat_vulkan_la_SOURCES = \
 	runtimes/vulkan/transfer.c runtimes/vulkan/wait.c
 runtimes_vulkan_libqmat_vulkan_la_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
 runtimes_vulkan_libqmat_vulkan_la_LIBADD = core/libqmat.la $(VULKAN_LIBS)
-runtimes_vulkan_libqmat_vulkan_la_LDFLAGS = -no-undefined -version-info 0:0:0 \
+runtimes_vulkan_libqmat_vulkan_la_LDFLAGS = -no-undefined -version-info 0:0:0 $(call FIND_LIBRARIES_AT,.) \
 	-Wl,--version-script=$(top_srcdir)/core/exports.map
 endif

@@ -48,6 +48,49 @@ else
     skip "the Python host" "no Python with NumPy"
 fi
 
+# in_moved_tree COMMAND...: with nothing but a copy of qmat's own files, which is $moved.
+moved="$scratch/moved tree"
+in_moved_tree() {
+    PATH=$moved${bindir#"$prefix"}:$PATH PKG_CONFIG_PATH=$moved${pkgconfigdir#"$prefix"} \
+        libdir=$moved${libdir#"$prefix"} LD_LIBRARY_PATH="" "$@"
+}
+
+copy_tree() {
+    mkdir "$moved" && (cd "${prefix:?}" &&
+        cp -a --parents -t "$moved" ".${bindir#"$prefix"}/qmat" include/qmat*.h \
+            ".${libdir#"$prefix"}"/{libqmat*.so*,qmat,cmake/qmat} ".${pkgconfigdir#"$prefix"}"/qmat*.pc)
+}
+
+# Libtool may put the original folder first in a library's run path, and here that still exists.
+# So each file is only asked for a relative entry that leads to the copy's libraries.
+run_paths_are_relative() {
+    local file relative
+    for file in "$(command -v qmat)" "$libdir"/{qmat/*.so,libqmat-*.so}; do
+        relative=$(objdump -p "$file" | grep -oP 'R(UN)?PATH.*ORIGIN\K[^:]*') &&
+            [[ ${file%/*}$relative -ef $libdir ]] || return
+    done
+}
+
+pkg_config_finds_it() {
+    [[ $(eval "realpath $(pkg-config --libs-only-L qmat-gguf | cut -c 3-)") == "$libdir" ]]
+}
+
+cmake_builds_the_examples() {
+    cmake -S examples -B by-cmake -DCMAKE_PREFIX_PATH="$moved" &&
+        MAKEFLAGS="" cmake --build by-cmake && prints "cpu: $product" by-cmake/host &&
+        ldd by-cmake/host | grep -F "$moved"
+}
+
+if [[ ${relocatable-} ]] && command -v cmake >/dev/null; then
+    ok "the installed tree is copied" copy_tree
+    ok "the copy can find its own libraries" in_moved_tree run_paths_are_relative
+    ok "and its own plugins" in_moved_tree plugins_load
+    ok "pkg-config finds it" in_moved_tree pkg_config_finds_it
+    ok "so does CMake, which builds the examples" in_moved_tree cmake_builds_the_examples
+else
+    skip "a moved tree" "it needs a relocatable build, and CMake"
+fi
+
 if [[ $QMAT_TEST_PLUGINS != *vulkan-generic-simt* || -z ${QMAT_TEST_ICD-} ]] ||
     ! command -v glslc >/dev/null; then
     skip "the example plugin" "it needs vulkan-generic-simt, lavapipe, and glslc on the PATH"

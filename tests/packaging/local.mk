@@ -4,6 +4,7 @@ TESTS += tests/packaging/manual.sh
 
 installcheck-local:
 	$(AM_V_at)export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
+	  prefix='$(prefix)' relocatable='$(if $(RELOCATABLE_TRUE),,yes)' \
 	  bindir='$(bindir)' libdir='$(libdir)' pkgconfigdir='$(pkgconfigdir)' \
 	  PKG_CONFIG_PATH='$(PKG_CONFIG_PATH)' QMAT_TEST_PLUGINS='$(PLUGINS)' \
 	  QMAT_TEST_ICD='$(QMAT_TEST_ICD)' PYTHON='$(if $(HAVE_PYTHON_TRUE),,$(PYTHON))'; \
