@@ -73,12 +73,14 @@ bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
 	tools/check/plan.c tools/check/plan.h \
 	tools/check/test_devices.c tools/check/test_devices.h \
+	tools/cli/json.c tools/cli/json.h \
 	tools/cli/main.c \
+	tools/cli/table.c tools/cli/table.h \
 	tools/commands/bench.c \
 	tools/commands/check.c \
 	tools/commands/info.c \
 	tools/commands/mul.c \
-	tools/commands/run.c \
+	tools/commands/run.c tools/commands/run_report.c tools/commands/run_report.h \
 	tools/commands/tune.c \
 	tools/files/file.c tools/files/file.h \
 	tools/files/model.c tools/files/model.h \

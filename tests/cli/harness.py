@@ -1,6 +1,7 @@
 """Runs the qmat command on the cpu plugin, and a module's test_ functions as TAP."""
 
 import contextlib
+import json
 import os
 import re
 import resource
@@ -39,6 +40,16 @@ def multiply(model, tensor, x, *options):
     np.save("x.npy", x)
     qmat("mul", model, tensor, "x.npy", "y.npy", *options)
     return np.load("y.npy")
+
+
+ORIGIN = ["device", "device_name", "driver", "version"]
+
+
+def origin():
+    """What those last columns of run and bench hold for the cpu plugin."""
+    report = json.loads(qmat("info", "--json").stdout)
+    (device,) = (device for device in report["devices"] if device["id"] == "cpu:0")
+    return [device["id"], device["name"], device["driver"], report["version"]]
 
 
 def built(path):

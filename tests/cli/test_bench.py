@@ -2,10 +2,11 @@
 
 import csv
 import itertools
+import json
 import math
 from pathlib import Path
 
-from harness import cases, fakes, main, only_plugin, qmat, refused
+from harness import ORIGIN, cases, fakes, main, only_plugin, origin, qmat, refused
 
 SMALL = ("bench", "--warmup", 0, "--m", 256, "--k", 512)
 COLUMNS = ["op", "plugin", "precision", "type", "m", "n", "k", "us", "GB/s", "TFLOP/s", "error"]
@@ -23,7 +24,7 @@ def assert_rates(row, weight_bytes, columns):
 
 def test_a_row_for_each_combination():
     rows = bench("--type", "Q4_K,f16", "--n", "1-2,5", "--precision", "fast,exact")
-    assert list(rows[0]) == COLUMNS
+    assert list(rows[0]) == COLUMNS + ORIGIN
     assert [(row["type"], row["n"], row["precision"]) for row in rows] == list(
         itertools.product(["q4_K", "f16"], "125", ["fast", "exact"])
     )
@@ -81,6 +82,34 @@ def test_plain_with_broadcast():
     assert_rates(rows[0], 2 * 256 * 512 * 4, 3 * 4)
 
 
+def test_json_has_what_csv_has():
+    options = ("--type", "q8_0", "--n", "1,3")
+    rows = json.loads(qmat(*SMALL, "--json", *options).stdout)["rows"]
+    for row, line in zip(rows, bench(*options), strict=True):
+        assert [row[name] for name in ORIGIN] == [line[name] for name in ORIGIN] == origin()
+        assert [str(row[name]) for name in COLUMNS[:7]] == [line[name] for name in COLUMNS[:7]]
+        assert row["error"] == float(line["error"]) and isinstance(row["n"], int)
+        assert_rates(row, 256 * 544, row["n"])
+
+
+def test_json_of_a_wrong_result():
+    options = ("--json", "--type", "q8_0", "--n", 2024)
+    (row,) = json.loads(qmat(*SMALL, *options, status=1, **fakes("skips-last-tile")).stdout)["rows"]
+    assert row["us"] is row["error"] is None and "error inf" in row["note"]
+
+
+def test_several_plugins_take_turns():
+    plugins = fakes("generic", "writes-past-end")
+    options = ("--type", "q8_0", "--n", 1, "--m", "33,65", "--plugin")
+    rows = bench(*options, "writes-past-end, Generic", status=1, **plugins)
+    assert [(row["m"], row["plugin"], bool(row["us"])) for row in rows] == [
+        (m, name, name == "generic")
+        for m in ("33", "65")
+        for name in ("writes-past-end", "generic")
+    ]
+    assert not refused(*SMALL, *options, "generic,absent", saying='"absent"', **plugins).stdout
+
+
 def test_table():
     device, heading, row = qmat(*SMALL, "--type", "q8_0", "--n", 1).stdout.splitlines()
     assert device.startswith("cpu:0") and heading.split() == COLUMNS
@@ -109,7 +138,7 @@ def test_sweep_goes_on_after_settings_that_are_declined():
     rows = sweep(
         "# a comment\n  tunable.mode=1  # another\r\n\n-\ntunable.mode=1,tunable.mode=0", 0
     )
-    assert list(rows[0]) == [*COLUMNS, "settings", "note"]
+    assert list(rows[0]) == [*COLUMNS, "settings", "note", *ORIGIN]
     assert [(row["settings"], bool(row["us"])) for row in rows] == [
         ("tunable.mode=1", False),
         ("", True),

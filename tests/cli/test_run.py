@@ -1,10 +1,13 @@
 """qmat run."""
 
+import csv
+import json
+import math
 import re
 
 import gguf
 import numpy as np
-from harness import cases, fakes, main, qmat, refused
+from harness import ORIGIN, cases, fakes, main, origin, qmat, refused
 from models import Tensor, Type, header, random_floats, write_bytes, write_model
 
 QUICK = ("--warmup", 0, "--n", 4)
@@ -57,6 +60,36 @@ def test_every_tensor_is_accounted_for():
     assert " ".join(rows["blk.0.ffn_up_exps.weight"][2:7]) == "4 x 64 x 96"
     total = sum(int(row[0]) * single_us(row) for row in rows.values())
     assert abs(token_us(output) - total) <= 0.05 * 7  # each figure is rounded
+
+
+def test_csv_and_json():
+    tensors = {name: (random_floats(40, 64), Type.Q8_0) for name in ('=a,"b"', "c")}
+    tensors |= {"position_embd.weight": random_floats(8, 64), "norm": random_floats(64)}
+    model = write_model("m.gguf", tensors)
+    lines = list(csv.DictReader(qmat("run", model, *QUICK, "--csv").stdout.splitlines()))
+    report = json.loads(qmat("run", model, *QUICK, "--json").stdout)
+    rows = report["rows"]
+    for row, line in zip(rows, lines, strict=True):
+        assert list(row) == list(line)
+        assert [row[name] for name in ORIGIN] == [line[name] for name in ORIGIN] == origin()
+    assert (rows[0]["tensor"], lines[0]["tensor"]) == ('=a,"b"', '\'=a,"b"')
+    assert [rows[0][name] for name in ("count", "type", "m", "k", "n")] == [2, "q8_0", 40, 64, 4]
+    assert [row["note"] for row in rows] == [
+        "",
+        "looked up, so not timed",
+        "left out, not a matrix",
+    ]
+    assert rows[1]["single_us"] is None and 0 < rows[1]["error"] < 1e-5
+    assert (report["model"], report["tensors"], report["failed"]) == (model, 3, 0)
+    assert math.isclose(report["us_per_token"]["single"], 2 * rows[0]["single_us"], abs_tol=0.02)
+    assert math.isclose(report["us_per_token"]["batch"], rows[0]["batch_us"] / 2, abs_tol=0.02)
+
+
+def test_json_of_a_damaged_file():
+    model = write_model("m.gguf", {"w": np.full((2, 32), np.inf, np.float32)})
+    report = json.loads(qmat("run", model, *QUICK, "--json", status=1).stdout)
+    assert (report["failed"], report["damaged"], report["us_per_token"]) == (1, 1, None)
+    assert report["rows"][0]["failed"] == 1
 
 
 def test_tied_embeddings_count_toward_a_token():

@@ -17,7 +17,12 @@ def test_help_and_version(command):
     assert re.search(rf"^  {command} ", qmat("--help").stdout, re.MULTILINE)
     text = qmat(command, "--help").stdout
     assert text.startswith(f"Usage: qmat {command}") and "--plugin NAME" in text
+    assert qmat("help", command).stdout == text
     assert qmat(command, "--version").stdout == qmat("--version").stdout
+
+
+def test_help_as_a_word():
+    assert qmat("help").stdout == qmat("help", "help").stdout == qmat("--help").stdout
 
 
 def test_version():
@@ -27,6 +32,9 @@ def test_version():
 WRONG = {
     "": "no command",
     "multiply": "'multiply' is not a command",
+    "help multiply": "'multiply' is not a command",
+    "run --csv --json": "does not go with",
+    "bench --plugin ,cpu": "empty name",
     "--device cpu info": "command comes first",
     "info --csv": "info has no option --csv",
     "info -x": "info has no option -x",

@@ -19,28 +19,41 @@ static void print_help(void)
          "Multiplies GGUF weights by activations, on any GPU.\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         printf("  %-6s %s\n", commands[i]->name, commands[i]->summary);
-    puts("\n'qmat COMMAND --help' lists its options.\n"
+    puts("\n'qmat help COMMAND' lists its options.\n"
          "Exit status: 0 done, 1 failed, 2 wrong usage.");
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (name_is(name, commands[i]->name))
+            return commands[i];
+    }
+    usage_error("'%s' is not a command", name);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return name_is(word, "help") || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
 static int dispatch(int argc, char **argv)
 {
     if (argc < 1)
         usage_error("no command was given");
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (name_is(argv[0], commands[i]->name)) {
-            struct arguments arguments = options_parse(commands[i], argc, argv);
-            return commands[i]->run(&arguments);
-        }
-    }
-    if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
+    if (name_is(argv[0], "help") && argc > 1 && !asks_for_help(argv[1])) {
+        options_print_help(find_command(argv[1]));
+    } else if (asks_for_help(argv[0])) {
         print_help();
-    else if (strcmp(argv[0], "--version") == 0)
+    } else if (strcmp(argv[0], "--version") == 0) {
         printf("qmat %s\n", qmat_version());
-    else if (argv[0][0] == '-')
+    } else if (argv[0][0] == '-') {
         usage_error("the command comes first, before '%s'", argv[0]);
-    else
-        usage_error("'%s' is not a command", argv[0]);
+    } else {
+        const struct command *command = find_command(argv[0]);
+        struct arguments arguments = options_parse(command, argc, argv);
+        return command->run(&arguments);
+    }
     return EXIT_SUCCESS;
 }
 

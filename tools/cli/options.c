@@ -49,7 +49,7 @@ static const struct {
     [OPTION_SWEEP] = {"sweep", "FILE", "time each line of FILE as settings; a line of - is none"},
     [OPTION_SECONDS] = {"seconds", "SECONDS", "search for about this long (default 120)"},
     [OPTION_DEVICE] = {"device", "NAME", "an id, a runtime, or part of a device's name"},
-    [OPTION_PLUGIN] = {"plugin", "NAME", "use this plugin alone, and fail if it cannot serve"},
+    [OPTION_PLUGIN] = {"plugin", "NAME", "use this plugin alone, or fail; bench compares a list"},
     [OPTION_PRECISION] = {"precision", "LEVEL",
                           "fast, default or exact; check, bench and tune take a list"},
     [OPTION_SETTINGS] = {"settings", "LIST", "name=number,...; see qmat info --settings-help"},
@@ -64,7 +64,7 @@ noreturn void usage_error(const char *format, ...)
     va_start(arguments, format);
     vcomplain(format, arguments);
     va_end(arguments);
-    fputs("Try 'qmat --help' or 'qmat COMMAND --help'.\n", stderr);
+    fputs("Try 'qmat help' or 'qmat help COMMAND'.\n", stderr);
     exit(EXIT_USAGE);
 }
 
@@ -73,7 +73,7 @@ static bool takes(const struct command *command, int option)
     return option >= OPTION_DEVICE || (command->options >> option & 1);
 }
 
-static void print_help(const struct command *command)
+void options_print_help(const struct command *command)
 {
     printf("Usage: qmat %s [OPTION...]%s%s\n%s.\n\n", command->name, *command->operands ? " " : "",
            command->operands, command->summary);
@@ -111,7 +111,7 @@ struct arguments options_parse(const struct command *command, int argc, char **a
         arguments.value[code == 'h' ? OPTION_HELP : code - FIRST_CODE] = optarg ? optarg : "";
     }
     if (arguments.value[OPTION_HELP])
-        print_help(command);
+        options_print_help(command);
     else if (arguments.value[OPTION_VERSION])
         printf("qmat %s\n", qmat_version());
     if (arguments.value[OPTION_HELP] || arguments.value[OPTION_VERSION])

@@ -69,6 +69,8 @@ extern const struct command info_command, mul_command, run_command, check_comman
 /* argv[0] is the command's name. Answers --help and --version itself, and exits. */
 struct arguments options_parse(const struct command *command, int argc, char **argv);
 
+void options_print_help(const struct command *command);
+
 noreturn void usage_error(const char *format, ...) QMAT_PRINTF(1);
 
 #define LIST_MAX 256

@@ -1,5 +1,7 @@
-/* qmat bench: one timed row for each type, shape, precision and line of settings. */
+/* qmat bench: one timed row for each type, shape, plugin, precision and line of settings. */
+#include "core/common/names.h"
 #include "tools/cli/host.h"
+#include "tools/cli/table.h"
 #include "tools/cli/text.h"
 #include "tools/cli/workload.h"
 #include "tools/files/sweep.h"
@@ -32,17 +34,20 @@ enum column {
     COLUMNS
 };
 
-static const char *const headings[COLUMNS] = {
-    "op", "plugin", "precision", "type",  "m",        "n",    "k",
-    "us", "GB/s",   "TFLOP/s",   "error", "settings", "note", "shape",
+static const struct table_column columns[COLUMNS] = {
+    {"op", false},   {"plugin", false},   {"precision", false}, {"type", false},  {"m", true},
+    {"n", true},     {"k", true},         {"us", true},         {"GB/s", true},   {"TFLOP/s", true},
+    {"error", true}, {"settings", false}, {"note", false},      {"shape", false},
 };
 
 struct bench {
-    struct host host;
+    struct host *hosts; /* one for each name in --plugin */
+    size_t host_count;
+    const struct host *host; /* the one that is being timed */
+    struct table table;
     struct workload workload;
     struct list precisions;
     double warmup;
-    bool csv;
     bool has_nodes;     /* or fused products; their rows have the column SHAPE */
     struct sweep sweep; /* empty without --sweep */
     bool failed, device_lost;
@@ -73,14 +78,6 @@ struct row_result {
 
 static void print_row(const struct bench *bench, const char *const cell[COLUMNS])
 {
-    if (bench->csv) {
-        const char *shown[COLUMNS];
-        size_t count = bench->sweep.count ? SHAPE : SETTINGS;
-        memcpy((void *) shown, (const void *) cell, sizeof shown);
-        shown[count] = cell[SHAPE];
-        say_csv(shown, count + bench->has_nodes);
-        return;
-    }
     char *shape = bench->has_nodes ? must_format("  %s", cell[SHAPE]) : NULL;
     char *sweep = bench->sweep.count ? must_format("  %s  %s", cell[SETTINGS], cell[NOTE]) : NULL;
     say("%-13s %-22s %-9s %-7s %6s %5s %6s %10s %7s %8s %8s%s%s", cell[OP], cell[PLUGIN],
@@ -117,7 +114,10 @@ static void print_result(const struct bench *bench, const struct bench_problem *
     cell[SETTINGS] = settings;
     cell[NOTE] = result->note ? result->note : "";
     cell[SHAPE] = shared->shape ? shared->shape : "";
-    print_row(bench, cell);
+    if (bench->table.format == TABLE_TEXT)
+        print_row(bench, cell);
+    else
+        table_add(&bench->table, cell, bench->host->info);
 }
 
 static void time_product(const struct bench *bench, const struct bench_problem *shared,
@@ -136,7 +136,7 @@ static void time_node(const struct bench *bench, const struct bench_problem *sha
                       enum qmat_precision precision, struct row_result *result)
 {
     struct verdict verdict;
-    result->plugin = node_serving_plugin(bench->host.device, shared->node_problem, precision);
+    result->plugin = node_serving_plugin(bench->host->device, shared->node_problem, precision);
     result->status =
         node_profiler_time(shared->node_profiler, precision, bench->warmup, &result->us, &verdict);
     result->error = verdict.error;
@@ -159,7 +159,7 @@ static void time_row(struct bench *bench, const struct bench_problem *shared,
 {
     const char *type = qmat_type_get(shared->size.type)->name;
     progress("timing %s at n=%" PRIu64 " %s", type, shared->size.n, settings);
-    struct row_result result = {.status = qmat_device_set(bench->host.device, settings)};
+    struct row_result result = {.status = qmat_device_set(bench->host->device, settings)};
     if (shared->profiler)
         result.plugin = must_format("%s", profiler_plugin(shared->profiler));
     if (!result.status && shared->fused)
@@ -234,7 +234,7 @@ static void time_node_size(struct bench *bench, enum qmat_type type, struct work
         .node_problem = &problem,
     };
     enum qmat_status status =
-        node_profiler_create(bench->host.device, &reference, &shared.node_profiler);
+        node_profiler_create(bench->host->device, &reference, &shared.node_profiler);
     if (status)
         fail_to_prepare(bench, type, status);
     else
@@ -263,9 +263,9 @@ static void time_fused_size(struct bench *bench, enum qmat_type type, struct wor
     struct fused_reference reference = fused_reference_make(&problem, REFERENCE_DEFAULT);
     shared.flops = fused_flops(&problem);
     shared.bytes = (double) fused_weight_bytes(&problem);
-    const size_t copies = timing_copies(bench->host.info, fused_weight_bytes(&problem));
-    (void) qmat_device_set(bench->host.device, ""); /* as in time_shape() */
-    const enum qmat_status status = fused_device_create(bench->host.device, &reference,
+    const size_t copies = timing_copies(bench->host->info, fused_weight_bytes(&problem));
+    (void) qmat_device_set(bench->host->device, ""); /* as in time_shape() */
+    const enum qmat_status status = fused_device_create(bench->host->device, &reference,
                                                         strictest_of(bench), copies, &shared.fused);
     if (status)
         fail_to_prepare(bench, type, status);
@@ -296,9 +296,9 @@ static void time_shape(struct bench *bench, enum qmat_type type, struct workload
     /* Uploading runs the known-answer checks, so first clear the settings of a sweep's last line.
      */
     struct profiler *profiler = NULL;
-    enum qmat_status status = qmat_device_set(bench->host.device, "");
+    enum qmat_status status = qmat_device_set(bench->host->device, "");
     if (!status)
-        status = profiler_create(bench->host.device, &w, &params, &profiler);
+        status = profiler_create(bench->host->device, &w, &params, &profiler);
     if (status)
         fail_to_prepare(bench, type, status);
     for (size_t i = 0; profiler && i < workload->ns.count && !bench->device_lost; i++) {
@@ -309,14 +309,41 @@ static void time_shape(struct bench *bench, enum qmat_type type, struct workload
     free((void *) w.blocks);
 }
 
+/* The plugins take turns on each shape, so that their rows are close together. */
+static void time_on_each_host(struct bench *bench, enum qmat_type type, struct workload_shape shape)
+{
+    for (size_t i = 0; i < bench->host_count && !bench->device_lost; i++) {
+        bench->host = &bench->hosts[i];
+        (bench->workload.op->kind ? time_shape : time_each_size)(bench, type, shape);
+    }
+}
+
 static void time_workload(struct bench *bench)
 {
     const struct workload *workload = &bench->workload;
     for (size_t type = 0; type < workload->types.count; type++) {
-        for (size_t i = 0; i < workload->shape_count && !bench->device_lost; i++)
-            (workload->op->kind ? time_shape : time_each_size)(
-                bench, (enum qmat_type) workload->types.at[type], workload->shapes[i]);
+        for (size_t i = 0; i < workload->shape_count; i++)
+            time_on_each_host(bench, (enum qmat_type) workload->types.at[type],
+                              workload->shapes[i]);
     }
+}
+
+static void print_heading(struct bench *bench)
+{
+    struct table *table = &bench->table;
+    table->not_in_csv |= bench->sweep.count ? 0 : 1U << SETTINGS | 1U << NOTE;
+    table->not_in_csv |= bench->has_nodes ? 0 : 1U << SHAPE;
+    table_start(table);
+    if (table->format != TABLE_TEXT)
+        return;
+    for (const struct host *host = bench->hosts; host < bench->hosts + bench->host_count; host++) {
+        if (host == bench->hosts || strcmp(host->info->id, host[-1].info->id) != 0)
+            say("%s: %s, driver %s", host->info->id, host->info->name, host->info->driver);
+    }
+    const char *names[COLUMNS];
+    for (int column = 0; column < COLUMNS; column++)
+        names[column] = columns[column].name;
+    print_row(bench, names);
 }
 
 static void time_all(struct bench *bench, const struct arguments *arguments)
@@ -324,35 +351,54 @@ static void time_all(struct bench *bench, const struct arguments *arguments)
     const struct list ops = workload_ops(arguments, FOR_BENCH);
     for (size_t i = 0; i < ops.count; i++)
         bench->has_nodes |= !op_registry[ops.at[i]]->kind;
-    if (!bench->csv)
-        say("%s: %s, driver %s", bench->host.info->id, bench->host.info->name,
-            bench->host.info->driver);
-    print_row(bench, headings);
+    print_heading(bench);
+    /* The default sizes suit the slowest device. */
+    enum qmat_device_kind kind = QMAT_DEVICE_DISCRETE;
+    for (size_t i = 0; i < bench->host_count; i++)
+        kind = MIN(kind, bench->hosts[i].info->kind);
     for (size_t i = 0; i < ops.count; i++) {
-        bench->workload =
-            workload_read_op(arguments, op_registry[ops.at[i]], FOR_BENCH, bench->host.info->kind);
+        bench->workload = workload_read_op(arguments, op_registry[ops.at[i]], FOR_BENCH, kind);
         time_workload(bench);
         workload_free(&bench->workload);
     }
 }
 
+static bool open_hosts(struct bench *bench, struct arguments arguments)
+{
+    const char *given = arguments.value[OPTION_PLUGIN];
+    char *names = given ? must_format("%s", given) : NULL;
+    char *rest = names;
+    bool opened = true;
+    do {
+        const char *name = arguments.value[OPTION_PLUGIN] = strsep(&rest, ",");
+        if (given && strchr(given, ',') && is_blank(name))
+            usage_error("--plugin has an empty name in '%s'", given);
+        bench->hosts = must_grow(bench->hosts, bench->host_count, sizeof *bench->hosts);
+        opened = host_open(&arguments, &bench->hosts[bench->host_count]);
+        bench->host_count += opened;
+    } while (opened && rest);
+    free(names);
+    return opened;
+}
+
 static int bench(const struct arguments *arguments)
 {
     struct bench bench = {
+        .table = {table_format(arguments), columns, .count = COLUMNS},
         .precisions = option_precisions(arguments, "default"),
         .warmup = option_warmup(arguments),
-        .csv = arguments->value[OPTION_CSV],
     };
     workload_check_usage(arguments, FOR_BENCH);
-    if (!host_open(arguments, &bench.host))
-        return EXIT_FAILURE;
-
     const char *sweep = arguments->value[OPTION_SWEEP];
-    bench.failed = sweep && !sweep_read(sweep, bench.host.device, &bench.sweep);
+    bench.failed = !open_hosts(&bench, *arguments) ||
+                   (sweep && !sweep_read(sweep, bench.hosts->device, &bench.sweep));
     if (!bench.failed)
         time_all(&bench, arguments);
+    table_finish(&bench.table);
     sweep_free(&bench.sweep);
-    host_close(&bench.host);
+    for (size_t i = 0; i < bench.host_count; i++)
+        host_close(&bench.hosts[i]);
+    free(bench.hosts);
     return bench.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -360,6 +406,7 @@ const struct command bench_command = {
     .name = "bench",
     .operands = "",
     .summary = "Time the kernels, by type and shape",
-    .options = TAKES(CSV) | PROBLEM_OPTIONS | NODE_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
+    .options =
+        TAKES(CSV) | TAKES(JSON) | PROBLEM_OPTIONS | NODE_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
     .run = bench,
 };

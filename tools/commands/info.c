@@ -1,11 +1,11 @@
 /* qmat info. The facts are gathered as JSON, and the text is printed from that. */
 #include "tools/cli/host.h"
+#include "tools/cli/json.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
 #include "tools/ops/nodes/device_node.h"
 #include "tools/ops/registry.h"
 
-#include <cJSON.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,25 +23,6 @@ static const char *const kind_names[] = {
     [QMAT_DEVICE_DISCRETE] = "discrete",
 };
 
-static void *json_alloc(size_t bytes)
-{
-    return must_alloc(bytes, 1);
-}
-
-static void add_text(cJSON *object, const char *key, const char *text)
-{
-    char *escaped = text ? escape(text, strlen(text)) : NULL;
-    cJSON_AddItemToObject(object, key, text ? cJSON_CreateString(escaped) : cJSON_CreateNull());
-    free(escaped);
-}
-
-static cJSON *append_object(cJSON *array)
-{
-    cJSON *object = cJSON_CreateObject();
-    cJSON_AddItemToArray(array, object);
-    return object;
-}
-
 static const char *text_at(const cJSON *object, const char *key)
 {
     return cJSON_GetStringValue(cJSON_GetObjectItem(object, key));
@@ -49,11 +30,11 @@ static const char *text_at(const cJSON *object, const char *key)
 
 static void add_choice(void *choices, const struct qmat_choice *choice)
 {
-    cJSON *object = append_object(choices);
-    add_text(object, "plugin", choice->plugin);
+    cJSON *object = json_append_object(choices);
+    json_add_text(object, "plugin", choice->plugin);
     cJSON_AddBoolToObject(object, "serves", choice->serves);
-    add_text(object, "kernels", choice->kernels);
-    add_text(object, "reason", choice->reason);
+    json_add_text(object, "kernels", choice->kernels);
+    json_add_text(object, "reason", choice->reason);
 }
 
 /* Returns the group that has `member` under `key`, or else starts one. Takes ownership of `member`.
@@ -66,7 +47,7 @@ static cJSON *group_with(cJSON *groups, const char *key, cJSON *member)
             return group;
         }
     }
-    cJSON *group = append_object(groups);
+    cJSON *group = json_append_object(groups);
     cJSON_AddItemToObject(group, key, member);
     return group;
 }
@@ -129,11 +110,12 @@ static void add_node(cJSON *nodes, qmat_device *device, const struct op *op)
 
 static void describe_device(cJSON *object, const struct qmat_device_info *info, bool is_default)
 {
-    add_text(object, "id", info->id);
-    add_text(object, "runtime", info->runtime);
-    add_text(object, "name", info->name);
-    add_text(object, "driver", info->driver);
-    add_text(object, "kind", info->kind < COUNT_OF(kind_names) ? kind_names[info->kind] : "other");
+    json_add_text(object, "id", info->id);
+    json_add_text(object, "runtime", info->runtime);
+    json_add_text(object, "name", info->name);
+    json_add_text(object, "driver", info->driver);
+    json_add_text(object, "kind",
+                  info->kind < COUNT_OF(kind_names) ? kind_names[info->kind] : "other");
     cJSON_AddNumberToObject(object, "memory_bytes", (double) info->memory_bytes);
     cJSON_AddBoolToObject(object, "default", is_default);
 }
@@ -145,9 +127,9 @@ static void add_tuning(cJSON *object, const qmat_device *device)
     while (qmat_tuned_at(device, entries))
         entries++;
     cJSON *tuning = cJSON_AddObjectToObject(object, "tuning");
-    add_text(tuning, "path", info ? info->path : NULL);
+    json_add_text(tuning, "path", info ? info->path : NULL);
     cJSON_AddNumberToObject(tuning, "entries", (double) entries);
-    add_text(tuning, "problem", info ? info->problem : NULL);
+    json_add_text(tuning, "problem", info ? info->problem : NULL);
 }
 
 static void explain_device(cJSON *object, qmat_device *device)
@@ -169,7 +151,7 @@ static bool add_devices(cJSON *report, const struct arguments *arguments, qmat_c
 {
     qmat_device *chosen = NULL;
     bool opened = !host_open_device(arguments, context, arguments->value[OPTION_DEVICE], &chosen);
-    add_text(report, "problem", opened ? NULL : qmat_last_error());
+    json_add_text(report, "problem", opened ? NULL : qmat_last_error());
 
     cJSON *devices = cJSON_AddArrayToObject(report, "devices");
     const struct qmat_device_info *info = NULL;
@@ -177,9 +159,9 @@ static bool add_devices(cJSON *report, const struct arguments *arguments, qmat_c
         bool is_default = opened && strcmp(qmat_device_get_info(chosen)->id, info->id) == 0;
         qmat_device *other = NULL;
         bool failed = !is_default && host_open_device(arguments, context, info->id, &other);
-        cJSON *object = append_object(devices);
+        cJSON *object = json_append_object(devices);
         describe_device(object, info, is_default);
-        add_text(object, "problem", failed ? qmat_last_error() : NULL);
+        json_add_text(object, "problem", failed ? qmat_last_error() : NULL);
         explain_device(object, is_default ? chosen : other);
         qmat_device_close(other);
     }
@@ -192,10 +174,10 @@ static void add_plugins(cJSON *report, const qmat_context *context)
     cJSON *plugins = cJSON_AddArrayToObject(report, "plugins");
     const struct qmat_plugin_info *info = NULL;
     for (size_t i = 0; (info = qmat_plugin_at(context, i)); i++) {
-        cJSON *object = append_object(plugins);
-        add_text(object, "name", info->name);
-        add_text(object, "path", info->path);
-        add_text(object, "problem", info->problem);
+        cJSON *object = json_append_object(plugins);
+        json_add_text(object, "name", info->name);
+        json_add_text(object, "path", info->path);
+        json_add_text(object, "problem", info->problem);
     }
 }
 
@@ -204,9 +186,9 @@ static void add_settings(cJSON *report, const qmat_context *context)
     cJSON *settings = cJSON_AddArrayToObject(report, "settings");
     const struct qmat_setting *setting = NULL;
     for (size_t i = 0; (setting = qmat_setting_at(context, i)); i++) {
-        cJSON *object = append_object(settings);
-        add_text(object, "name", setting->name);
-        add_text(object, "help", setting->help);
+        cJSON *object = json_append_object(settings);
+        json_add_text(object, "name", setting->name);
+        json_add_text(object, "help", setting->help);
         cJSON_AddNumberToObject(object, "min", (double) setting->min);
         cJSON_AddNumberToObject(object, "max", (double) setting->max);
         cJSON_AddBoolToObject(object, "at_open", setting->at_open);
@@ -314,23 +296,14 @@ static void print_settings(const qmat_context *context)
     }
 }
 
-static void print_json(const cJSON *report)
-{
-    char *text = cJSON_Print(report);
-    puts(text);
-    cJSON_free(text);
-}
-
 static int report_machine(const struct arguments *arguments, qmat_context *context)
 {
-    cJSON_InitHooks(&(cJSON_Hooks){json_alloc, free});
-    cJSON *report = cJSON_CreateObject();
-    add_text(report, "version", qmat_version());
+    cJSON *report = json_create_report();
     add_plugins(report, context);
     bool usable = add_devices(report, arguments, context);
     add_settings(report, context);
     if (arguments->value[OPTION_JSON])
-        print_json(report);
+        json_print(report);
     else
         print_report(report);
     int status = usable ? EXIT_SUCCESS : complain("%s", text_at(report, "problem"));

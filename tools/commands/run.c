@@ -1,8 +1,8 @@
 /* qmat run: every weight matrix of a model, checked for one token and for a batch. Matrices of one
  * type and shape take the same time, so the first of each such group is timed for all. */
+#include "run_report.h"
 #include "tools/cli/host.h"
 #include "tools/cli/text.h"
-#include "tools/files/model.h"
 #include "tools/harness/outliers.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
@@ -10,7 +10,6 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,12 +31,6 @@ enum role {
     EXPERTS
 };
 
-enum {
-    SINGLE,
-    BATCH,
-    SIZES
-};
-
 struct entry {
     const struct model_tensor *tensor;
     struct matrices w; /* as it is multiplied */
@@ -47,22 +40,16 @@ struct entry {
 
 struct group {
     const struct entry *entries;
-    size_t count;
-    char *plugin;
-    double us[SIZES];
-    double bytes, flops; /* of one tensor: bytes read for one token, flops for a batch */
-    double error;
-    size_t failed;
+    struct run_row row;
 };
 
 struct run {
     struct host host;
     const struct model *model;
-    enum qmat_precision precision;
     uint64_t n[SIZES];
     double warmup;
-    size_t done, matrices, failed, damaged;
-    double us[SIZES], bytes, flops;
+    size_t done;
+    struct run_report report;
     bool device_lost;
 };
 
@@ -159,21 +146,21 @@ static char *measure(struct run *run, struct group *group, const struct entry *e
                      const struct profiler *profiler, bool timed, int size)
 {
     struct problem problem = make_problem(run, entry, run->n[size]);
-    outliers_add(&problem, run->precision);
+    outliers_add(&problem, run->report.precision);
     struct reference *reference = product_reference(&problem, REFERENCE_BUDGET);
     struct measurement measurement;
     enum qmat_status status =
-        timed ? profiler_time(profiler, &problem, reference, run->precision, run->warmup,
+        timed ? profiler_time(profiler, &problem, reference, run->report.precision, run->warmup,
                               &measurement)
-              : profiler_verify(profiler, &problem, reference, run->precision, &measurement);
+              : profiler_verify(profiler, &problem, reference, run->report.precision, &measurement);
     run->device_lost = status == QMAT_DEVICE_LOST;
-    group->error = MAX(group->error, measurement.deviation.error);
+    group->row.error = MAX(group->row.error, measurement.deviation.error);
     if (timed) {
-        group->us[size] = measurement.us;
+        group->row.costs.us[size] = measurement.us;
         if (size == SINGLE)
-            group->bytes = (double) product_weight_bytes(&problem);
+            group->row.costs.bytes = (double) product_weight_bytes(&problem);
         else
-            group->flops = product_flops(&problem);
+            group->row.costs.flops = product_flops(&problem);
     }
     reference_free(reference);
     problem_free(&problem);
@@ -189,20 +176,20 @@ static bool is_damaged(struct run *run, const struct entry *entry)
     if (!stored || !qmat_gguf_verify(stored))
         return false;
     complain("%s", qmat_last_error());
-    run->damaged++;
+    run->report.damaged++;
     return true;
 }
 
 static bool run_tensor(struct run *run, struct group *group, const struct entry *entry)
 {
     const struct model_tensor *tensor = entry->tensor;
-    progress("%zu of %zu: %s", ++run->done, run->matrices, tensor->name);
+    progress("%zu of %zu: %s", ++run->done, run->report.matrices, tensor->name);
     if (is_damaged(run, entry))
         return false;
     bool timed = entry == group->entries && entry->role != LOOKED_UP;
     struct profiler_params params = {
         .op = entry->role == EXPERTS ? &mul_mat_id_op : &mul_mat_op,
-        .strictest = run->precision,
+        .strictest = run->report.precision,
         .copies = timed ? 0 : 1,
     };
     struct profiler *profiler = NULL;
@@ -212,8 +199,8 @@ static bool run_tensor(struct run *run, struct group *group, const struct entry 
         complain("tensor '%s': %s", tensor->name, qmat_last_error());
         return false;
     }
-    if (!group->plugin)
-        group->plugin = must_format("%s", profiler_plugin(profiler));
+    if (!group->row.plugin)
+        group->row.plugin = must_format("%s", profiler_plugin(profiler));
     bool correct = true;
     for (int size = 0; size < SIZES && correct; size++) {
         char *failure = measure(run, group, entry, profiler, timed, size);
@@ -227,149 +214,70 @@ static bool run_tensor(struct run *run, struct group *group, const struct entry 
     return correct;
 }
 
-static void print_heading(const struct run *run)
-{
-    char *batch = must_format("us, n=%" PRIu64, run->n[BATCH]);
-    putchar('\n');
-    say("%5s %-7s %-17s %9s %7s %10s %8s %8s  %-22s %s", "count", "type", "m x k", "us, n=1",
-        "GB/s", batch, "TFLOP/s", "error", "plugin", "first tensor");
-    free(batch);
-}
-
-static void print_group(const struct group *group)
-{
-    const struct model_tensor *first = group->entries->tensor;
-    const uint64_t *shape = group->entries->w.shape;
-    uint64_t matrices = shape[2] * shape[3];
-    char *sizes = matrices > 1 ? must_format("%" PRIu64 " x %" PRIu64 " x %" PRIu64, matrices,
-                                             shape[1], shape[0])
-                               : must_format("%" PRIu64 " x %" PRIu64, shape[1], shape[0]);
-    char *times = NULL;
-    if (group->failed)
-        times = must_format("%zu FAILED", group->failed);
-    else if (group->entries->role == LOOKED_UP)
-        times = must_format("looked up, so not timed");
-    else
-        times = must_format("%9.1f %7.1f %10.1f %8.3g", group->us[SINGLE],
-                            group->bytes / group->us[SINGLE] / 1e3, group->us[BATCH],
-                            group->flops / group->us[BATCH] / 1e6);
-    say("%5zu %-7s %-17s %37s %8.1e  %-22s %s", group->count, first->type_name, sizes, times,
-        group->error, group->plugin ? group->plugin : "none", first->name);
-    free(times);
-    free(sizes);
-}
-
 static void run_group(struct run *run, struct group *group)
 {
-    for (size_t i = 0; i < group->count; i++)
-        group->failed += run->device_lost || !run_tensor(run, group, &group->entries[i]);
-    print_group(group);
-    free(group->plugin);
-
-    double count = (double) group->count;
-    run->failed += group->failed;
-    run->bytes += count * group->bytes;
-    run->flops += count * group->flops;
-    for (int size = 0; size < SIZES; size++)
-        run->us[size] += count * group->us[size];
+    struct run_row *row = &group->row;
+    row->shape = group->entries->w.shape;
+    row->looked_up = group->entries->role == LOOKED_UP;
+    for (size_t i = 0; i < row->count; i++)
+        row->failed += run->device_lost || !run_tensor(run, group, &group->entries[i]);
+    run_report_row(&run->report, row);
+    free(row->plugin);
 }
 
-static void leave_out(struct run *run, const struct group *group, const char *what)
+static char *first_names(const struct group *group)
 {
-    /* Floats that are not weights may well hold infinities, as a mask does. */
-    for (size_t i = 0; i < group->count; i++) {
-        const struct qmat_type_info *type = qmat_type_get(group->entries[i].w.type);
-        if (type && type->block_weights > 1 && is_damaged(run, &group->entries[i])) {
-            run->matrices++;
-            run->failed++;
-        }
-    }
     char *names = must_format("%s", "");
-    for (size_t i = 0; i < MIN(group->count, NAMES_SHOWN); i++) {
+    for (size_t i = 0; i < MIN(group->row.count, NAMES_SHOWN); i++) {
         const struct model_tensor *tensor = group->entries[i].tensor;
+        const bool has_more = i + 1 == NAMES_SHOWN && group->row.count > NAMES_SHOWN;
         char *longer =
-            must_format("%s%s%s (%s)", names, i ? ", " : "", tensor->name, tensor->type_name);
+            must_format("%s%s%s (%s)%s", names, i ? ", " : "", tensor->name,
+                        tensor->type_name ? tensor->type_name : "?", has_more ? ", ..." : "");
         free(names);
         names = longer;
     }
-    say("%5zu left out, %s: %s%s", group->count, what, names,
-        group->count > NAMES_SHOWN ? ", ..." : "");
+    return names;
+}
+
+static void leave_out(struct run *run, struct group *group)
+{
+    static const char *const reasons[LOOKED_UP] = {
+        [NOT_A_MATRIX] = "not a matrix",
+        [TOO_MANY_DIMS] = "more than 4 dimensions",
+        [NOT_A_WEIGHT_TYPE] = "not a weight type",
+        [UNKNOWN_TYPE] = "not a known type",
+    };
+    struct run_row *row = &group->row;
+    if (group->entries->role == UNKNOWN_TYPE && qmat_gguf_verify(row->first->stored)) {
+        complain("%s (tensors of that type: %zu)", qmat_last_error(), row->count);
+        row->failed = row->count;
+    }
+    /* Floats that are not weights may well hold infinities, as a mask does. */
+    for (size_t i = 0; i < row->count; i++) {
+        const struct qmat_type_info *type = qmat_type_get(group->entries[i].w.type);
+        row->failed += type && type->block_weights > 1 && is_damaged(run, &group->entries[i]);
+    }
+    run->report.matrices += row->failed;
+    run->report.failed += row->failed;
+    char *names = first_names(group);
+    run_report_left_out(&run->report, row, reasons[group->entries->role], names);
     free(names);
 }
 
-static void handle_group(struct run *run, struct group *group)
-{
-    const struct model_tensor *first = group->entries->tensor;
-    switch (group->entries->role) {
-    case NOT_A_MATRIX:
-        leave_out(run, group, "not a matrix");
-        break;
-    case TOO_MANY_DIMS:
-        leave_out(run, group, "more than 4 dimensions");
-        break;
-    case NOT_A_WEIGHT_TYPE:
-        leave_out(run, group, "not a weight type");
-        break;
-    case UNKNOWN_TYPE:
-        qmat_gguf_verify(first->stored); /* for its message */
-        complain("%s (tensors of that type: %zu)", qmat_last_error(), group->count);
-        run->matrices += group->count;
-        run->failed += group->count;
-        break;
-    default:
-        run_group(run, group);
-    }
-}
-
-static int print_summary(const struct run *run)
-{
-    putchar('\n');
-    if (run->damaged)
-        return complain("%zu of %zu weight tensors failed, %zu of them because the file is "
-                        "damaged; download or convert it again",
-                        run->failed, run->matrices, run->damaged);
-    if (run->failed)
-        return complain("%zu of %zu weight tensors failed", run->failed, run->matrices);
-    if (!run->matrices)
-        return complain("the model has no weight matrices");
-    say("All %zu weight tensors are within the contract at precision %s.", run->matrices,
-        precision_name(run->precision));
-    if (run->bytes == 0)
-        return EXIT_SUCCESS;
-    double single = run->us[SINGLE];
-    double each = run->us[BATCH] / (double) run->n[BATCH];
-    say("Per token, matrix products alone:");
-    say("  n=%-6d %10.1f us %10.1f tokens/s %9.1f GB/s", 1, single, 1e6 / single,
-        run->bytes / single / 1e3);
-    say("  n=%-6" PRIu64 " %10.1f us %10.1f tokens/s %9.3g TFLOP/s", run->n[BATCH], each,
-        1e6 / each, run->flops / run->us[BATCH] / 1e6);
-    return EXIT_SUCCESS;
-}
-
-static int run_model(struct run *run)
+static void run_model(struct run *run)
 {
     size_t count = run->model->tensor_count;
     struct entry *entries = sorted_entries(run->model);
     for (size_t i = 0; i < count; i++)
-        run->matrices += entries[i].role >= LOOKED_UP;
-    print_heading(run);
+        run->report.matrices += entries[i].role >= LOOKED_UP;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && compare_kinds(&entries[first], &entries[end]) == 0)
             end++;
-        handle_group(run, &(struct group){.entries = &entries[first], .count = end - first});
+        struct group group = {&entries[first], {entries[first].tensor, .count = end - first}};
+        (entries[first].role < LOOKED_UP ? leave_out : run_group)(run, &group);
     }
     free(entries);
-    return print_summary(run);
-}
-
-static void generate_model(const struct host *host, struct model *model)
-{
-    const unsigned layers = 4;
-    uint64_t width = host->info->kind == QMAT_DEVICE_DISCRETE ? 4096 : 1024;
-    progress("generating weights");
-    model_generate(width, layers, model);
-    say("Model:  generated, %u layers of width %" PRIu64 "; for a real one: qmat run MODEL.gguf",
-        layers, width);
 }
 
 static int run(const struct arguments *arguments)
@@ -377,22 +285,25 @@ static int run(const struct arguments *arguments)
     struct model model = {0};
     struct run run = {
         .model = &model,
-        .precision = option_precision(arguments),
         .n = {1, option_number(arguments, OPTION_N, "512", QMAT_MAX_ROWS)},
         .warmup = option_warmup(arguments),
+        .report.table.format = table_format(arguments),
+        .report.precision = option_precision(arguments),
     };
     const char *path = arguments->operand_count ? arguments->operands[0] : NULL;
     int status = EXIT_FAILURE;
     if ((!path || model_open(path, &model)) && host_open(arguments, &run.host)) {
-        const struct qmat_device_info *device = run.host.info;
-        say("Device: %s, %s, driver %s", device->id, device->name, device->driver);
-        if (path)
-            say("Model:  %s, %zu tensors", path, model.tensor_count);
-        else
-            generate_model(&run.host, &model);
+        const struct qmat_device_info *device = run.report.device = run.host.info;
+        if (!path) {
+            progress("generating weights");
+            model_generate(device->kind == QMAT_DEVICE_DISCRETE ? 4096 : 1024, &model);
+        }
         if (device_kind_is_slow(device->kind))
             run.n[BATCH] = option_number(arguments, OPTION_N, "32", QMAT_MAX_ROWS);
-        status = run_model(&run);
+        run.report.batch = run.n[BATCH];
+        run_report_start(&run.report, path, &model);
+        run_model(&run);
+        status = run_report_finish(&run.report);
         host_close(&run.host);
     }
     model_free(&model);
@@ -404,6 +315,6 @@ const struct command run_command = {
     .operands = "[MODEL.gguf]",
     .summary = "Check and time every weight matrix of a model, or of a generated one",
     .most_operands = 1,
-    .options = TAKES(N) | TAKES(WARMUP),
+    .options = TAKES(CSV) | TAKES(JSON) | TAKES(N) | TAKES(WARMUP),
     .run = run,
 };

@@ -64,10 +64,10 @@ static void add_layer(struct model *model, unsigned layer, uint64_t width)
                    matrices[i].type, matrices[i].k, matrices[i].m);
 }
 
-void model_generate(uint64_t width, unsigned layers, struct model *model)
+void model_generate(uint64_t width, struct model *model)
 {
     *model = (struct model){0};
-    for (unsigned layer = 0; layer < layers; layer++)
+    for (unsigned layer = 0; layer < MODEL_GENERATED_LAYERS; layer++)
         add_layer(model, layer, width);
     add_matrix(model, must_format("output.weight"), QMAT_TYPE_Q6_K, width, 8 * width);
 

@@ -6,6 +6,8 @@
 
 #include <qmat_gguf.h>
 
+#define MODEL_GENERATED_LAYERS 4
+
 struct model_tensor {
     char *name; /* escaped */
     uint32_t dims;
@@ -26,7 +28,7 @@ struct model {
 bool model_open(const char *path, struct model *model);
 
 /* Random weights with the shapes and types of a Llama in Q4_K_M. `width` is a multiple of 1024. */
-void model_generate(uint64_t width, unsigned layers, struct model *model);
+void model_generate(uint64_t width, struct model *model);
 
 void model_free(struct model *model);
 
