@@ -6,3 +6,6 @@ find_package(qmat 0.1 REQUIRED COMPONENTS gguf)
 
 add_executable(host host.c)
 target_link_libraries(host qmat::qmat)
+
+add_executable(engine engine.c)
+target_link_libraries(engine qmat::gguf m)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034 # stages.sh reads `inputs`
 # `./quickstart llama`, and then a sample of each suite of bench/llama with what it built.
 inputs=(core runtimes plugins shaders kernels hosts tests/{ggml,models} bench/llama
-    bench/llama_speed.py)
+    bench/llama_speed.py reader examples/engine.c)
 copy=$PWD/build-ci/llama-cpp
 
 # In a copy of the tree, since build/ is configured for llama.cpp 9222 and other stages are using it.
@@ -45,6 +45,8 @@ stage() {
     [[ -f $copy/build/llama.log ]] || return
     check "with no GPU, or too little memory" with_llama cpu python tests/ggml/start_up.py
     check "SmolLM2's perplexity" small_model_agrees
+    check "the example engine's tokens" with_llama cpu python tests/ggml/engine.py \
+        "$copy/models/smollm2-Q4_K_M.gguf" build/examples/engine
     check "the benchmark runs" benchmark_runs
     rm -rf "$copy/models"
     check "its activations on lavapipe" own_activations llvmpipe vulkan-generic-simt \

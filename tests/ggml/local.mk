@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/ggml/archs.py tests/ggml/backend_ops.py tests/ggml/models.py \
+EXTRA_DIST += tests/ggml/engine.py tests/ggml/archs.py tests/ggml/backend_ops.py tests/ggml/models.py \
 	tests/ggml/perplexity.py tests/ggml/programs.py tests/ggml/refusals.sh tests/ggml/server.py \
 	tests/ggml/start_up.py tests/ggml/tiny_models.py
 EXTRA_DIST += tests/ggml/opencl.sh tests/ggml/vulkan.sh
