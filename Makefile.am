@@ -68,6 +68,7 @@ include plugins/opencl-adreno/local.mk
 include tools/local.mk
 include hosts/ggml/local.mk
 include examples/local.mk
+include python/local.mk
 include tests/local.mk
 include tests/cli/local.mk
 include tests/reader/local.mk
