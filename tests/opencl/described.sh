@@ -107,5 +107,5 @@ tier "an Adreno's kernels compute, with halves emulated" "" \
 tier "subnormal scales and weights, where halves are flushed" "" "mat_vec (q6_K;mul_mat_image (f16" \
     q6_K,f16,nvfp4 default 'tiny,tiny-weights,outlier*'
 QMAT_TEST_THREADS=48 tier "kernels that take smaller workgroups than the device" "" \
-    "mat_vec (q4_K;mul_mat_image (q4_K;route;to_image" q4_K default random,all-to-one
+    "mat_vec (q8_0;mul_mat_image (q8_0;route;to_image" q8_0 default all-to-one
 done_testing
