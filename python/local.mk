@@ -4,6 +4,6 @@ EXTRA_DIST += MANIFEST.in pyproject.toml setup.py python/qmat/__init__.py python
 
 # For setup.py: the libraries and the plugins, with no command, headers or back end for llama.cpp.
 .PHONY: install-libraries
-install-libraries: $(BUILT_SOURCES)
+install-libraries: $(SPIRV) $(OPENCL_BYTES)
 	$(MAKE) $(AM_MAKEFLAGS) install-libLTLIBRARIES
 	$(MAKE) $(AM_MAKEFLAGS) install-pluginLTLIBRARIES

@@ -22,14 +22,15 @@ static bool fills(uint64_t bytes, uint64_t room, uint64_t alignment)
 static bool fits_other_blocks(const struct extent *last, uint64_t room, uint64_t alignment)
 {
     const struct qmat_type_info *type = last->type;
-    if (type->block_weights == 1)
+    /* No fork gives the numbers of the old float and integer types another meaning. */
+    if (type->block_weights == 1 && type->type <= QMAT_TYPE_BF16)
         return false;
     /* Any block length that a row allows divides this one. */
     const uint64_t span = MIN(last->tensor->shape[0] & -last->tensor->shape[0], QMAT_SPAN);
     const uint64_t spans = last->tensor->bytes / type->block_bytes / (span / type->block_weights);
-    const uint64_t span_bytes = room / spans;
+    const uint64_t span_bytes = room / MAX(spans, 1);
     const uint64_t bytes = spans * span_bytes;
-    return span_bytes >= span / 8 && span_bytes <= span * 4 &&
+    return span_bytes >= howmany(span, 8) && span_bytes <= span * 4 &&
            (room == bytes || room == roundup(bytes, alignment));
 }
 

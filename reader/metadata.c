@@ -24,8 +24,9 @@ enum qmat_status qmat_gguf_get(const qmat_gguf *file, const char *key,
 
 enum qmat_status qmat_gguf_get_integer(const qmat_gguf *file, const char *key, int64_t *integer)
 {
-    struct qmat_gguf_value value;
-    TRY(qmat_gguf_get(file, key, integer ? &value : NULL));
+    REQUIRE(integer, "the place for the integer is NULL");
+    struct qmat_gguf_value value = {0};
+    TRY(qmat_gguf_get(file, key, &value));
     REQUIRE(kind_is_integer(value.kind), "the model's %.200s is not a whole number", key);
     REQUIRE(value.kind != QMAT_GGUF_U64 || value.integer >= 0, "the model's %.200s is over 2^63",
             key);
@@ -35,8 +36,9 @@ enum qmat_status qmat_gguf_get_integer(const qmat_gguf *file, const char *key, i
 
 enum qmat_status qmat_gguf_get_real(const qmat_gguf *file, const char *key, double *real)
 {
-    struct qmat_gguf_value value;
-    TRY(qmat_gguf_get(file, key, real ? &value : NULL));
+    REQUIRE(real, "the place for the real is NULL");
+    struct qmat_gguf_value value = {0};
+    TRY(qmat_gguf_get(file, key, &value));
     REQUIRE(kind_is_integer(value.kind) || value.kind == QMAT_GGUF_F32 ||
                 value.kind == QMAT_GGUF_F64,
             "the model's %.200s is not a number", key);

@@ -47,7 +47,7 @@ enum qmat_status qmat_gguf_verify(const struct qmat_gguf_tensor *tensor)
     if (!format || !tensor->bytes)
         return QMAT_OK;
     const uint64_t k = tensor->shape[0];
-    const uint64_t m = tensor->shape[1];
+    const uint64_t m = MAX(tensor->shape[1], 1);
     const uint64_t row_bytes = k / format->info->block_weights * format->info->block_bytes;
     const uint64_t rows = tensor->bytes / row_bytes;
     uint64_t damaged = 0;

@@ -221,6 +221,7 @@ FORKS = {
     "q2_0 as 34 bytes for 128": (42, 68),
     "q2_0 as 40 bytes for 128": (42, 80),
     "q1_0 as 6 bytes for 32": (41, 48),
+    "f8_e4m3 as 20 bytes for 32": (43, 160),
     "q4_0 with f32 scales": (Type.Q4_0, 160),
     "q4_K less its minimum": (Type.Q4_K, 142),
 }

@@ -120,6 +120,7 @@ BAD_SCALES = {
     "iq1_m, whose scale is in four nibbles": (Type.IQ1_M, 52, b"\x00\xe0\x00\x70"),
     "tq1_0": (Type.TQ1_0, 52, NAN),
     "mxfp4": (Type.MXFP4, 0, b"\xff"),
+    "f8_e4m3": (43, 0, b"\x7f"),
     "f16": (Type.F16, 0, INFINITY),
     "bf16": (Type.BF16, 0, b"\xc0\x7f"),
 }
@@ -128,7 +129,7 @@ BAD_SCALES = {
 @cases(BAD_SCALES)
 def test_one_bad_scale_in_one_expert(case):
     kind, place, bits = case
-    block_weights, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    block_weights, block_bytes = gguf.GGML_QUANT_SIZES.get(kind, (1, 1))
     blocks = np.zeros((160, 8, 512 // block_weights, block_bytes), np.uint8)
     blocks[157, 5, -1, place : place + len(bits)] = list(bits)
     name = "blk.0.ffn_up_exps.weight"
