@@ -452,6 +452,14 @@ QMAT_API enum qmat_status qmat_list_wait(qmat_list *list, uint64_t timeout_ns);
 /* Waits for the latest run, and gives the time that it took by the device's clock. One thread. */
 QMAT_API enum qmat_status qmat_list_elapsed(qmat_list *list, uint64_t *ns);
 
+/* For profiles: notes the device's clock once all that was recorded before has ended. That may keep
+ * the ops on either side from overlapping. QMAT_UNSUPPORTED if the device cannot. One thread. */
+QMAT_API enum qmat_status qmat_list_timestamp(qmat_list *list);
+
+/* Waits for the latest run, and gives its first `count` timestamps, in nanoseconds from its start.
+ * One thread. */
+QMAT_API enum qmat_status qmat_list_get_timestamps(qmat_list *list, uint64_t *ns, size_t count);
+
 /* The whole job in one call, on host memory: `x` holds n vectors of k, and `y` gets n vectors of m.
  * The weights must be a single matrix. Any thread. */
 QMAT_API enum qmat_status qmat_multiply(const qmat_weights *weights, const float *x, uint64_t n,

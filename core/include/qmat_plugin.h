@@ -202,6 +202,10 @@ struct qmat_runtime_extension {
     enum qmat_status (*get_free_memory)(void *handle, uint64_t *bytes);
     /* See qmat_buffer_create_pinned(). The memory reaches only copy() and free(). Any thread. */
     enum qmat_status (*allocate_pinned)(void *handle, uint64_t bytes, void **memory, void **data);
+    /* Both or neither: see qmat_list_timestamp(). `index` counts a list's timestamps from 0, and
+     * `count` is at least 1. One thread for each list. */
+    enum qmat_status (*timestamp)(void *list, size_t index);
+    enum qmat_status (*get_timestamps)(void *list, uint64_t *ns, size_t count);
 };
 
 /* During open(), adopt() or start(). The core copies the struct. */

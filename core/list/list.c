@@ -83,6 +83,7 @@ enum qmat_status qmat_list_reset(qmat_list *list)
     list->state = status == QMAT_OK ? LIST_RECORDING : LIST_BROKEN;
     list->pending_count = 0;
     list->work = 0;
+    list->timestamps = 0;
     if (status == QMAT_OK)
         free_temporaries(list);
     list->unwritten_count = 0;
@@ -233,4 +234,25 @@ enum qmat_status qmat_list_elapsed(qmat_list *list, uint64_t *ns)
     TRY(qmat_list_wait(list, QMAT_FOREVER));
     REQUIRE(list->state == LIST_DONE, "the list has not been submitted");
     return list->device->runtime->elapsed(list->handle, ns);
+}
+
+enum qmat_status qmat_list_timestamp(qmat_list *list)
+{
+    TRY(qmat_list_check_open(list));
+    const struct qmat_runtime_extension *extension = &list->device->extension;
+    if (!extension->timestamp || !extension->get_timestamps)
+        return FAIL(QMAT_UNSUPPORTED, "runtime %s has no timestamps", list->device->runtime->name);
+    TRY(qmat_list_after_recording(list, extension->timestamp(list->handle, list->timestamps)));
+    list->timestamps++;
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_list_get_timestamps(qmat_list *list, uint64_t *ns, size_t count)
+{
+    REQUIRE(ns || count == 0, "the place for the times is NULL");
+    TRY(qmat_list_wait(list, QMAT_FOREVER));
+    REQUIRE(list->state == LIST_DONE, "the list has not been submitted");
+    REQUIRE(count <= list->timestamps, "the list has %zu timestamps, not %zu", list->timestamps,
+            count);
+    return count ? list->device->extension.get_timestamps(list->handle, ns, count) : QMAT_OK;
 }

@@ -22,6 +22,7 @@ struct qmat_list {
     struct temporary *temporaries;
     const qmat_weights **unwritten; /* those that lacked rows when they were recorded */
     size_t unwritten_count;
+    size_t timestamps;
 };
 
 /* A validated op, and the implementation that was selected for it. */

@@ -11,7 +11,8 @@
 
 struct command {
     STAILQ_ENTRY(command) link;
-    cpu_command_fn *run;
+    cpu_command_fn *run; /* NULL for a timestamp */
+    uint64_t timestamp_ns;
     alignas(max_align_t) char arguments[];
 };
 
@@ -44,8 +45,12 @@ static void run_first_list(struct cpu_queue *queue)
     pthread_mutex_unlock(&queue->lock);
 
     uint64_t start = now_ns();
-    for (struct command *at = STAILQ_FIRST(&list->commands); at; at = STAILQ_NEXT(at, link))
-        at->run(at->arguments, queue->pool, list->scratch);
+    for (struct command *at = STAILQ_FIRST(&list->commands); at; at = STAILQ_NEXT(at, link)) {
+        if (at->run)
+            at->run(at->arguments, queue->pool, list->scratch);
+        else
+            at->timestamp_ns = now_ns() - start;
+    }
     uint64_t end = now_ns();
 
     pthread_mutex_lock(&queue->lock);
@@ -213,5 +218,21 @@ enum qmat_status cpu_list_elapsed(void *handle, uint64_t *ns)
 {
     const struct list *list = handle;
     *ns = list->elapsed_ns;
+    return QMAT_OK;
+}
+
+enum qmat_status cpu_list_timestamp(void *handle, size_t index)
+{
+    return cpu_list_add(handle, NULL, &index, 0, 0);
+}
+
+enum qmat_status cpu_list_get_timestamps(void *handle, uint64_t *ns, size_t count)
+{
+    const struct list *list = handle;
+    size_t found = 0;
+    for (const struct command *at = STAILQ_FIRST(&list->commands); found < count;
+         at = STAILQ_NEXT(at, link))
+        if (!at->run)
+            ns[found++] = at->timestamp_ns;
     return QMAT_OK;
 }

@@ -23,5 +23,7 @@ enum qmat_status cpu_list_reset(void *list);
 enum qmat_status cpu_list_submit(void *list);
 enum qmat_status cpu_list_wait(void *list, uint64_t timeout_ns);
 enum qmat_status cpu_list_elapsed(void *list, uint64_t *ns);
+enum qmat_status cpu_list_timestamp(void *list, size_t index);
+enum qmat_status cpu_list_get_timestamps(void *list, uint64_t *ns, size_t count);
 
 #endif

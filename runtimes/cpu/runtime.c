@@ -66,8 +66,10 @@ static enum qmat_status open_device(void *instance, size_t number, qmat_device *
                                     void **handle)
 {
     (void) instance, (void) number;
-    TRY(qmat_runtime_extend(
-        device, QMAT_PARAMS(qmat_runtime_extension, .allocate_pinned = allocate_pinned)));
+    TRY(qmat_runtime_extend(device,
+                            QMAT_PARAMS(qmat_runtime_extension, .allocate_pinned = allocate_pinned,
+                                        .timestamp = cpu_list_timestamp,
+                                        .get_timestamps = cpu_list_get_timestamps)));
     int64_t threads = qmat_setting_get(device, threads_setting.name, allowed_processors());
     struct cpu_queue *queue = NULL;
     enum qmat_status status = cpu_queue_create((size_t) threads, &queue);

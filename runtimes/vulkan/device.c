@@ -89,9 +89,11 @@ static enum qmat_status create_logical(const qmat_vk *vk, VkDevice *logical)
 enum qmat_status vk_start(void *handle)
 {
     qmat_vk *vk = handle;
-    TRY(qmat_runtime_extend(vk->info.device, QMAT_PARAMS(qmat_runtime_extension,
-                                                         .get_free_memory = vk_get_free_memory,
-                                                         .allocate_pinned = vk_allocate_pinned)));
+    TRY(qmat_runtime_extend(
+        vk->info.device,
+        QMAT_PARAMS(qmat_runtime_extension, .get_free_memory = vk_get_free_memory,
+                    .allocate_pinned = vk_allocate_pinned, .timestamp = vk_list_timestamp,
+                    .get_timestamps = vk_list_get_timestamps)));
     VkDevice logical = vk->host.logical;
     if (!logical)
         TRY(create_logical(vk, &logical));

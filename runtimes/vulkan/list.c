@@ -39,6 +39,8 @@ enum qmat_status vk_list_reset(void *list)
     for (size_t i = 0; i < SCRATCH_BUFFERS; i++)
         vk_arena_empty(self->vk, &self->scratch[i]);
     vk_arena_empty(self->vk, &self->staging);
+    vk_arena_empty(self->vk, &self->arguments);
+    vk_free_argument_blocks(self);
     free_host_copies(&self->uploads);
     free_host_copies(&self->downloads);
     self->ended = self->writes_host_memory = false;
@@ -89,10 +91,12 @@ void vk_list_destroy(void *list)
         free_segment(self->vk, segment);
     }
     vk_commands_destroy(self->vk, &self->first.commands);
-    vkDestroyQueryPool(self->vk->info.logical, self->timestamps, NULL);
+    vk_free_timestamps(self);
     for (size_t i = 0; i < SCRATCH_BUFFERS; i++)
         vk_arena_free(self->vk, &self->scratch[i]);
     vk_arena_free(self->vk, &self->staging);
+    vk_arena_free(self->vk, &self->arguments);
+    vk_free_argument_blocks(self);
     free_host_copies(&self->uploads);
     free_host_copies(&self->downloads);
     free(self);
@@ -154,19 +158,5 @@ enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns)
     TRY(wait_for_segments(self));
     for (const struct host_copy *copy = self->downloads; copy; copy = copy->next)
         TRY(vk_stage_out(self->vk, &copy->staging, copy->data, copy->staging.bytes));
-    return QMAT_OK;
-}
-
-enum qmat_status vk_list_elapsed(void *list, uint64_t *ns)
-{
-    const qmat_vk_list *self = list;
-    const qmat_vk *vk = self->vk;
-    if (!self->timestamps)
-        return FAIL(QMAT_UNSUPPORTED, "the device has no timestamps");
-    uint64_t ticks[2];
-    VK_TRY(vkGetQueryPoolResults, vk->info.logical, self->timestamps, 0, 2, sizeof ticks, ticks,
-           sizeof *ticks, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
-    const uint64_t span = (ticks[1] - ticks[0]) & UINT64_MAX >> (64 - vk->timestamp_bits);
-    *ns = (uint64_t) ((double) span * vk->properties.limits.timestampPeriod);
     return QMAT_OK;
 }

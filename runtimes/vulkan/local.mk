@@ -4,13 +4,13 @@ include_HEADERS += runtimes/vulkan/include/qmat_vulkan.h
 pkgconfig_DATA += runtimes/vulkan/qmat-vulkan.pc
 
 runtimes_vulkan_libqmat_vulkan_la_SOURCES = \
-	runtimes/vulkan/arena.c runtimes/vulkan/block.c runtimes/vulkan/commands.c \
+	runtimes/vulkan/arena.c runtimes/vulkan/arguments.c runtimes/vulkan/block.c runtimes/vulkan/commands.c \
 	runtimes/vulkan/constant.c \
 	runtimes/vulkan/device.c runtimes/vulkan/features.c runtimes/vulkan/host.c \
 	runtimes/vulkan/instance.c runtimes/vulkan/list.c runtimes/vulkan/memory.c \
 	runtimes/vulkan/pipeline.c runtimes/vulkan/prepare_all.c runtimes/vulkan/record.c \
 	runtimes/vulkan/runtime.c runtimes/vulkan/runtime.h runtimes/vulkan/spirv.c \
-	runtimes/vulkan/transfer.c runtimes/vulkan/wait.c
+	runtimes/vulkan/timestamps.c runtimes/vulkan/transfer.c runtimes/vulkan/wait.c
 runtimes_vulkan_libqmat_vulkan_la_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
 runtimes_vulkan_libqmat_vulkan_la_LIBADD = core/libqmat.la $(VULKAN_LIBS)
 runtimes_vulkan_libqmat_vulkan_la_LDFLAGS = -no-undefined -version-info 0:0:0 $(call FIND_LIBRARIES_AT,.) \

@@ -124,7 +124,8 @@ struct host_copy {
 struct qmat_vk_list {
     qmat_vk *vk;
     struct segment first, *last; /* any beyond `last` are left from an earlier recording */
-    VkQueryPool timestamps;
+    VkQueryPool timestamps;      /* its start and end */
+    struct query_pool *host_timestamps;
     bool ended;
     bool writes_host_memory; /* staging or pinned memory, which the host reads after the wait */
 
@@ -140,6 +141,10 @@ struct qmat_vk_list {
 
     struct arena staging;
     struct host_copy *uploads, *downloads;
+
+    /* See arguments.c: the blocks on the device, and their copies on the host, newest first. */
+    struct arena arguments;
+    struct argument_block *argument_blocks;
 };
 
 struct qmat_vk_pipeline {
@@ -260,7 +265,15 @@ enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void 
 enum qmat_status vk_list_cut(void *list);
 enum qmat_status vk_list_submit(void *list);
 enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns);
+
+/* arguments.c */
+void vk_free_argument_blocks(qmat_vk_list *list);
+
+/* timestamps.c */
 enum qmat_status vk_list_elapsed(void *list, uint64_t *ns);
+enum qmat_status vk_list_timestamp(void *list, size_t index);
+enum qmat_status vk_list_get_timestamps(void *list, uint64_t *ns, size_t count);
+void vk_free_timestamps(qmat_vk_list *list);
 
 #pragma GCC visibility pop
 

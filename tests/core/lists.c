@@ -119,6 +119,28 @@ static void test_waiting(void)
            "after timeouts, both lists have run in order");
 }
 
+static void test_timestamps(void)
+{
+    uint64_t ns[2] = {0}, whole = 0;
+    MUST(qmat_list_reset(list));
+    MUST(record_doubling(list, 1, 0));
+    MUST(qmat_list_timestamp(list));
+    MUST(record_doubling(list, 2, 1));
+    MUST(qmat_list_timestamp(list));
+    tap_fails(qmat_list_get_timestamps(list, ns, 2), QMAT_INVALID, "not been submitted",
+              "timestamps need a run");
+    MUST(qmat_list_submit(list));
+    MUST(qmat_list_get_timestamps(list, ns, 2));
+    MUST(qmat_list_elapsed(list, &whole));
+    tap_ok(ns[0] <= ns[1] && ns[1] > 0 && ns[1] <= whole,
+           "they are in order, within the list's time");
+    MUST(qmat_list_reset(list));
+    MUST(qmat_list_submit(list));
+    tap_fails(qmat_list_get_timestamps(list, ns, 1), QMAT_INVALID, "has 0 timestamps",
+              "a reset drops them");
+    MUST(qmat_list_reset(list));
+}
+
 static void test_ending_a_running_list(void)
 {
     submit_held_doubling();
@@ -144,6 +166,7 @@ int main(void)
     MUST(qmat_list_create(fixture->device, &second_list));
 
     test_states();
+    test_timestamps();
     test_dependencies();
     test_waiting();
     test_ending_a_running_list();
