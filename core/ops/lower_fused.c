@@ -128,8 +128,13 @@ static enum qmat_status add_fused(struct lowering *it, const struct fused *part)
 static enum qmat_status can_fuse(const struct lowering *it, const struct fused *part, bool *can)
 {
     *can = qmat_setting_get(part->device, "core.fusion", 1) && qmat_fused_is_accepted(part);
-    return *can ? qmat_verify_fused(part->device, part->outputs[0].weights->offer, it->list, can)
-                : QMAT_OK;
+    for (size_t i = 0; i < 2 * part->count && *can; i++) {
+        const struct qmat_fused_output *output = &part->outputs[i / 2];
+        const qmat_weights *weights = i % 2 ? output->gate : output->weights;
+        if (weights)
+            TRY(qmat_verify_fused(part->device, weights->offer, it->list, can));
+    }
+    return QMAT_OK;
 }
 
 /* One output, without the norm. */

@@ -218,7 +218,7 @@ enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offe
     pthread_mutex_lock(&device->verdicts);
     if (verify && !offer->fusion_verified && device->known_answers)
         status = get_verdict(device, offer);
-    *right = !offer->fusion_failed;
+    *right = !offer->fusion_failed && !offer->failure[0];
     pthread_mutex_unlock(&device->verdicts);
     return status;
 }

@@ -37,8 +37,8 @@ enum qmat_status qmat_explain_node(qmat_device *device, const struct qmat_node_o
 /* known_node.c */
 enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer);
 
-/* known_fused.c. Whether the offer may fuse. Without `verify`, a known answer that is due is taken
- * to pass. */
+/* known_fused.c. Whether the offer may fuse; one that is set aside may not. Without `verify`, a
+ * known answer that is due is taken to pass. */
 enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer, bool verify,
                                    bool *right);
 

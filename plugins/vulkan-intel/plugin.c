@@ -71,6 +71,12 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     return record_from_table(&job, impl->data);
 }
 
+static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
+                                     const struct qmat_fused_op *op)
+{
+    return kernels_record_fused(list, op, record_from_table, impl->data);
+}
+
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     struct intel *intel = probe->state;
@@ -82,7 +88,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
 
     struct qmat_impl *offer =
         QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR, .kernels = intel->kernels, .data = intel,
-                    .record = record);
+                    .record = record, .record_fused = record_fused);
     if (probe->forced)
         return kernels_offer(probe, offer);
     const struct qmat_type_info *type;

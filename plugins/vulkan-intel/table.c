@@ -108,8 +108,9 @@ static struct plan choose_mma(const struct job *job, const struct mma *mma)
     return plan;
 }
 
-enum qmat_status record_from_table(struct job *job, const struct intel *intel)
+enum qmat_status record_from_table(struct job *job, const void *data)
 {
+    const struct intel *intel = data;
     const struct row *row = &rows[intel->generation];
     const bool matrices = intel->has_matrices && job->stored < STORED_PLAIN;
     if (job_suits_mat_vec(job, matrices ? 4 : 8))

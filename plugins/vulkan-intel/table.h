@@ -23,6 +23,6 @@ void describe_kernels(const struct qmat_vk_info *gpu, struct intel *intel);
 /* The ops on a type for which this plugin should beat the generic one. */
 uint64_t ops_to_offer(const struct intel *intel, enum qmat_type type);
 
-enum qmat_status record_from_table(struct job *job, const struct intel *intel);
+planner_fn record_from_table; /* `data` is the struct intel */
 
 #endif

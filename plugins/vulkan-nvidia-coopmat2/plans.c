@@ -214,8 +214,9 @@ static struct plan choose_coopmat2(const struct job *job)
     return plan;
 }
 
-enum qmat_status record_planned(struct job *job, const struct mma *mma)
+enum qmat_status record_planned(struct job *job, const void *data)
 {
+    const struct mma *mma = data;
     if (job_suits_mat_vec(job, mat_vec_limit(job)))
         return record_mat_vec(job, choose_mat_vec(job));
     if (job->stored < STORED_PLAIN)

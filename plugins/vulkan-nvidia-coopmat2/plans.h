@@ -8,6 +8,6 @@
 #define WARP 32
 #define PLANNED_THREADS 1024
 
-enum qmat_status record_planned(struct job *job, const struct mma *mma);
+planner_fn record_planned; /* `data` is the struct mma */
 
 #endif

@@ -57,6 +57,12 @@ static enum qmat_status record(const struct qmat_impl *impl, void *list, const s
     return record_planned(&job, impl->data);
 }
 
+static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
+                                     const struct qmat_fused_op *op)
+{
+    return kernels_record_fused(list, op, record_planned, impl->data);
+}
+
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     struct mma *mma = probe->state = malloc(sizeof *mma);
@@ -66,9 +72,10 @@ static enum qmat_status probe(struct qmat_probe *probe)
     TRY(nodes_offer(probe));
     TRY(attention_offer_mma(probe, QMAT_RANK_VENDOR, mma));
     TRY(attention_offer_simt(probe, QMAT_RANK_GENERIC));
-    return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR,
-                                            .kernels = "tensor-core mul_mat, SIMT mat-vec",
-                                            .data = mma, .record = record));
+    return kernels_offer(probe,
+                         QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR,
+                                     .kernels = "tensor-core mul_mat, SIMT mat-vec", .data = mma,
+                                     .record = record, .record_fused = record_fused));
 }
 
 static const struct qmat_plugin plugin = {

@@ -102,6 +102,12 @@ struct Arguments {
     X(45, X_PARTS) /* separately scaled parts of a token: see to_halves.comp */           \
     X(46, QUARTERS)                                                                       \
     X(47, NARROW_N)                                                                       \
-    X(48, LONG_ROWS)
+    X(48, LONG_ROWS)                                                                      \
+    /* Fused products: see fused/interface.h */                                           \
+    X(49, NORM)                                                                           \
+    X(50, EPILOGUE)                                                                       \
+    X(51, Y_TYPE)                                                                         \
+    X(52, ACTIVATION)                                                                     \
+    X(53, PAIR_RUN) /* see fused/mat_vec.glsl */
 
 #endif

@@ -23,6 +23,7 @@ struct job {
     /* The op as `matrices` products, each with a batch size of `tokens`. For mul_mat_id these
      * assume that tokens are spread evenly over the experts. */
     uint32_t matrices, tokens;
+    struct fused_product *fused; /* NULL, unless the op is an output of a fused product */
 };
 
 /* A kernel's variant and tile sizes; each shader's header has the details. Settings such as
@@ -59,14 +60,22 @@ struct plan {
 
 extern const struct qmat_setting *const kernel_settings[];
 
-/* Offers one type. `impl` gives type, ops, rank, kernels, data and record. */
+/* Offers one type. `impl` gives type, ops, rank, kernels, data, record and maybe record_fused. */
 enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl);
 
-/* Offers every type, packed, and the float types plain. `impl` gives rank, kernels, data and
- * record. */
+/* Offers every type, packed, and the float types plain. `impl` gives the rest. */
 enum qmat_status kernels_offer(struct qmat_probe *probe, const struct qmat_impl *impl);
 
 enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op);
+
+/* A plugin's choice for a job: it calls one of the record_ functions below. */
+typedef enum qmat_status planner_fn(struct job *job, const void *data);
+
+/* For qmat_impl. kernels_offer_type() sets accepts_fused where a plugin gives record_fused. */
+enum qmat_status kernels_accept_fused(const struct qmat_impl *impl, void *handle,
+                                      const struct qmat_fused_op *op);
+enum qmat_status kernels_record_fused(void *list, const struct qmat_fused_op *op,
+                                      planner_fn *planner, const void *data);
 
 /* True if the mat-vec kernel should run: for up to `limit` tokens, and at precision exact. */
 bool job_suits_mat_vec(const struct job *job, uint32_t limit);

@@ -57,6 +57,15 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
  * writes `step_bytes` per step of a token, then `multiply`, then any split-k reduction. */
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
                                struct pass multiply);
+uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t splits, uint32_t parts,
+                       uint32_t step_bytes);
+
+/* fused/record.c: takes the passes of a job that is `fused`, in place of recording them. `convert`
+ * is NULL for mat_vec. */
+enum qmat_status fuse_passes(struct job *job, const struct pass *convert, uint32_t step_bytes,
+                             const struct pass *multiply);
+/* The shared memory that fusion adds to mat_vec. */
+uint64_t fused_mat_vec_bytes(const struct job *job, const struct plan *plan);
 
 /* to_halves.c: a `convert` pass with one scale for each of a token's `parts`. With `mma_k` 0 it
  * stores each token contiguously, and otherwise in fragment order. */

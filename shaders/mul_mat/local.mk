@@ -3,8 +3,10 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
 	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl \
-	shaders/mul_mat/simt/outliers.glsl
-SHADER_FILES += $(MUL_MAT_GLSL) \
+	shaders/mul_mat/simt/outliers.glsl \
+	shaders/mul_mat/fused/arguments.glsl shaders/mul_mat/fused/elements.glsl shaders/mul_mat/fused/interface.h \
+	shaders/mul_mat/fused/mat_vec.glsl shaders/mul_mat/fused/norm.glsl shaders/mul_mat/fused/pairs.glsl
+SHADER_FILES += $(MUL_MAT_GLSL) shaders/mul_mat/fused/epilogue.comp \
 	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
 	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
 	shaders/mul_mat/simt/to_floats.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
@@ -14,7 +16,7 @@ if HAVE_VULKAN
 MUL_MAT_SPIRV += shaders/mul_mat/common/split_k_reduce.spv.inc shaders/mul_mat/common/route.spv.inc \
 	shaders/mul_mat/simt/to_floats.spv.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
 	shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
-	shaders/mul_mat/common/to_halves.spv.inc
+	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/fused/epilogue.spv.inc
 if GLSLC_INTEGER_DOT
 MUL_MAT_SPIRV += shaders/mul_mat/simt/mat_vec.int16.inc
 endif
@@ -25,7 +27,9 @@ MUL_MAT_SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coo
 endif
 SPIRV += $(MUL_MAT_SPIRV)
 $(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
-	shaders/common/threads.glsl shaders/common/unpack_halves.glsl $(MUL_MAT_GLSL)
+	shaders/common/threads.glsl shaders/common/elements.glsl shaders/common/functions.glsl \
+	shaders/elementwise/activations.glsl shaders/rope/angles.glsl shaders/rope/double_float.glsl \
+	shaders/rope/interface.h shaders/common/unpack_halves.glsl $(MUL_MAT_GLSL)
 
 if HAVE_VULKAN
 shaders_libsimt_la_SOURCES += \
@@ -33,6 +37,7 @@ shaders_libsimt_la_SOURCES += \
 	shaders/mul_mat/launch.h shaders/mul_mat/simt/mat_vec.c shaders/mul_mat/offer.c \
 	shaders/mul_mat/passes.c shaders/mul_mat/settings.c shaders/mul_mat/simt/mul_mat.c \
 	shaders/format/tiling.c shaders/format/tiling.h shaders/mul_mat/common/to_halves.c \
+	shaders/mul_mat/fused/accept.c shaders/mul_mat/fused/record.c \
 	shaders/format/unit.c shaders/format/unit.h
 endif
 

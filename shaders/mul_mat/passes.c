@@ -46,8 +46,8 @@ static uint64_t count_tiles(const struct job *job, uint64_t batches, uint64_t ti
 }
 
 /* Must match the layout in common/scratch.glsl. */
-static uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t splits,
-                              uint32_t parts, uint32_t step_bytes)
+uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t splits, uint32_t parts,
+                       uint32_t step_bytes)
 {
     const uint64_t partials = splits > 1 ? columns * job->args.m * splits * sizeof(float) : 0;
     return roundup(columns * COLUMN_BYTES, 256) + roundup(job->args.tiles * sizeof(uint64_t), 256) +
@@ -58,6 +58,8 @@ static uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t 
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
                                struct pass multiply)
 {
+    if (job->fused)
+        return fuse_passes(job, &convert, step_bytes, &multiply);
     const uint32_t tile_n = multiply.constant[TILE_N];
     const uint32_t splits = multiply.constant[SPLITS];
     const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;

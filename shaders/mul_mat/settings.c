@@ -84,6 +84,11 @@ const struct qmat_setting *const kernel_settings[] = {
             TRYING(1, 2, 4)),
     SPLITS_OF("coopmat2"),
 
+    SETTING("fused.limit", 0, QMAT_MAX_ROWS, "largest batch size that is fused"),
+    SETTING("fused.norm", 0, 1, "0 leaves the norm of a fused product to a pass of its own"),
+    SETTING("fused.epilogue_pass", 0, 1,
+            "1 gives every epilogue of a large batch a pass of its own"),
+
     ATTENTION_SETTINGS(SETTING),
     NULL,
 };

@@ -57,7 +57,7 @@ vec2 cos_and_sin(vec2 turns)
 vec2 rotation_of(uint pair, int position, float factor)
 {
     vec2 frequency = df_multiply(base_frequency(pair), interpolation(pair));
-    if (SRC2_TYPE != ABSENT)
+    if (factor != 1)
         frequency = df_divide(frequency, factor);
     return cos_and_sin(df_multiply(frequency, df_from_int(position)));
 }

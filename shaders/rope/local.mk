@@ -5,5 +5,5 @@ $(ROPE_SPIRV): $(COMMON_GLSL) $(NODE_GLSL) $(ROPE_GLSL)
 
 if HAVE_VULKAN
 SPIRV += $(ROPE_SPIRV)
-shaders_libsimt_la_SOURCES += shaders/rope/rope.c
+shaders_libsimt_la_SOURCES += shaders/rope/rope.c shaders/rope/rope.h
 endif

@@ -2,7 +2,7 @@
 #include "shaders/node/nest.h"
 #include "shaders/node/nodes.h"
 
-#include "interface.h"
+#include "rope.h"
 
 #include <math.h>
 
@@ -24,27 +24,32 @@ static bool is_in_place(const struct qmat_node_op *op)
     return qmat_vk_address(op->dst) == qmat_vk_address(op->src[0]);
 }
 
-static struct Params params_of(const struct qmat_node_op *op)
+struct Params rope_angles(const struct qmat_rope_params *rope)
 {
-    const struct qmat_rope_params *rope = op->params;
     const uint32_t pairs = rope->dims / 2;
-    const uint32_t length = is_in_place(op) ? rope->dims : (uint32_t) op->dst->shape[0];
     const double slope = 1 / fmax((double) rope->yarn_high - rope->yarn_low, 0.001);
     return (struct Params){
-        .factors = op->src[2] ? qmat_vk_address(op->src[2]) : 0,
         .log2_ratio = llround(ldexp(-log2((double) rope->base) / pairs, FRACTION_BITS)),
-        .dst_head_stride = (uint32_t) op->dst->stride[1],
-        .src_head_stride = (uint32_t) op->src[0]->stride[1],
-        .row_length = length,
         .pairs = pairs,
-        .slots_magic = magic_multiplier(howmany(length, 2)),
-        .section_stride = (uint32_t) (op->src[1]->stride[1] / sizeof(int32_t)),
         .magnitude = rope->magnitude,
         .frequency_scale = rope->frequency_scale,
         .yarn_mix = rope->yarn_mix,
         .yarn_low = rope->yarn_low,
         .yarn_slope = {(float) slope, (float) (slope - (float) slope)},
     };
+}
+
+static struct Params params_of(const struct qmat_node_op *op)
+{
+    const struct qmat_rope_params *rope = op->params;
+    struct Params params = rope_angles(rope);
+    params.factors = op->src[2] ? qmat_vk_address(op->src[2]) : 0;
+    params.dst_head_stride = (uint32_t) op->dst->stride[1];
+    params.src_head_stride = (uint32_t) op->src[0]->stride[1];
+    params.row_length = is_in_place(op) ? rope->dims : (uint32_t) op->dst->shape[0];
+    params.slots_magic = magic_multiplier(howmany(params.row_length, 2));
+    params.section_stride = (uint32_t) (op->src[1]->stride[1] / sizeof(int32_t));
+    return params;
 }
 
 /* The heads that share one computation of an angle. */

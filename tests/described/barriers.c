@@ -21,6 +21,9 @@
 #define TWO_PASSES(scratch) PASS(to_floats, scratch) BARRIER PASS(simt, scratch)
 #define SPLIT_KV(kernel, scratch) PASS(kernel, scratch) BARRIER PASS(attention_reduce, scratch)
 
+/* Brings the arguments of fused products to the device. */
+#define ARGUMENTS COPY AFTER_COPIES SHADERS_WAIT
+
 /* Every submission starts by waiting for all that was submitted before it. */
 #define SUBMISSION(commands) AFTER_BOTH BOTH_WAIT commands "submit\n"
 
@@ -128,6 +131,43 @@ static void attention(uint64_t y, uint64_t q, uint64_t cache)
                                           .src = {TENSOR(q, QMAT_TYPE_F32, 64, 1, 8), keys, keys},
                                           .dst = TENSOR(y, QMAT_TYPE_F32, 64, 1, 8),
                                           .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1))));
+}
+
+/* The four fused products of a layer. Tensor 0 is the residual stream, and 1 the cache. */
+
+#define OUTPUT(Y, ...) QMAT_PARAMS(qmat_fused_output, .weights = matrix, .y = (Y), __VA_ARGS__)
+#define ROWS(number) TENSOR(number, QMAT_TYPE_F32, K, n, 1)
+#define NORM .norm = QMAT_PARAMS(qmat_norm_params, .epsilon = 1)
+
+static void fused(const struct qmat_fused_mul_mat *op)
+{
+    MUST(qmat_list_fused_mul_mat(list, op));
+}
+
+static void fused_qkv(uint64_t n)
+{
+#define ROPE                                                                          \
+    .rope = QMAT_PARAMS(qmat_rope_params, .dims = 64, .base = 1e4F), .head_size = 64, \
+    .positions = TENSOR(6, QMAT_TYPE_I32, n, 1, 1)
+#define INDICES .indices = TENSOR(7, QMAT_TYPE_I64, n, 1, 1)
+    fused(QMAT_PARAMS(qmat_fused_mul_mat, .x = ROWS(0), NORM,
+                      .outputs = {OUTPUT(ROWS(2), ROPE),
+                                  OUTPUT(TENSOR(1, QMAT_TYPE_F16, K, BATCH, 1), ROPE, INDICES),
+                                  OUTPUT(TENSOR(5, QMAT_TYPE_F16, K, BATCH, 1), INDICES)}));
+}
+
+static void fused_residual(uint64_t x, uint64_t n)
+{
+    fused(QMAT_PARAMS(qmat_fused_mul_mat, .x = ROWS(x),
+                      .outputs = {OUTPUT(ROWS(0), .residual = ROWS(0))}));
+}
+
+static void fused_gate(uint64_t n)
+{
+    const struct qmat_activation_params *silu =
+        QMAT_PARAMS(qmat_activation_params, .function = QMAT_ACTIVATION_SILU);
+    fused(QMAT_PARAMS(qmat_fused_mul_mat, .x = ROWS(0), NORM,
+                      .outputs = {OUTPUT(ROWS(4), .gate = matrix, .activation = silu)}));
 }
 
 static void copy(uint64_t to, uint64_t from)
@@ -340,6 +380,28 @@ static void test_tensor_cores(void)
     close_device();
 }
 
+static void test_fused_layer(void)
+{
+    open_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS, NULL);
+    fused_qkv(1), attention(3, 2, 1), fused_residual(3, 1), fused_gate(1), fused_residual(4, 1);
+    expect("a layer decodes in five stages",
+           SUBMISSION(ARGUMENTS MAT_VEC MAT_VEC MAT_VEC BARRIER
+                      "attention_mma\n" BARRIER MAT_VEC BARRIER MAT_VEC BARRIER MAT_VEC));
+    fused_qkv(BATCH);
+    expect("Q, K and V share the pass that norms and converts, and V needs no epilogue pass",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) PASS(mma, A)
+                          BARRIER PASS(epilogue, A) PASS(epilogue, A)));
+    fused_gate(BATCH), fused_residual(4, BATCH);
+    expect("so do gate and up, and a residual needs none either",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) BARRIER PASS(
+               epilogue, A) BARRIER PASS(to_halves, B) BARRIER PASS(mma, B)));
+    MUST(qmat_device_set(device, "mma.splits=2"));
+    fused_residual(4, BATCH);
+    expect("the epilogue takes the place of the split-k reduction",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER PASS(epilogue, A)));
+    close_device();
+}
+
 /* The host may have mapped its buffers, so a list ends with a barrier even without a download. */
 static void test_host_device(void)
 {
@@ -400,6 +462,7 @@ int main(void)
     test_cut_lists();
     test_scratch_without_passes();
     test_tensor_cores();
+    test_fused_layer();
     test_host_device();
     qmat_context_destroy(context);
     return tap_done();

@@ -1,7 +1,7 @@
 /* record DEVICE OP TYPE PRECISION N... records ops on layers of real models, and runs none. It
  * prints the plugin for each type, and tells the driver the name of each kernel, which that prints
  * with what it was asked for. TYPE and PRECISION are patterns. The OP "nodes" is every node but
- * attention, in f32. */
+ * attention, in f32, and "fused" is a fused product with every kind of epilogue. */
 #include "record.h"
 
 #include "core/common/status.h"
@@ -21,7 +21,7 @@ struct request {
     qmat_buffer *buffer;
     qmat_list *list;
     enum qmat_op_kind op;
-    bool nodes;
+    bool nodes, fused;
     const char *types, *precisions;
     char **ns;
 };
@@ -46,6 +46,31 @@ static void follow_log(void *data, enum qmat_log_level level, const char *messag
     QMAT_PARAMS(qmat_tensor, .buffer = request->buffer, .offset = (uint64_t) (place) << 28, \
                 .type = (TYPE), .dims = 3, .shape = {__VA_ARGS__})
 
+static enum qmat_status record_fused(const struct request *request, const struct matrices *w,
+                                     const qmat_weights *weights, uint64_t n,
+                                     enum qmat_precision precision)
+{
+    const uint64_t k = w->shape[0], m = w->shape[1];
+    const struct qmat_tensor *ids = TENSOR(0, QMAT_TYPE_I32, n, 1, 1);
+    const struct qmat_tensor *y = TENSOR(2, QMAT_TYPE_F32, m, n, 1);
+    struct qmat_tensor *cache = TENSOR(1, QMAT_TYPE_F16, m, n, 1);
+    cache->offset += 1 << 27;
+#define OUTPUT(Y, ...) QMAT_PARAMS(qmat_fused_output, .weights = weights, .y = (Y), __VA_ARGS__)
+    const struct qmat_fused_output *outputs[] = {
+        OUTPUT(TENSOR(1, QMAT_TYPE_F32, m, n, 1), .gate = weights,
+               .activation = QMAT_PARAMS(qmat_activation_params, .function = QMAT_ACTIVATION_SILU)),
+        OUTPUT(y, .residual = y),
+        OUTPUT(cache, .head_size = 32, .positions = ids, .indices = ids,
+               .rope =
+                   QMAT_PARAMS(qmat_rope_params, .layout = QMAT_ROPE_NEOX, .dims = 32, .base = 2)),
+    };
+    return qmat_list_fused_mul_mat(request->list,
+                                   QMAT_PARAMS(qmat_fused_mul_mat, .precision = precision,
+                                               .x = TENSOR(0, QMAT_TYPE_F32, k, n, 1),
+                                               .norm = QMAT_PARAMS(qmat_norm_params, .epsilon = 1),
+                                               .outputs = {outputs[0], outputs[1], outputs[2]}));
+}
+
 static enum qmat_status record_op(const struct request *request, const struct matrices *w,
                                   const qmat_weights *weights, uint64_t n,
                                   enum qmat_precision precision)
@@ -53,6 +78,8 @@ static enum qmat_status record_op(const struct request *request, const struct ma
     const uint64_t k = w->shape[0];
     const uint64_t m = w->shape[1];
     TRY(qmat_list_reset(request->list));
+    if (request->fused)
+        return record_fused(request, w, weights, n, precision);
     if (request->op == QMAT_OP_MUL_MAT_ID)
         return qmat_list_mul_mat_id(
             request->list,
@@ -192,6 +219,7 @@ int main(int argc, char **argv)
                                     : strcmp(argv[2], "plain") == 0 ? QMAT_OP_MUL_MAT_PLAIN
                                                                     : QMAT_OP_MUL_MAT,
                               .nodes = strcmp(argv[2], "nodes") == 0,
+                              .fused = strcmp(argv[2], "fused") == 0,
                               .types = argv[3],
                               .precisions = argv[4],
                               .ns = argv + 5};

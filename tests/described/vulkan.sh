@@ -28,6 +28,8 @@ takes_everything() {
         ssm_conv recurrence; do
         grep -q "^kernel $kernel:" "$log" || ! echo "no node used $kernel" || return
     done
+    record fused '*' '*' 1 4 7 512 || return
+    ! grep -E '^kernel (norm|elementwise|rope|copy):' "$log" || return
     for op in packed experts plain; do
         record "$op" '*' '*' 1 2 4 7 16 32 33 64 512 4096 || return
     done

@@ -29,15 +29,26 @@ static struct plan plan_mma(const struct job *job, const struct mma *mma)
     return plan;
 }
 
+static enum qmat_status record_job(struct job *job, const void *data)
+{
+    const struct mma *mma = data;
+    if (job->op->precision == QMAT_PRECISION_EXACT || job->op->kind == QMAT_OP_MUL_MAT_PLAIN)
+        return record_mat_vec(job,
+                              plan_mat_vec(job, &(struct plan){.threads = 128, .warp_tile_m = 16}));
+    return record_mma(job, mma, plan_mma(job, mma));
+}
+
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
-    const struct mma *mma = impl->data;
     struct job job;
     TRY(job_begin(&job, list, op));
-    if (op->precision == QMAT_PRECISION_EXACT || op->kind == QMAT_OP_MUL_MAT_PLAIN)
-        return record_mat_vec(
-            &job, plan_mat_vec(&job, &(struct plan){.threads = 128, .warp_tile_m = 16}));
-    return record_mma(&job, mma, plan_mma(&job, mma));
+    return record_job(&job, impl->data);
+}
+
+static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
+                                     const struct qmat_fused_op *op)
+{
+    return kernels_record_fused(list, op, record_job, impl->data);
 }
 
 static enum qmat_status probe(struct qmat_probe *probe)
@@ -48,8 +59,9 @@ static enum qmat_status probe(struct qmat_probe *probe)
     TRY(mma_discover(probe->handle, mma));
     TRY(attention_offer_mma(probe, 1, mma));
     TRY(attention_offer_simt(probe, 0));
-    return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = 1, .kernels = "coopmat1 mul_mat",
-                                            .data = mma, .record = record));
+    return kernels_offer(probe,
+                         QMAT_PARAMS(qmat_impl, .rank = 1, .kernels = "coopmat1 mul_mat",
+                                     .data = mma, .record = record, .record_fused = record_fused));
 }
 
 static const struct qmat_plugin plugin = {

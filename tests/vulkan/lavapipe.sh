@@ -129,6 +129,13 @@ cases() {
         --settings core.known_answers=0 "${@:6}"
 }
 
+# fuses NAME KERNELS TYPES CASES [SETTINGS [OPTION...]]: one test point, for fused products.
+fuses() {
+    ok "$1" conforms "$2" --strict --op fused_mul_mat --type "$3" --case "$4" --precision default \
+        --settings "core.known_answers=0,${5-}" "${@:6}"
+}
+export no_nodes="no norm,no elementwise,no rope,no copy"
+
 # views ROUNDS TYPES OP...: see node_views.c.
 views() {
     validated 0 "$top_builddir/tests/vulkan/node_views.test" "$@" || return

@@ -8,11 +8,14 @@
 //   the split-k partial results, if SPLITS > 1
 //   the converted activations
 //   an exponent for each part of each column, if X_PARTS > 1
+//
+// The outputs of a fused product share that buffer, and each has its partial results elsewhere.
+#include "mul_mat/fused/elements.glsl"
 
 struct ColumnInfo {
     uint64_t y;   // where the result goes, or 0 for an unused column
     int exponent; // the result is scaled by 2 to this power, or is zero if it is ZERO_RESULT
-    uint routed;  // route.comp's map: entry i holds the column of batch i
+    uint routed;  // route.comp's map: entry i holds the column of batch i; if fused, the token
 };
 const int ZERO_RESULT = 0x7fffffff;
 
@@ -29,7 +32,7 @@ uint64_t partials_at() { return matrices_at() + aligned(uint64_t(args.tiles) * 8
 uint64_t activations_at()
 {
     return partials_at() +
-           (SPLITS > 1 ? aligned(uint64_t(column_count()) * args.m * SPLITS * 4) : 0);
+           (SPLITS > 1 && !IS_FUSED ? aligned(uint64_t(column_count()) * args.m * SPLITS * 4) : 0);
 }
 
 // The exponents of a column's X_PARTS parts. Only to_halves.comp makes parts, so the activations
@@ -49,14 +52,17 @@ uint64_t matrix_of_tile(uint tile)
 
 uint64_t partial_address(uint column, uint split)
 {
-    return partials_at() + (uint64_t(column) * SPLITS + split) * args.m * 4;
+    return (IS_FUSED ? args.ARG_SUMS : partials_at()) +
+           (uint64_t(column) * SPLITS + split) * args.m * 4;
 }
 
-// With split-k, redirects `y` to this split's partial result.
+// With split-k or a deferred epilogue, redirects `y` to this split's partial result.
 ColumnInfo column_of_split(ColumnInfo info, uint column, uint split)
 {
-    if (SPLITS > 1 && info.y != 0)
+    if ((SPLITS > 1 || IS_DEFERRED) && info.y != 0)
         info.y = partial_address(column, split);
+    if (IS_FUSED && !IS_DEFERRED)
+        info = ColumnInfo(result_address(column), info.exponent, column);
     return info;
 }
 
@@ -67,7 +73,9 @@ void store_result(ColumnInfo info, uint row, float sum, int exponent)
     const int total = exponent + info.exponent;
     precise const float result = sum * power_of_2(total >> 1) * power_of_2(total - (total >> 1));
     const bool zero = BATCH == BATCH_EXPERTS && info.exponent == ZERO_RESULT;
-    if (info.y != 0 && row < args.m)
+    if (IS_FUSED && !IS_DEFERRED)
+        finish_element(info.y, info.routed, row, result);
+    else if (info.y != 0 && row < args.m)
         OutFloats(info.y).at[row] = zero ? 0 : result;
 }
 

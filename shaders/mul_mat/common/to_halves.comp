@@ -16,6 +16,9 @@
 #include "mul_mat/common/scratch.glsl"
 #include "mul_mat/common/operands.glsl"
 #include "mul_mat/common/column_map.glsl"
+#include "common/threads.glsl"
+#define NORM_TOKENS 1
+#include "mul_mat/fused/norm.glsl"
 
 #define CACHED_ITERS W_PREFETCH
 const uint OCTET_STRIDE = THREADS * X_PARTS; // between a thread's iterations
@@ -25,7 +28,10 @@ const uint OCTET_STRIDE = THREADS * X_PARTS; // between a thread's iterations
 vec4 cached[CACHED_ITERS][2];
 shared uint subgroup_amax[THREADS];
 
-vec4 quad_at(uint64_t x, uint quad) { return read_quad(load_quad(x, quad), quad); }
+vec4 quad_at(uint64_t x, uint quad)
+{
+    return normed(read_quad(load_quad(x, quad), quad), norm_factors[0], load_norm_weight(quad));
+}
 
 uint amax_of_workgroup(uint amax)
 {
@@ -64,6 +70,8 @@ void main()
         return;
     }
     const uint64_t x = x_address(source.batch, source.token);
+    if (NORM != NORM_NONE)
+        begin_norm(number_threads(), uint64_t[1](x));
     const uint first =
         (gl_LocalInvocationID.x / 16 * X_PARTS + part) * 16 + gl_LocalInvocationID.x % 16;
     const uint octets = step_count() * 16;

@@ -56,7 +56,8 @@ static uint64_t shared_bytes(const struct job *job, const struct plan *plan)
     const uint64_t scales = (uint64_t) plan->scale_cache * plan->warp_tile_m / 2 * 16;
     const uint64_t reduction = (uint64_t) plan->tile_n * plan->warp_tile_m * sizeof(float);
     const uint64_t outlier_masks = plan->arithmetic == ARITHMETIC_INT16 ? 8 * sizeof(uint32_t) : 0;
-    return warps * (activations + scales + reduction + outlier_masks);
+    return warps * (activations + scales + reduction + outlier_masks) +
+           fused_mat_vec_bytes(job, plan);
 }
 
 static bool fits(const struct job *job, const struct plan *plan)
@@ -132,5 +133,5 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
                                    : 2 * warp_steps > MAX_SUM_TERMS;
     job->args.tiles = job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
-    return record_passes(job, &pass, 1, 0);
+    return job->fused ? fuse_passes(job, NULL, 0, &pass) : record_passes(job, &pass, 1, 0);
 }

@@ -14,6 +14,8 @@
 // or 2, one lane loads and converts them for all four, through that many buffers of shared memory.
 // On an H100 the cache is slower, because a lane has whole sub-blocks and only d and dmin are left
 // to share.
+//
+// A fused product adds the prologue of fused/norm.glsl, and the epilogue of fused/mat_vec.glsl.
 #include "mul_mat/common/prelude.glsl"
 #include "common/threads.glsl"
 #include "mul_mat/common/operands.glsl"
@@ -36,10 +38,14 @@ shared uvec4 activations[BUFFERS][WARPS][TILE_N][4][UNIT_VECS];
 shared vec4 scale_cache[AT_LEAST_1(SCALE_CACHE * WARPS * PANELS * 8)];
 shared float reduction[WARPS_K][TILE_N][TILE_M];
 
+#define NORM_TOKENS TILE_N
+#include "mul_mat/fused/norm.glsl"
+#include "mul_mat/fused/mat_vec.glsl"
+
 uint warp, lane;
 uint64_t x[TILE_N];
 Rows rows[PANELS];
-uvec4 quads[TILE_N];
+uvec4 quads[TILE_N], norm_weight;
 float acc[PANELS][2][TILE_N];
 float long_sums[PANELS][2][TILE_N];
 
@@ -60,6 +66,7 @@ void sync_warp()
 void fetch(uint step)
 {
     EACH(n, TILE_N) quads[n] = load_quad(x[n], 32 * step + lane);
+    norm_weight = load_norm_weight(32 * step + lane);
     EACH(p, PANELS)
         fetch_record(W_PREFETCH * PANELS + p, rows[p], step, lane % 4,
                      SCALE_CACHE == 0 || lane % 4 == 0);
@@ -72,11 +79,11 @@ uint cache_index(uint buf, uint panel)
 
 // Past k, activations must count as zero. In the variants with factors, k is a whole number of
 // groups, so it is enough to clear the scale.
-EncodedQuad encode_masked_quad(uvec4 bits, uint quad)
+EncodedQuad encode_masked_quad(uint n, uint quad)
 {
     if (!HAS_FACTORS)
-        return encode_quad(read_quad(bits, quad));
-    EncodedQuad encoded = encode_quad(quad_values(bits));
+        return encode_quad(normed(read_quad(quads[n], quad), norm_factors[n], norm_weight));
+    EncodedQuad encoded = encode_quad(normed(quad_values(quads[n]), norm_factors[n], norm_weight));
     if (quad >= args.k / 4 || encoded.has_outlier)
         encoded.factors.x = 0;
     return encoded;
@@ -87,7 +94,7 @@ bool stage_step(uint step, uint buf)
 {
     bool has_outlier = false;
     EACH(n, TILE_N) {
-        const EncodedQuad quad = encode_masked_quad(quads[n], 32 * step + lane);
+        const EncodedQuad quad = encode_masked_quad(n, 32 * step + lane);
         has_outlier = has_outlier || quad.has_outlier;
         const uint first = lane % 8 * QUAD_WORDS;
         EACH(i, QUAD_WORDS)
@@ -173,6 +180,10 @@ void epilogue(uint batch, uint first_token, uint first_row)
                      [warp % WARPS_M * WARP_TILE_M + p * PANEL_ROWS + lane / 2 + row] = sum;
     }
     barrier();
+    if (IS_FUSED) {
+        finish_epilogue(first_row);
+        return;
+    }
     [[dont_unroll]] for (uint i = gl_LocalInvocationID.x; i < TILE_M * TILE_N; i += THREADS) {
         const uint row = first_row + i % TILE_M;
         const uint token = first_token + i / TILE_M;
@@ -188,7 +199,7 @@ void main()
     const uint row_group = args.tiles == 1 ? workgroup_index() : workgroup_index() / args.tiles;
     const uint tile = workgroup_index() - row_group * args.tiles;
     const uint first_row = row_group * TILE_M;
-    if (first_row >= args.m)
+    if (first_row >= tile_row_count())
         return;
     const uint batch_tiles = CEIL_DIV(args.n, TILE_N);
     const uint batch = BATCH == BATCH_NONE ? 0 : tile / batch_tiles;
@@ -199,12 +210,18 @@ void main()
     lane = thread % 32;
     EACH(n, TILE_N) x[n] = x_address(batch, min(first_token + n, args.n - 1));
     EACH(p, PANELS) {
-        rows[p] = rows_at(matrix_address(batch), first_row + warp % WARPS_M * WARP_TILE_M,
-                          p * PANEL_ROWS + lane / 4 * 2);
+        const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
+        const uint offset = p * PANEL_ROWS + lane / 4 * 2;
+        rows[p] = PAIR_RUN > 1 ? paired_rows(warp_row + offset)
+                               : rows_at(matrix_address(batch), warp_row, offset);
         EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
     }
     fetch(step_of(0));
     load_codebook();
+    if (NORM != NORM_NONE)
+        begin_norm(thread, x);
+    if (IS_FUSED)
+        begin_epilogue(first_token, first_row);
 
     // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
     const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), WARPS_K);

@@ -5,6 +5,9 @@
 #include "mul_mat/common/scratch.glsl"
 #include "mul_mat/common/operands.glsl"
 #include "mul_mat/common/column_map.glsl"
+#include "common/threads.glsl"
+#define NORM_TOKENS 1
+#include "mul_mat/fused/norm.glsl"
 
 const uint IN_FLIGHT = 4; // loads per thread
 
@@ -18,6 +21,8 @@ void main()
         return;
 
     const uint64_t x = x_address(source.batch, source.token);
+    if (NORM != NORM_NONE)
+        begin_norm(number_threads(), uint64_t[1](x));
     const uint quad_count = step_count() * (STEP_WEIGHTS / 4);
     OutWords4 column = OutWords4(activations_at() + uint64_t(source.column) * (quad_count * 16));
     for (uint first = gl_LocalInvocationID.x; first < quad_count; first += IN_FLIGHT * THREADS) {
@@ -25,8 +30,10 @@ void main()
         EACH(j, IN_FLIGHT) bits[j] = load_quad(x, first + j * THREADS);
         EACH(j, IN_FLIGHT) {
             const uint quad = first + j * THREADS;
+            const vec4 values =
+                normed(read_quad(bits[j], quad), norm_factors[0], load_norm_weight(quad));
             if (quad < quad_count)
-                column.at[quad] = floatBitsToUint(read_quad(bits[j], quad));
+                column.at[quad] = floatBitsToUint(values);
         }
     }
 }

@@ -129,6 +129,16 @@ static void one_token_not_finite(struct fused_problem *problem)
     problem->x.values[problem->x.length + 5] = NAN;
 }
 
+/* Channels that dwarf their neighbours: in odd tokens through the norm's weight, and in the last
+ * token by itself. */
+static void outlier_channel(struct fused_problem *problem)
+{
+    problem->norm_weight.values[37] = 3000;
+    for (uint64_t j = 0; j < problem->n; j += 2)
+        problem->x.values[j * problem->x.length + 37] *= 1e-4;
+    problem->x.values[(problem->n - 1) * problem->x.length + 200] = 4e4;
+}
+
 /* Gates of about +-100. */
 static void large_gates(struct fused_problem *problem)
 {
@@ -226,6 +236,8 @@ static const struct test_case cases[] = {
      FUSED(.norm = true, .n = {1, 4, 33}, .alter = extreme_tokens, .outputs = {{.m = 75, SWIGLU}})},
     {"norm-not-finite", SIMPLE_BLOCKS,
      FUSED(NORM, .n = {4, 33}, .alter = one_token_not_finite, .outputs = {{.m = 75, SWIGLU}})},
+    {"norm-outlier", SIMPLE_BLOCKS,
+     FUSED(NORM, .n = {1, 4}, .alter = outlier_channel, .outputs = {{.m = 75, SWIGLU}})},
     {"norm-of-halves", SIMPLE_BLOCKS,
      FUSED(NORM, .no_norm_weight = true, .x_f16 = true, .outputs = {{.m = 75}})},
 

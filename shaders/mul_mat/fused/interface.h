@@ -1,0 +1,42 @@
+/* What the shaders of fused products and record.c agree on. Both languages include this file. */
+#ifndef QMAT_FUSED_INTERFACE_H
+#define QMAT_FUSED_INTERFACE_H
+
+/* The constant NORM. */
+#define NORM_NONE 0
+#define NORM_PLAIN 1
+#define NORM_WEIGHTED 2
+
+/* The constant EPILOGUE is a set of these, and 0 in a plain product. */
+#define EPILOGUE_FUSED 1
+#define EPILOGUE_DEFERRED 2 /* the main kernel leaves its sums in scratch, for epilogue.comp */
+#define EPILOGUE_BIAS 4
+#define EPILOGUE_GATE 8
+#define EPILOGUE_GATE_BIAS 16
+#define EPILOGUE_ROPE 32
+#define EPILOGUE_NEOX 64
+#define EPILOGUE_RESIDUAL 128
+
+/* The push constants are full, so a fused product has its other arguments in device memory. */
+struct FusedArguments {
+    uint64_t bias, gate_bias, residual;
+    uint64_t indices, positions, factors; /* or 0 */
+    int64_t log2_ratio;                   /* with the floats at the end, as in rope/interface.h */
+    uint32_t residual_stride;             /* in elements */
+    uint32_t y_rows, index_words;
+    float epsilon;
+    float magnitude, frequency_scale, yarn_mix, yarn_low;
+    float yarn_slope[2];
+};
+
+/* Loading those takes a trip to memory. What the first loads of weights depend on is therefore in
+ * the members of Arguments that are for batches, which a fused product does not have. */
+#define ARG_FUSED ids /* the address of the FusedArguments */
+#define ARG_NORM_WEIGHT w_stride2
+#define ARG_GATE w_stride3 /* the gate's weights; for epilogue.comp, its sums */
+#define ARG_HEAD_SIZE repeat2
+#define ARG_ROPE_PAIRS repeat3
+/* The sums of a deferred epilogue. The passes after the conversion do not read x. */
+#define ARG_SUMS x
+
+#endif

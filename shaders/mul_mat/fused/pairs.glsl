@@ -1,0 +1,68 @@
+// The whole epilogue of a fused product. A thread takes a pair of sums, since the gate and rope each
+// combine two: a row of the weights and the same row of the gate; the two channels that rope
+// rotates; or else two adjacent rows. No epilogue has rope together with a gate or a residual.
+#include "common/functions.glsl"
+#include "elementwise/activations.glsl"
+#include "rope/interface.h"
+#include "rope/double_float.glsl"
+#define params fused
+#include "rope/angles.glsl"
+#undef params
+
+uint pair_count() { return HAS_GATE ? args.m : CEIL_DIV(args.m, 2); }
+uint head_pairs() { return args.ARG_HEAD_SIZE / 2; }
+
+// With NeoX, the channels that do not rotate pair up likewise: the first half with the second.
+uvec2 rows_of_pair(uint pair)
+{
+    if (HAS_GATE)
+        return uvec2(pair);
+    if (!IS_NEOX)
+        return 2 * pair + uvec2(0, 1);
+    const uint slot = pair % head_pairs(), rotating = args.ARG_ROPE_PAIRS;
+    return 2 * pair - slot + (slot < rotating ? uvec2(0, rotating) : uvec2(rotating, head_pairs()));
+}
+
+// It is the same for a pair in every head.
+vec2 load_rotation(uint token, uint pair)
+{
+    const uint slot = pair % head_pairs(), rotating = min(slot, args.ARG_ROPE_PAIRS - 1);
+    const int position = int(Words(fused.positions).at[min(token, args.n - 1)]);
+    float factor = 1;
+    if (fused.factors != 0)
+        factor = uintBitsToFloat(Words(fused.factors).at[rotating]);
+    precise const vec2 rotation = rotation_of(rotating, position, factor) * fused.magnitude;
+    return slot == rotating ? rotation : vec2(1, 0);
+}
+
+// What an epilogue needs beside the sums: the biases in xy, and the residuals or the rotation in zw.
+// The caller fills in the rotation.
+vec4 load_addends(uint token, uint pair)
+{
+    const uvec2 row = rows_of_pair(pair);
+    vec4 operands = vec4(0);
+    if (HAS_BIAS)
+        operands.x = load_row(fused.bias, row.x);
+    if (HAS_GATE ? HAS_GATE_BIAS : HAS_BIAS)
+        operands.y = load_row(HAS_GATE ? fused.gate_bias : fused.bias, row.y);
+    if (HAS_RESIDUAL)
+        operands.zw = vec2(load_residual(token, row.x), load_residual(token, row.y));
+    return operands;
+}
+
+void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
+{
+    precise vec2 values = sums;
+    if (HAS_BIAS || HAS_GATE_BIAS)
+        values += operands.xy;
+    if (HAS_GATE)
+        values.x = gated(ACTIVATION, values.y, values.x);
+    if (HAS_ROPE)
+        values = values.x * operands.zw + values.y * vec2(-operands.w, operands.z);
+    if (HAS_RESIDUAL)
+        values += operands.zw;
+    const uvec2 row = rows_of_pair(pair);
+    store_element(result, row.x, values.x);
+    if (!HAS_GATE)
+        store_element(result, row.y, values.y);
+}
