@@ -5,6 +5,7 @@
  *   plan.h               lowers ggml's nodes to qmat's; supports_op is a dry run of that
  *   program.h            records a plan into lists, and keeps them for the next token
  *   stream.c, reorder.c  the back end that runs graphs, and its graph_optimize
+ *   profile.h            where the host's time goes; timeline.h has the device's, by op
  *   fallback.c           runs a node on ggml's CPU back end when the scheduler cannot move it there
  */
 #ifndef ADAPTER_H
@@ -14,6 +15,7 @@
 #include <qmat.h>
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -35,7 +37,10 @@ struct adapter {
     bool has_pinned;
     char *skip;   /* a pattern for the names of weights to decline, or NULL */
     bool explain; /* log why a node is declined */
-    bool profile;
+    bool fusion;  /* of products with the ops around them */
+    bool profile, profile_ops;
+    FILE *trace; /* or NULL */
+    _Atomic int trace_tracks;
     struct ggml_backend_buffer_type device_type, pinned_type;
     qmat_buffer *zero;   /* one f32, to fill tensors from */
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */
@@ -54,6 +59,12 @@ static inline bool is_view_op(const struct ggml_tensor *node)
 {
     return node->op == GGML_OP_NONE || node->op == GGML_OP_RESHAPE || node->op == GGML_OP_VIEW ||
            node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
+}
+
+/* A graph may hold branches that this run does not take. */
+static inline bool is_computed(const struct ggml_tensor *node)
+{
+    return !is_view_op(node) && !ggml_is_empty(node) && node->flags & GGML_TENSOR_FLAG_COMPUTE;
 }
 
 static inline bool is_norm(const struct ggml_tensor *node)

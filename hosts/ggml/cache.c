@@ -95,13 +95,18 @@ static bool reserve_temporary(struct program_cache *cache, uint64_t bytes)
     return true;
 }
 
-/* Products convert their activations into scratch memory, and attention keeps partial results. */
+/* Products convert their activations into scratch memory. A gate and attention keep partial results
+ * there. */
 static uint64_t estimate_scratch(const struct plan *plan)
 {
     uint64_t most = 0;
     for (const struct step *it = plan->steps; it < plan->steps + plan->step_count; it++) {
         if (it->kind == STEP_MUL_MAT || it->kind == STEP_MUL_MAT_ID)
             most = MAX(most, extent_of(&it->src[1]));
+        else if (it->kind == STEP_FUSED)
+            most = MAX(most, extent_of(&it->src[FUSED_X]));
+        else if (it->gate)
+            most = MAX(most, 2 * extent_of(&it->dst));
         else if (it->opcode == QMAT_NODE_ATTENTION)
             most = MAX(most, extent_of(&it->dst));
     }

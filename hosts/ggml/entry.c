@@ -1,6 +1,6 @@
 /* What ggml sees first: a registry with one device, which is qmat's default or QMAT_DEVICE. */
 #include "core/common/names.h"
-#include "store.h"
+#include "timeline.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -202,6 +202,25 @@ static bool is_worth_using(void)
     return !is_blank(named) || (kind != QMAT_DEVICE_CPU && kind != QMAT_DEVICE_SOFTWARE);
 }
 
+static void read_profiling(void)
+{
+    const char *level = secure_getenv("GGML_QMAT_PROFILE");
+    const char *trace = secure_getenv("GGML_QMAT_TRACE");
+    if (!adapter.device)
+        return;
+    adapter.profile_ops = !is_blank(trace) || (!is_blank(level) && name_is(level, "ops"));
+    adapter.profile = adapter.profile_ops || is_switched_on("GGML_QMAT_PROFILE");
+    qmat_list *list = NULL;
+    if (adapter.profile_ops && (qmat_list_create(adapter.device, &list) != QMAT_OK ||
+                                qmat_list_timestamp(list) != QMAT_OK)) {
+        report(GGML_LOG_LEVEL_WARN, "there is no profile by op: %s", qmat_last_error());
+        adapter.profile_ops = false;
+    }
+    qmat_list_destroy(list);
+    if (adapter.profile_ops && !is_blank(trace))
+        adapter.trace = trace_open(trace);
+}
+
 static void start(void)
 {
     qmat_context *context = NULL;
@@ -224,7 +243,9 @@ static void start(void)
     char *pattern = is_blank(skip) ? NULL : strdup(skip);
     adapter.skip = pattern ? fold_pattern(pattern) : NULL;
     adapter.explain = is_switched_on("GGML_QMAT_EXPLAIN");
-    adapter.profile = is_switched_on("GGML_QMAT_PROFILE");
+    const char *fusion = secure_getenv("GGML_QMAT_FUSION");
+    adapter.fusion = adapter.has_nodes && (is_blank(fusion) || !name_is(fusion, "0"));
+    read_profiling();
     device = (struct ggml_backend_device){
         .iface = device_interface, .reg = &registry, .context = &adapter};
 }

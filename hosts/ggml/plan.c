@@ -45,13 +45,14 @@ static void add_fallback(struct plan *plan, const struct ggml_tensor *node, cons
 static int lower_at(struct plan *plan, const struct ggml_cgraph *graph, int index)
 {
     const struct ggml_tensor *node = graph->nodes[index];
-    /* A graph may hold branches that this run does not take. */
-    if (is_view_op(node) || ggml_is_empty(node) || !(node->flags & GGML_TENSOR_FLAG_COMPUTE))
+    if (!is_computed(node))
         return index + 1;
 
     const size_t first_step = plan->step_count;
     plan->temporary_used = 0;
     int fused = fuse_router(plan, graph, index);
+    if (!fused && plan->adapter->fusion)
+        fused = fuse_products(plan, graph, index);
     if (!fused)
         fused = fuse_norm(plan, graph, index);
     const char *why = fused ? NULL : lower_node(plan, node);
@@ -87,4 +88,28 @@ void plan_free(struct plan *plan)
 {
     free(plan->steps);
     free(plan->stores);
+}
+
+static bool depends_on(const struct step *step, const struct step *earlier)
+{
+    for (int i = 0; i < STEP_SOURCES; i++)
+        if (step_writes(earlier, &step->src[i]) || step_writes(step, &earlier->src[i]))
+            return true;
+    return step_writes(earlier, &step->dst) || step_writes(earlier, &step->dst2);
+}
+
+size_t stage_end(const struct plan *plan, size_t first)
+{
+    const struct step *steps = plan->steps;
+    size_t end = first + 1 + steps[first].outputs;
+    while (end < plan->step_count && steps[first].kind != STEP_FALLBACK &&
+           steps[end].kind != STEP_FALLBACK) {
+        const size_t next = end + 1 + steps[end].outputs;
+        for (size_t i = end; i < next; i++)
+            for (size_t j = first; j < end; j++)
+                if (depends_on(&steps[i], &steps[j]))
+                    return end;
+        end = next;
+    }
+    return end;
 }

@@ -17,6 +17,22 @@ enum step_kind {
     STEP_MUL_MAT,    /* the sources are w, unless there are weights, and x */
     STEP_MUL_MAT_ID, /* likewise, and then the ids */
     STEP_FALLBACK,   /* ggml's CPU back end computes the nodes */
+    /* A fused product, which is one call together with the steps of its outputs. They follow it. */
+    STEP_FUSED,
+    STEP_FUSED_OUTPUT,
+};
+
+/* The sources of STEP_FUSED, and those of STEP_FUSED_OUTPUT, which never has a gate and rope. */
+enum {
+    FUSED_X = 0,
+    FUSED_NORM_WEIGHT = 1,
+
+    FUSED_BIAS = 0,
+    FUSED_GATE_BIAS = 1,
+    FUSED_POSITIONS = 1,
+    FUSED_FACTORS = 2,
+    FUSED_RESIDUAL = 3,
+    FUSED_INDICES = 4,
 };
 
 /* It is zero wherever unused, padding included: plans with equal bytes record equal lists. */
@@ -25,7 +41,10 @@ struct step {
     enum qmat_opcode opcode;
     enum qmat_precision precision;
     int first_node, end_node; /* those of the graph that it helps to compute */
+    int outputs;              /* of STEP_FUSED */
     const qmat_weights *weights;
+    const qmat_weights *gate; /* of STEP_FUSED_OUTPUT, like the next */
+    uint64_t head_size;       /* 0 without rope */
     union {
         size_t size; /* 0 for none */
         struct qmat_scale_params scale;
@@ -60,6 +79,10 @@ const char *why_unsupported(struct adapter *adapter, const struct ggml_tensor *n
 /* Fills an empty plan. The caller holds the lock, and frees the plan even after a failure. */
 bool plan_graph(struct plan *plan, const struct ggml_cgraph *graph);
 void plan_free(struct plan *plan);
+
+/* A stage is a run of steps that may overlap, by the rule of qmat's lists. A barrier follows each.
+ * This gives the step after the stage that starts at `first`. */
+size_t stage_end(const struct plan *plan, size_t first);
 
 /* steps.c */
 
@@ -117,6 +140,19 @@ int router_length(struct ggml_tensor *const *nodes, int count, struct ggml_tenso
 
 /* How many nodes from `index` on were lowered as one router; or 0. */
 int fuse_router(struct plan *plan, const struct ggml_cgraph *graph, int index);
+
+/* fuse.c */
+
+/* How many nodes from `index` on were lowered as one fused product; or 0. */
+int fuse_products(struct plan *plan, const struct ggml_cgraph *graph, int index);
+
+struct fused_call {
+    struct qmat_fused_mul_mat op;
+    struct qmat_fused_output outputs[QMAT_MAX_FUSED_OUTPUTS];
+};
+
+/* The op that a step of kind STEP_FUSED stands for. It is in `call`, and points into the steps. */
+const struct qmat_fused_mul_mat *fused_of(const struct step *head, struct fused_call *call);
 
 /* products.c */
 

@@ -25,27 +25,20 @@ void profile_end_graph(struct profile *profile, const struct adapter *adapter)
     profile->traffic_at_end = adapter->traffic;
 }
 
-static bool depends_on(const struct step *step, const struct step *earlier)
-{
-    for (int i = 0; i < STEP_SOURCES; i++)
-        if (step_writes(earlier, &step->src[i]) || step_writes(step, &earlier->src[i]))
-            return true;
-    return step_writes(earlier, &step->dst) || step_writes(earlier, &step->dst2);
-}
-
 uint64_t count_stages(const struct plan *plan)
 {
-    uint64_t stages = 1;
-    for (size_t first = 0, i = 1; i < plan->step_count; i++) {
-        for (size_t j = first; j < i; j++) {
-            if (depends_on(&plan->steps[i], &plan->steps[j])) {
-                stages++;
-                first = i;
-                break;
-            }
-        }
-    }
+    uint64_t stages = 0;
+    for (size_t first = 0; first < plan->step_count; first = stage_end(plan, first))
+        stages += plan->steps[first].kind != STEP_FALLBACK;
     return stages;
+}
+
+uint64_t count_ops(const struct plan *plan)
+{
+    uint64_t ops = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        ops += plan->steps[i].kind != STEP_FUSED_OUTPUT;
+    return ops;
 }
 
 /* Not to ggml's log: llama-bench drops that, and the other tools exit before its end is out. */

@@ -20,7 +20,7 @@ uint64_t profile_clock(void);
 void profile_begin_graph(struct profile *profile, const struct adapter *adapter);
 void profile_end_graph(struct profile *profile, const struct adapter *adapter);
 
-/* The runs of steps that may overlap, by the rule of qmat's lists. A barrier follows each. */
+uint64_t count_ops(const struct plan *plan);
 uint64_t count_stages(const struct plan *plan);
 
 void profile_report(const struct profile *profile);

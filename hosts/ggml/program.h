@@ -10,6 +10,8 @@
 struct part {
     qmat_list *list; /* or NULL */
     int first_node, end_node;
+    /* For the profile by op: the first step of each stage, which ends with a timestamp. */
+    size_t *stage_starts, stage_count;
 };
 
 struct program {
@@ -22,7 +24,7 @@ struct program {
     struct part *parts;
     size_t part_count;
     uint64_t scratch_bytes; /* an estimate of the device memory that its lists hold */
-    uint64_t stages;        /* counted only for a profile */
+    uint64_t ops, stages;   /* counted only for a profile */
 };
 
 struct program_cache {

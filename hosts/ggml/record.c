@@ -21,6 +21,24 @@ static enum qmat_status record_step(qmat_list *list, struct step step, qmat_buff
     return qmat_list_node(list, &node);
 }
 
+/* No operand of a fused product is a temporary. */
+static enum qmat_status record_op(qmat_list *list, const struct step *step, qmat_buffer *temporary)
+{
+    struct fused_call call;
+    return step->kind == STEP_FUSED ? qmat_list_fused_mul_mat(list, fused_of(step, &call))
+                                    : record_step(list, *step, temporary);
+}
+
+static bool end_stage(struct part *part, size_t first_step)
+{
+    size_t *starts = with_room(part->stage_starts, part->stage_count, sizeof *starts);
+    if (!starts)
+        return false;
+    part->stage_starts = starts;
+    starts[part->stage_count++] = first_step;
+    return succeeded(qmat_list_timestamp(part->list));
+}
+
 /* The part that takes the next step: the last, unless that has ended with a fallback. */
 static struct part *open_part(struct program *program)
 {
@@ -43,8 +61,12 @@ static bool has_list(const struct program *program, struct part *part)
 static bool record_steps(struct program *program, qmat_buffer *temporary)
 {
     int next_node = 0; /* the nodes before it are done */
-    for (size_t i = 0; i < program->plan.step_count; i++) {
-        const struct step *step = &program->plan.steps[i];
+    const struct plan *plan = &program->plan;
+    size_t stage = 0, next_stage = 0; /* their first steps */
+    for (size_t i = 0; i < plan->step_count; i += 1 + plan->steps[i].outputs) {
+        const struct step *step = &plan->steps[i];
+        if (plan->adapter->profile_ops && i == next_stage)
+            stage = i, next_stage = stage_end(plan, i);
         if (step->first_node < next_node)
             continue;
         struct part *part = open_part(program);
@@ -53,7 +75,9 @@ static bool record_steps(struct program *program, qmat_buffer *temporary)
         if (step->kind != STEP_FALLBACK) {
             if (!has_list(program, part))
                 return false;
-            const enum qmat_status status = record_step(part->list, *step, temporary);
+            const enum qmat_status status = record_op(part->list, step, temporary);
+            if (status == QMAT_OK && i + 1 + step->outputs == next_stage && !end_stage(part, stage))
+                return false;
             if (status == QMAT_OK)
                 continue;
             /* A kernel that fails its known answer is refused only now. */
@@ -86,8 +110,10 @@ bool program_record(struct program *program, qmat_buffer *temporary, qmat_list *
 
 void program_destroy(struct program *program)
 {
-    for (size_t i = 0; i < program->part_count; i++)
+    for (size_t i = 0; i < program->part_count; i++) {
         qmat_list_destroy(program->parts[i].list);
+        free(program->parts[i].stage_starts);
+    }
     plan_free(&program->plan);
     free(program->parts);
     free(program->inputs.data);

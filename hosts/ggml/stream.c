@@ -1,7 +1,7 @@
 /* The ggml back end, which runs graphs and copies without waiting for them. All streams share the
  * device's one queue, where lists run in the order of their submission. */
 #include "profile.h"
-#include "program.h"
+#include "timeline.h"
 
 #include <ggml-impl.h>
 
@@ -17,17 +17,24 @@ struct stream {
     struct program_cache cache;
     qmat_list *copies[COPY_LISTS];
     size_t next_copy;
-    qmat_list *last;    /* that was submitted, until it is waited for */
-    qmat_list *untimed; /* a graph's list whose time the profile has yet to count */
+    qmat_list *last; /* that was submitted, until it is waited for */
+    /* A part whose time the profile has yet to count, or NULL; and its plan and submission. */
+    const struct part *untimed;
+    const struct plan *untimed_plan;
+    uint64_t untimed_start;
     ggml_backend_t cpu; /* for fallbacks; or NULL */
     struct profile profile;
+    struct timeline timeline;
 };
 
 static void count_device_time(struct stream *stream)
 {
     uint64_t ns;
-    if (stream->untimed && qmat_list_elapsed(stream->untimed, &ns) == QMAT_OK)
+    if (stream->untimed && qmat_list_elapsed(stream->untimed->list, &ns) == QMAT_OK) {
         stream->profile.device_ns += ns;
+        timeline_add(&stream->timeline, stream->untimed_plan, stream->untimed,
+                     stream->untimed_start);
+    }
     stream->untimed = NULL;
 }
 
@@ -66,8 +73,10 @@ static struct program *record(struct stream *stream, struct plan *plan)
     struct program *program = cache_add(&stream->cache, plan);
     stream->profile.recording_ns += profile_clock() - start;
     stream->profile.recordings++;
-    if (program && stream->adapter->profile)
+    if (program && stream->adapter->profile) {
+        program->ops = count_ops(&program->plan);
         program->stages = count_stages(&program->plan);
+    }
     return program;
 }
 
@@ -113,16 +122,20 @@ static bool load_inputs(struct stream *stream, struct program *program)
     return true;
 }
 
-static bool run_part(struct stream *stream, const struct part *part,
+static bool run_part(struct stream *stream, const struct plan *plan, const struct part *part,
                      const struct ggml_cgraph *graph)
 {
     if (part->list) {
         count_device_time(stream);
+        stream->untimed_start = profile_clock();
         if (!submit(stream, part->list))
             return false;
-        stream->untimed = stream->adapter->profile ? part->list : NULL;
+        stream->untimed = stream->adapter->profile ? part : NULL;
+        stream->untimed_plan = plan;
     }
     for (int i = part->first_node; i < part->end_node; i++) {
+        if (!is_computed(graph->nodes[i]))
+            continue;
         if (!wait_for_device(stream) || !fallback_compute(&stream->cpu, graph->nodes[i]))
             return false;
         stream->profile.fallbacks++;
@@ -139,8 +152,8 @@ static bool run(struct stream *stream, const struct ggml_cgraph *graph)
         return true;
     bool ok = load_inputs(stream, program);
     for (size_t i = 0; ok && i < program->part_count; i++)
-        ok = run_part(stream, &program->parts[i], graph);
-    stream->profile.steps += program->plan.step_count;
+        ok = run_part(stream, &program->plan, &program->parts[i], graph);
+    stream->profile.steps += program->ops;
     stream->profile.stages += program->stages;
     return ok;
 }
@@ -272,6 +285,7 @@ static void destroy(ggml_backend_t backend)
     wait_for_device(stream);
     if (stream->adapter->profile)
         profile_report(&stream->profile);
+    timeline_finish(&stream->timeline, stream->adapter, stream->profile.graphs);
     pthread_mutex_lock(&stream->adapter->lock);
     cache_clear(&stream->cache);
     pthread_mutex_unlock(&stream->adapter->lock);

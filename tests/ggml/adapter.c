@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -135,6 +136,17 @@ static void test_no_gpu(void)
     free_model(model);
 }
 
+/* It has the stages of all the contexts so far. */
+static void test_trace(FILE *file)
+{
+    static char text[1 << 20];
+    const size_t length = fread(text, 1, sizeof text - 1, file);
+    tap_ok(text[0] == '[' && strchr(text, ']') == &text[length - 2],
+           "the trace is one array, over many contexts");
+    tap_contains(text, "\"name\":\"attention 64x1x2 kv=32\"},\n{\"ph\":\"X\",\"pid\":1,\"tid\":",
+                 "with an event for each stage");
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -144,6 +156,13 @@ int main(int argc, char **argv)
     setenv("GGML_QMAT_SKIP", " @(OUTPUT | Blk.@(2|3[01])).*.@(bias|weight) ", 1);
     setenv("GGML_QMAT_EXPLAIN", "1", 1);
     setenv("GGML_QMAT_PROFILE", "1", 1);
+    FILE *trace = tmpfile();
+    char path[32];
+    if (!trace)
+        tap_bail_out("there is no temporary file");
+    snprintf(path, sizeof path, "/dev/fd/%d", fileno(trace));
+    if (!*mode)
+        setenv("GGML_QMAT_TRACE", path, 1);
     load_adapter();
 
     if (strcmp(mode, "no-gpu") == 0) {
@@ -161,6 +180,9 @@ int main(int argc, char **argv)
         test_weights();
         test_graphs();
         test_routers();
+        test_fusion();
+        test_trace(trace);
     }
+    fclose(trace);
     return tap_done();
 }

@@ -127,10 +127,13 @@ static void test_decoding(void)
            "a graph that runs again is neither planned nor recorded again");
     tap_ok(profiled("submissions") == 1 && profiled("inputs") == 4,
            "a token is one submission, with its inputs");
-    tap_ok(profiled("ops") == 16, "both norms are fused with their weights");
-    /* norm; Q, K and V; both ropes and V's write; K's write; attention; output; residual; norm;
-     * gate and up; SwiGLU; down */
-    tap_ok(profiled("stages") == 11, "independent nodes share a stage");
+    /* norm, Q, K, V, rope and the cache; attention; output and residual; norm, gate, up and SwiGLU;
+     * down */
+    tap_ok(profiled("ops") == 5 && profiled("stages") == 5, "a layer is five stages");
+    tap_ok(
+        profile_has("fused n=1 norm f32 128x128+rope f32 128x128+rope+cache f32 128x128+cache\n") &&
+            profile_has("fused n=1 norm f32 128x128+gate\n") && profiled("stage\nggml-qmat:") > 0,
+        "the profile by op names and times them");
 
     tap_ok(decodes_like_cpu((int64_t[]){CELLS, 16, CELLS, 16, 16}, 5) && profiled("planned") == 5 &&
                profiled("recorded") == 2,

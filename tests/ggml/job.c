@@ -11,7 +11,7 @@
 
 ggml_backend_dev_t device, cpu_device;
 _Thread_local char last_message[1024];
-static char profile[1024];
+static char profile[4096];
 
 /* Stands in for libggml's registry, which would load every back end that it was built with. */
 __attribute__((visibility("default"))) ggml_backend_t
@@ -200,4 +200,9 @@ double profiled(const char *words)
 {
     const char *found = strstr(profile, words);
     return found ? strtod(found + strlen(words), NULL) : NAN;
+}
+
+bool profile_has(const char *words)
+{
+    return strstr(profile, words);
 }

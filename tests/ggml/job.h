@@ -59,12 +59,14 @@ void end_job(struct job job);
 void end_profiled_job(struct job job);
 /* The number after the first `words` in that. */
 double profiled(const char *words);
+bool profile_has(const char *words);
 
 /* The groups of tests */
 
 void test_weights(void);
 void test_graphs(void);
 void test_routers(void);
+void test_fusion(void);
 void test_products_only(void);
 
 #endif
