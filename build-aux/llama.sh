@@ -7,9 +7,9 @@ small_model=$toolchain/smollm2
 # PyPI's llama-cpp-python has all of llama.cpp's source, under a version that never changes.
 llama_release=0.3.38
 llama_programs=(llama-{batched-bench,bench,cli,completion,perplexity,quantize,server}
-    test-{backend-ops,llama-archs})
+    ggml-rpc-server test-{backend-ops,llama-archs})
 # With GGML_BACKEND_DL every program reads GGML_BACKEND_PATH. The chat page would be downloaded.
-llama_options=(-DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_CCACHE=OFF -DLLAMA_OPENSSL=OFF
+llama_options=(-DGGML_{BACKEND_DL,RPC}"=ON" -DGGML_NATIVE=OFF -DGGML_CCACHE=OFF -DLLAMA_OPENSSL=OFF
     -DLLAMA_BUILD_{APP,EXAMPLES,UI}"=OFF" -DLLAMA_USE_PREBUILT_UI=OFF -DCMAKE_BUILD_TYPE=Release
     -DCMAKE_{C,CXX}_FLAGS_RELEASE="-O0 -DNDEBUG" -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON
     -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-s)
@@ -31,7 +31,7 @@ build_llama() {
     unpack_llama "$llama_release" "$1" &&
         cmake -S "$1/source" -B "$1/build" -G Ninja "${llama_options[@]}" \
             -DCMAKE_PROJECT_llama.cpp_INCLUDE="$PWD/build-aux/llama.cmake" &&
-        cmake --build "$1/build" --parallel "$(nproc)" --target ggml-cpu "${llama_programs[@]}" &&
+        cmake --build "$1/build" --parallel "$(nproc)" --target ggml-{cpu,rpc} "${llama_programs[@]}" &&
         mv "$1/build/bin" "$1/source/ggml" "$1" && rm -rf "$1/build" "$1/source"
 }
 

@@ -55,7 +55,7 @@ stage() {
 
     check "llama-server on the cpu plugin" with_llama cpu bench/llama models cpu:0 --jobs 1
     check "llama-server on lavapipe" with_llama llvmpipe bench/llama models llvmpipe --jobs 1 \
-        --select '^(gemma2|bert): attention on|^llama: (attention off|q8_0 shift|LoRA)'
+        --select '^(gemma2|bert): attention on|^llama: (attention off|q8_0 shift|LoRA)|^llama on two RPC'
     check "llama-server with products only" with_llama opencl:0 env QMAT_PLUGIN=opencl-adreno \
         bench/llama models opencl:0 --jobs 1 --products-only \
         --select '^llama: (attention|q8_0|context|LoRA)|flags: (none|-ngl 1|--cpu-moe)'

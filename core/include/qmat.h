@@ -188,6 +188,8 @@ struct qmat_device_info {
     const char *driver;  /* its name and version */
     enum qmat_device_kind kind;
     uint64_t memory_bytes;
+    /* The same for one GPU through any runtime or driver. All zeros if the driver has none. */
+    uint8_t uuid[16];
 };
 
 /* The device at `index`, best first, or NULL past the last. The context owns it. Any thread. */

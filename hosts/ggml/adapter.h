@@ -1,6 +1,7 @@
 /* A ggml GPU device that computes with qmat, through qmat.h alone.
  *
- *   entry.c, device.c    what ggml sees first: the registry, the device and its events
+ *   entry.c, device.c    what ggml sees first: the registry, the devices and their events
+ *   set_up.c             readies a device, and surveys its plugins
  *   store.h              memory: device buffers, packed weights, pinned buffers and copies
  *   plan.h               lowers ggml's nodes to qmat's; supports_op is a dry run of that
  *   program.h            records a plan into lists, and keeps them for the next token
@@ -26,9 +27,11 @@ struct traffic {
     uint64_t copies, bytes, ns;
 };
 
-/* The context of the ggml device, and of its buffer types. It lasts as long as the process. */
+/* The context of a ggml device, and of its buffer types. It lasts as long as the process. */
 struct adapter {
     qmat_device *device; /* NULL if there is no GPU, and ggml's CPU back end does all the work */
+    struct ggml_backend_device ggml;
+    char name[32], pinned_name[32]; /* QMAT, QMAT1 and so on; QMAT_Host */
     char description[256];
     enum qmat_precision precision;
     bool shares_type[GGML_TYPE_COUNT]; /* the number means the same to qmat */
@@ -39,8 +42,7 @@ struct adapter {
     bool explain; /* log why a node is declined */
     bool fusion;  /* of products with the ops around them */
     bool profile, profile_ops;
-    FILE *trace; /* or NULL */
-    _Atomic int trace_tracks;
+    FILE *trace; /* of all devices; or NULL */
     struct ggml_backend_buffer_type device_type, pinned_type;
     qmat_buffer *zero;   /* one f32, to fill tensors from */
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */
@@ -125,6 +127,11 @@ bool pattern_matches(const char *pattern, const char *name);
 /* Whether the ggml of this process is the one that the adapter was built for; if not, says why. */
 bool ggml_matches(void);
 
+/* set_up.c */
+
+bool set_up_device(struct adapter *adapter);
+void close_device(struct adapter *adapter);
+
 /* device.c */
 
 extern const struct ggml_backend_device_i device_interface;
@@ -149,6 +156,7 @@ bool fallback_exists(void);
 
 /* Computes a node with `*cpu`, which is created if NULL. The caller holds the lock, and has waited
  * for the device. */
-bool fallback_compute(ggml_backend_t *cpu, const struct ggml_tensor *node);
+bool fallback_compute(const struct adapter *adapter, ggml_backend_t *cpu,
+                      const struct ggml_tensor *node);
 
 #endif

@@ -4,11 +4,11 @@
 
 #include <string.h>
 
-struct store *store_of(const struct ggml_tensor *tensor)
+struct store *store_of(const struct adapter *adapter, const struct ggml_tensor *tensor)
 {
     /* ggml makes buffers of size 0 by itself, with no context. */
     ggml_backend_buffer_t buffer = root_of(tensor)->buffer;
-    return buffer && is_device_type(buffer->buft) ? buffer->context : NULL;
+    return buffer && buffer->buft == &adapter->device_type ? buffer->context : NULL;
 }
 
 static struct store *lock(ggml_backend_buffer_t buffer)
@@ -78,7 +78,7 @@ static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tens
 static bool copy_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *source,
                         struct ggml_tensor *target)
 {
-    struct store *from = store_of(source), *to = lock(buffer);
+    struct store *to = lock(buffer), *from = store_of(to->adapter, source);
     const bool direct =
         from && (from != to || !ranges_overlap(range_of(source), range_of(target))) &&
         store_is_raw(from, range_of(source), false) && store_is_raw(to, range_of(target), true);
@@ -145,8 +145,8 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
 
 static const char *get_name(ggml_backend_buffer_type_t type)
 {
-    (void) type;
-    return ADAPTER_NAME;
+    const struct adapter *adapter = type->context;
+    return adapter->name;
 }
 
 static size_t get_alignment(ggml_backend_buffer_type_t type)
@@ -174,8 +174,3 @@ const struct ggml_backend_buffer_type_i device_type_interface = {
     .get_max_size = get_max_size,
     .get_alloc_size = get_alloc_size,
 };
-
-bool is_device_type(ggml_backend_buffer_type_t type)
-{
-    return type->iface.alloc_buffer == alloc_buffer;
-}

@@ -8,8 +8,8 @@
 
 static const char *get_name(ggml_backend_dev_t self)
 {
-    (void) self;
-    return ADAPTER_NAME;
+    const struct adapter *adapter = self->context;
+    return adapter->name;
 }
 
 static const char *get_description(ggml_backend_dev_t self)
@@ -47,7 +47,7 @@ static void get_properties(ggml_backend_dev_t self, struct ggml_backend_dev_prop
 {
     const struct adapter *adapter = self->context;
     *properties = (struct ggml_backend_dev_props){
-        .name = ADAPTER_NAME,
+        .name = adapter->name,
         .description = adapter->description,
         .type = get_type(self),
         .caps = {.async = adapter->has_pinned,
@@ -75,7 +75,7 @@ static ggml_backend_buffer_type_t get_host_buffer_type(ggml_backend_dev_t self)
 static bool supports_buffer_type(ggml_backend_dev_t self, ggml_backend_buffer_type_t type)
 {
     const struct adapter *adapter = self->context;
-    return adapter->device ? is_device_type(type) : ggml_backend_buft_is_host(type);
+    return adapter->device ? type == &adapter->device_type : ggml_backend_buft_is_host(type);
 }
 
 /* Whether the tensor that a node overwrites is on the device, as far as that is known yet. The

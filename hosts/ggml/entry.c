@@ -1,13 +1,15 @@
-/* What ggml sees first: a registry with one device, which is qmat's default or QMAT_DEVICE. */
+/* What ggml sees first: a registry with a device for each GPU, or for those that the user names. */
 #include "core/common/names.h"
 #include "timeline.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#define MAX_DEVICES 16 /* as in llama.cpp */
+
 /* ggml has no call that closes a back end, so these stay until the process ends. */
-static struct adapter adapter = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
-static struct ggml_backend_device device;
+static struct adapter adapters[MAX_DEVICES];
+static size_t adapter_count;
 
 /* The registry */
 
@@ -20,17 +22,17 @@ static const char *registry_name(ggml_backend_reg_t self)
 static size_t count_devices(ggml_backend_reg_t self)
 {
     (void) self;
-    return 1;
+    return adapter_count;
 }
 
 static ggml_backend_dev_t get_device(ggml_backend_reg_t self, size_t index)
 {
     (void) self;
-    return index == 0 ? &device : NULL;
+    return index < adapter_count ? &adapters[index].ggml : NULL;
 }
 
-/* With --split-mode row, llama.cpp insists on this function. One device has nothing to split, and
- * NULL selects its usual buffers. */
+/* With --split-mode row, llama.cpp insists on this function. NULL selects the usual buffers, so
+ * that the model is split by layers. */
 static ggml_backend_buffer_type_t split_buffer_type(int main_device, const float *shares)
 {
     (void) main_device;
@@ -88,166 +90,144 @@ static void forward_log(void *data, enum qmat_log_level level, const char *messa
         report(GGML_LOG_LEVEL_WARN, "%s", message);
 }
 
-/* What the plugins serve */
-
-struct survey {
-    char plugins[256]; /* each that serves something, after a space */
-    bool served;       /* the latest thing that was asked for */
-};
-
-static void note_choice(void *data, const struct qmat_choice *choice)
+/* The next adapter, with the user's options and no device. */
+static struct adapter *next_adapter(const struct adapter *options)
 {
-    struct survey *survey = data;
-    if (!choice->serves)
-        return;
-    survey->served = true;
-    char entry[128];
-    snprintf(entry, sizeof entry, " %s,", choice->plugin);
-    const size_t used = strlen(survey->plugins);
-    if (!strstr(survey->plugins, entry))
-        snprintf(survey->plugins + used, sizeof survey->plugins - used, "%s", entry);
+    struct adapter *adapter = &adapters[adapter_count];
+    *adapter = *options;
+    adapter->ggml = (struct ggml_backend_device){
+        .iface = device_interface, .reg = &registry, .context = adapter};
+    /* A precision of 0 prints nothing for the first. */
+    snprintf(adapter->name, sizeof adapter->name, ADAPTER_NAME "%.0zu", adapter_count);
+    snprintf(adapter->pinned_name, sizeof adapter->pinned_name, ADAPTER_NAME "%.0zu_Host",
+             adapter_count);
+    return adapter;
 }
 
-static void survey_products(struct survey *survey)
+/* Opens the next adapter's device. `name` is as in qmat_device_params. */
+static struct adapter *open_next(qmat_context *context, const struct adapter *options,
+                                 const char *name)
 {
-    const struct qmat_type_info *info;
-    adapter.shares_type[GGML_TYPE_I32] = adapter.shares_type[GGML_TYPE_I64] = true;
-    for (size_t i = 0; (info = qmat_type_at(i)); i++) {
-        /* Both take their numbers from GGUF, but a fork of ggml may use one for another type. */
-        const enum ggml_type type = (enum ggml_type) info->type;
-        if (type >= GGML_TYPE_COUNT || ggml_blck_size(type) != info->block_weights ||
-            ggml_type_size(type) != info->block_bytes)
-            continue;
-        adapter.shares_type[type] = true;
-        const uint64_t last = ggml_is_quantized(type) ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT_PLAIN;
-        for (uint64_t kind = QMAT_OP_MUL_MAT; kind <= last; kind *= 2) {
-            survey->served = false;
-            qmat_device_explain(adapter.device, info->type, kind, false, note_choice, survey);
-            adapter.ops[type] |= survey->served ? kind : 0;
-        }
+    if (adapter_count == MAX_DEVICES) {
+        report(GGML_LOG_LEVEL_ERROR, "%s is left out: the back end takes %d devices", name,
+               MAX_DEVICES);
+        return NULL;
     }
+    struct adapter *adapter = next_adapter(options);
+    const struct qmat_device_params *params = QMAT_PARAMS(qmat_device_params, .device = name);
+    return succeeded(qmat_device_open(context, params, &adapter->device)) ? adapter : NULL;
 }
 
-/* Asks for a cache write and for attention. Without the first, layers are better off on the CPU. */
-static void survey_nodes(struct survey *survey)
+/* Takes what open_next() gives. */
+static bool add(struct adapter *adapter)
 {
-    const struct qmat_tensor *row = QMAT_PARAMS(qmat_tensor, .dims = 1, .shape = {128});
-    const struct qmat_tensor *index =
-        QMAT_PARAMS(qmat_tensor, .type = QMAT_TYPE_I64, .dims = 1, .shape = {1});
-    const struct qmat_tensor *cache =
-        QMAT_PARAMS(qmat_tensor, .type = QMAT_TYPE_F16, .dims = 2, .shape = {128, 256});
-    const struct qmat_node *write =
-        QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_SET_ROWS, .src = {row, index}, .dst = cache);
-    const struct qmat_node *attention =
-        QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ATTENTION, .src = {row, cache, cache},
-                    .dst = row, .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1));
-    survey->served = false;
-    qmat_device_explain_node(adapter.device, write, false, note_choice, survey);
-    adapter.has_nodes = survey->served;
-    qmat_device_explain_node(adapter.device, attention, false, note_choice, survey);
+    const bool ok = adapter && set_up_device(adapter);
+    if (ok)
+        adapter_count++;
+    else if (adapter)
+        close_device(adapter);
+    return ok;
 }
 
-static bool can_pin(void)
+static bool add_listed_devices(qmat_context *context, const struct adapter *options,
+                               const char *list)
 {
-    qmat_buffer *buffer = NULL;
-    void *data;
-    const enum qmat_status status = qmat_buffer_create_pinned(adapter.device, 1, &buffer, &data);
-    qmat_buffer_destroy(buffer);
-    return status == QMAT_OK;
+    char *copy = strdup(list), *rest = copy;
+    bool ok = allocated(copy);
+    for (const char *name; ok && (name = strsep(&rest, ","));)
+        ok = is_blank(name) || add(open_next(context, options, name));
+    free(copy);
+    if (ok && !adapter_count)
+        report(GGML_LOG_LEVEL_ERROR, "GGML_QMAT_DEVICES names no device");
+    return ok && adapter_count;
 }
 
-static bool create_zero(void)
+/* Without UUIDs, devices of two runtimes may be one GPU, and are taken to be. */
+static bool is_same_gpu(const struct qmat_device_info *a, const struct qmat_device_info *b)
 {
-    const float zero = 0;
-    return succeeded(qmat_buffer_create(adapter.device, sizeof zero, &adapter.zero)) &&
-           succeeded(qmat_buffer_write(adapter.zero, 0, &zero, sizeof zero));
+    static const uint8_t none[sizeof a->uuid];
+    if (memcmp(a->uuid, none, sizeof none) == 0 || memcmp(b->uuid, none, sizeof none) == 0)
+        return a == b || strcmp(a->runtime, b->runtime) != 0;
+    return memcmp(a->uuid, b->uuid, sizeof none) == 0;
 }
 
-static bool set_up_device(void)
+/* Those of the first one's kind, so that an integrated GPU does not hold up a discrete one. One
+ * that fails to open costs only itself. */
+static void add_other_gpus(qmat_context *context, const struct adapter *options)
 {
-    if (!succeeded(qmat_list_create(adapter.device, &adapter.transfers)) || !create_zero())
-        return false;
-    struct survey survey = {0};
-    survey_products(&survey);
-    survey_nodes(&survey);
-    adapter.has_pinned = can_pin();
-    adapter.device_type = (struct ggml_backend_buffer_type){
-        .iface = device_type_interface, .device = &device, .context = &adapter};
-    adapter.pinned_type = (struct ggml_backend_buffer_type){
-        .iface = pinned_type_interface, .device = &device, .context = &adapter};
-
-    const struct qmat_device_info *info = qmat_device_get_info(adapter.device);
-    snprintf(adapter.description, sizeof adapter.description, "%s (%s)", info->name, info->id);
-    /* llama.cpp hides ggml's messages below a warning, and the user should see that qmat is on. */
-    report(GGML_LOG_LEVEL_WARN, "qmat %s on %s, with%.*s%s", qmat_version(), adapter.description,
-           (int) strlen(survey.plugins) - 1, survey.plugins,
-           adapter.has_nodes ? "" : "; products only, and the other ops on the CPU");
-    return true;
-}
-
-static void close_device(qmat_context *context)
-{
-    qmat_list_destroy(adapter.transfers);
-    qmat_buffer_destroy(adapter.zero);
-    qmat_device_close(adapter.device);
-    qmat_context_destroy(context);
-    adapter.device = NULL;
+    const struct qmat_device_info *info;
+    for (size_t i = 0; (info = qmat_device_at(context, i)); i++) {
+        bool wanted = true;
+        for (const struct adapter *it = adapters; it < adapters + adapter_count; it++) {
+            const struct qmat_device_info *taken = qmat_device_get_info(it->device);
+            wanted &= taken->kind == info->kind && !is_same_gpu(taken, info);
+        }
+        if (wanted)
+            add(open_next(context, options, info->id));
+    }
 }
 
 /* ggml's own CPU code is many times as fast as qmat's reference, or as an emulated GPU. */
-static bool is_worth_using(void)
+static bool is_gpu(const qmat_device *device)
 {
-    const char *named = secure_getenv("QMAT_DEVICE");
-    const enum qmat_device_kind kind = qmat_device_get_info(adapter.device)->kind;
-    return !is_blank(named) || (kind != QMAT_DEVICE_CPU && kind != QMAT_DEVICE_SOFTWARE);
+    const enum qmat_device_kind kind = qmat_device_get_info(device)->kind;
+    return kind != QMAT_DEVICE_CPU && kind != QMAT_DEVICE_SOFTWARE;
 }
 
-static void read_profiling(void)
+static bool add_devices(qmat_context *context, const struct adapter *options)
 {
+    const char *list = secure_getenv("GGML_QMAT_DEVICES");
+    if (!is_blank(list))
+        return add_listed_devices(context, options, list);
+    struct adapter *first = open_next(context, options, NULL);
+    if (!first || !is_blank(secure_getenv("QMAT_DEVICE")))
+        return add(first);
+    if (!is_gpu(first->device)) {
+        close_device(first);
+        first->profile = first->profile_ops = false;
+        snprintf(first->description, sizeof first->description, "no GPU");
+        report(GGML_LOG_LEVEL_WARN,
+               "no GPU was found, so ggml's CPU back end does the work; to use qmat anyway, set "
+               "QMAT_DEVICE to a device that `qmat info` lists");
+        adapter_count = 1;
+    } else if (add(first) && first->has_nodes) {
+        add_other_gpus(context, options);
+    }
+    return adapter_count;
+}
+
+static bool read_options(struct adapter *options)
+{
+    const char *skip = secure_getenv("GGML_QMAT_SKIP");
+    if (!read_precision(&options->precision))
+        return false;
+    char *pattern = is_blank(skip) ? NULL : strdup(skip);
+    options->skip = pattern ? fold_pattern(pattern) : NULL;
+    options->explain = is_switched_on("GGML_QMAT_EXPLAIN");
+    const char *fusion = secure_getenv("GGML_QMAT_FUSION");
+    options->fusion = is_blank(fusion) || !name_is(fusion, "0");
+
     const char *level = secure_getenv("GGML_QMAT_PROFILE");
     const char *trace = secure_getenv("GGML_QMAT_TRACE");
-    if (!adapter.device)
-        return;
-    adapter.profile_ops = !is_blank(trace) || (!is_blank(level) && name_is(level, "ops"));
-    adapter.profile = adapter.profile_ops || is_switched_on("GGML_QMAT_PROFILE");
-    qmat_list *list = NULL;
-    if (adapter.profile_ops && (qmat_list_create(adapter.device, &list) != QMAT_OK ||
-                                qmat_list_timestamp(list) != QMAT_OK)) {
-        report(GGML_LOG_LEVEL_WARN, "there is no profile by op: %s", qmat_last_error());
-        adapter.profile_ops = false;
-    }
-    qmat_list_destroy(list);
-    if (adapter.profile_ops && !is_blank(trace))
-        adapter.trace = trace_open(trace);
+    options->profile_ops = !is_blank(trace) || (!is_blank(level) && name_is(level, "ops"));
+    options->profile = options->profile_ops || is_switched_on("GGML_QMAT_PROFILE");
+    options->trace = is_blank(trace) ? NULL : trace_open(trace);
+    return true;
 }
 
 static void start(void)
 {
+    struct adapter options = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     qmat_context *context = NULL;
-    if (!ggml_matches() || !read_precision(&adapter.precision) ||
+    if (!ggml_matches() || !read_options(&options) ||
         !succeeded(
-            qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = forward_log), &context)) ||
-        !succeeded(qmat_device_open(context, NULL, &adapter.device)) ||
-        (is_worth_using() && !set_up_device())) {
-        close_device(context);
+            qmat_context_create(QMAT_PARAMS(qmat_context_params, .log = forward_log), &context)))
         return;
-    }
-    if (!is_worth_using()) {
-        close_device(context);
-        snprintf(adapter.description, sizeof adapter.description, "no GPU");
-        report(GGML_LOG_LEVEL_WARN,
-               "no GPU was found, so ggml's CPU back end does the work; to use qmat anyway, set "
-               "QMAT_DEVICE to a device that `qmat info` lists");
-    }
-    const char *skip = secure_getenv("GGML_QMAT_SKIP");
-    char *pattern = is_blank(skip) ? NULL : strdup(skip);
-    adapter.skip = pattern ? fold_pattern(pattern) : NULL;
-    adapter.explain = is_switched_on("GGML_QMAT_EXPLAIN");
-    const char *fusion = secure_getenv("GGML_QMAT_FUSION");
-    adapter.fusion = adapter.has_nodes && (is_blank(fusion) || !name_is(fusion, "0"));
-    read_profiling();
-    device = (struct ggml_backend_device){
-        .iface = device_interface, .reg = &registry, .context = &adapter};
+    if (!add_devices(context, &options))
+        while (adapter_count)
+            close_device(&adapters[--adapter_count]);
+    if (!adapter_count || !adapters[0].device)
+        qmat_context_destroy(context);
 }
 
 /* The one symbol that is exported. ggml calls it each time that it looks for back ends. */
@@ -255,5 +235,5 @@ __attribute__((visibility("default"))) ggml_backend_reg_t ggml_backend_init(void
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
-    return device.reg ? &registry : NULL;
+    return adapter_count ? &registry : NULL;
 }

@@ -81,7 +81,8 @@ static bool names_result(const struct ggml_tensor *node, int source)
            (node->op == GGML_OP_CPY && source == 1);
 }
 
-bool fallback_compute(ggml_backend_t *cpu, const struct ggml_tensor *node)
+bool fallback_compute(const struct adapter *adapter, ggml_backend_t *cpu,
+                      const struct ggml_tensor *node)
 {
     if (!*cpu)
         *cpu = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
@@ -103,7 +104,7 @@ bool fallback_compute(ggml_backend_t *cpu, const struct ggml_tensor *node)
             result.tensor.src[i] = names_result(node, i) ? &result.tensor : &sources[i].tensor;
 
     ok = ok && run_on_cpu(*cpu, &result.tensor);
-    struct store *store = store_of(node);
+    struct store *store = store_of(adapter, node);
     if (ok && store) {
         const struct range range = {range_of(node).offset + part.offset, part.bytes};
         ok = store_write(store, range, (char *) result.memory + part.offset) &&

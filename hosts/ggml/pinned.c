@@ -69,8 +69,8 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
 
 static const char *get_name(ggml_backend_buffer_type_t type)
 {
-    (void) type;
-    return ADAPTER_NAME "_Host";
+    const struct adapter *adapter = type->context;
+    return adapter->pinned_name;
 }
 
 static bool is_host(ggml_backend_buffer_type_t type)

@@ -33,7 +33,7 @@ static void add_fallback(struct plan *plan, const struct ggml_tensor *node, cons
                node->name, why);
     }
     /* A product later in the graph must not pack what this node is about to change. */
-    struct store *store = store_of(node);
+    struct store *store = store_of(plan->adapter, node);
     if (store && !store_expose(store, node, true))
         plan->failed = true;
     struct step step;

@@ -77,7 +77,7 @@ static bool take_packed(struct plan *plan, const struct ggml_tensor *w, struct s
         return false;
     if (plan->dry)
         return can_pack(plan->adapter, w, required);
-    struct store *store = store_of(w);
+    struct store *store = store_of(plan->adapter, w);
     if (!store)
         return false;
     /* Floats run as they are, and packing them pays only in a model's own matrices. */

@@ -62,7 +62,7 @@ static const char *take(struct plan *plan, const struct ggml_tensor *tensor, boo
     if (plan->dry)
         return NULL;
 
-    struct store *store = store_of(tensor);
+    struct store *store = store_of(plan->adapter, tensor);
     if (!store)
         return "an operand is in another back end's buffer";
     plan->failed |= !store_expose(store, tensor, writing);

@@ -63,10 +63,8 @@ static inline bool is_compute_store(const struct store *store)
 
 extern const struct ggml_backend_buffer_type_i device_type_interface;
 
-bool is_device_type(ggml_backend_buffer_type_t type);
-
-/* NULL for a tensor that is not allocated, or is in another kind of buffer. */
-struct store *store_of(const struct ggml_tensor *tensor);
+/* NULL for a tensor that is not allocated, or is not in that device's memory. */
+struct store *store_of(const struct adapter *adapter, const struct ggml_tensor *tensor);
 
 /* pinned.c */
 

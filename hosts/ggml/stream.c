@@ -136,7 +136,8 @@ static bool run_part(struct stream *stream, const struct plan *plan, const struc
     for (int i = part->first_node; i < part->end_node; i++) {
         if (!is_computed(graph->nodes[i]))
             continue;
-        if (!wait_for_device(stream) || !fallback_compute(&stream->cpu, graph->nodes[i]))
+        if (!wait_for_device(stream) ||
+            !fallback_compute(stream->adapter, &stream->cpu, graph->nodes[i]))
             return false;
         stream->profile.fallbacks++;
     }
@@ -216,7 +217,7 @@ static bool start_copy(struct stream *stream, const struct ggml_tensor *tensor, 
                        const void *data, size_t bytes, bool writing)
 {
     struct adapter *adapter = stream->adapter;
-    struct store *store = store_of(tensor);
+    struct store *store = store_of(adapter, tensor);
     if (!store)
         return false;
     pthread_mutex_lock(&adapter->lock);
@@ -275,8 +276,7 @@ static void event_wait(ggml_backend_t backend, ggml_backend_event_t event)
 
 static const char *get_name(ggml_backend_t backend)
 {
-    (void) backend;
-    return ADAPTER_NAME;
+    return ggml_backend_dev_name(backend->device);
 }
 
 static void destroy(ggml_backend_t backend)

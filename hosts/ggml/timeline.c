@@ -120,8 +120,9 @@ void timeline_add(struct timeline *timeline, const struct plan *plan, const stru
         allocated(ends) && succeeded(qmat_list_get_timestamps(part->list, ends, part->stage_count));
     /* The device's clock gives only offsets. A list is drawn from its submission on. */
     const uint64_t start = MAX(submitted, timeline->end);
+    static _Atomic int tracks;
     if (!timeline->track)
-        timeline->track = ++plan->adapter->trace_tracks;
+        timeline->track = ++tracks;
     for (size_t i = 0; ok && i < part->stage_count; i++) {
         struct timeline_row *row = row_of(timeline, plan, part->stage_starts[i]);
         if (!row)

@@ -132,7 +132,7 @@ bool raw_read(struct store *store, struct range range, void *data)
 /* Uploads a small piece, and doubles it on the device: a KV cache can have gigabytes. */
 bool raw_fill(struct store *store, struct range range, uint8_t value)
 {
-    static char seed[FILL_SEED_BYTES]; /* under the lock */
+    char seed[FILL_SEED_BYTES];
     qmat_list *list = store->adapter->transfers;
     uint64_t filled = MIN(range.bytes, sizeof seed);
     memset(seed, value, filled);

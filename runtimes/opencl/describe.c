@@ -68,6 +68,7 @@ static void parse_strings(char *const strings[STRINGS], struct ocl_info *info)
     info->fp16 = has_extension(strings[EXTENSIONS], "cl_khr_fp16");
     info->subgroups = has_extension(strings[EXTENSIONS], "cl_khr_subgroups") && info->version >= 20;
     info->wave_sizes = has_extension(strings[EXTENSIONS], "cl_qcom_reqd_sub_group_size");
+    info->has_uuid = has_extension(strings[EXTENSIONS], "cl_khr_device_uuid");
     info->nvidia = strstr(strings[VERSION_STRING], "CUDA") != NULL;
     detect_adreno(strings, info);
 }
@@ -88,6 +89,8 @@ static enum qmat_status query_kind(const struct ocl_api *api, cl_device_id id,
     if (info->fp16)
         QUERY(CL_DEVICE_HALF_FP_CONFIG, halves);
     info->half_denorms = halves & CL_FP_DENORM;
+    if (info->has_uuid)
+        QUERY(CL_DEVICE_UUID_KHR, info->uuid);
     info->compiler = compiler;
     info->little_endian = little_endian;
     if (type & CL_DEVICE_TYPE_CPU)

@@ -4,6 +4,7 @@
 #include <CL/cl_ext.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MAX_PLATFORMS 32
@@ -25,11 +26,11 @@ static enum qmat_status add_device(qmat_finder *finder, struct instance *instanc
     if (!devices)
         return NO_MEMORY();
     instance->devices = devices;
-    TRY(qmat_device_found(finder,
-                          QMAT_PARAMS(qmat_device_info, .name = found.info.name,
-                                      .driver = found.info.driver, .kind = found.info.kind,
-                                      .memory_bytes = found.info.memory_bytes),
-                          rank_of(&found.info)));
+    struct qmat_device_info *info =
+        QMAT_PARAMS(qmat_device_info, .name = found.info.name, .driver = found.info.driver,
+                    .kind = found.info.kind, .memory_bytes = found.info.memory_bytes);
+    memcpy(info->uuid, found.info.uuid, sizeof info->uuid);
+    TRY(qmat_device_found(finder, info, rank_of(&found.info)));
     devices[instance->device_count++] = found;
     return QMAT_OK;
 }

@@ -16,12 +16,13 @@ struct ocl_list;
 struct ocl_info {
     char name[256];
     char driver[512];
+    uint8_t uuid[16];
     enum qmat_device_kind kind;
     unsigned version; /* of OpenCL: 12 for 1.2 */
     bool adreno, nvidia;
     unsigned model; /* 740 for an Adreno 740; 0 if it does not say */
 
-    bool compiler, little_endian;
+    bool compiler, little_endian, has_uuid;
     bool fp16, subgroups, wave_sizes;
     bool half_denorms; /* arithmetic in halves keeps subnormals */
     uint64_t memory_bytes, max_allocation, local_bytes;

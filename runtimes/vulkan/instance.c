@@ -30,8 +30,9 @@ static uint64_t device_memory(VkPhysicalDevice physical, VkPhysicalDeviceType ki
 
 static enum qmat_status report(qmat_finder *finder, VkPhysicalDevice physical)
 {
+    VkPhysicalDeviceIDProperties id = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};
     VkPhysicalDeviceDriverProperties driver = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES, .pNext = &id};
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &driver};
     vkGetPhysicalDeviceProperties(physical, &all.properties);
@@ -41,11 +42,11 @@ static enum qmat_status report(qmat_finder *finder, VkPhysicalDevice physical)
     const uint64_t memory = device_memory(physical, all.properties.deviceType);
     char text[sizeof driver.driverName + sizeof driver.driverInfo];
     (void) snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
-    return qmat_device_found(finder,
-                             QMAT_PARAMS(qmat_device_info, .name = all.properties.deviceName,
-                                         .driver = text, .kind = kind_of(all.properties.deviceType),
-                                         .memory_bytes = memory),
-                             0);
+    struct qmat_device_info *info =
+        QMAT_PARAMS(qmat_device_info, .name = all.properties.deviceName, .driver = text,
+                    .kind = kind_of(all.properties.deviceType), .memory_bytes = memory);
+    memcpy(info->uuid, id.deviceUUID, sizeof info->uuid);
+    return qmat_device_found(finder, info, 0);
 }
 
 static enum qmat_status loader_has(const char *extension, bool *has)

@@ -124,6 +124,9 @@ void describe_properties(const struct described *gpu, VkBaseOutStructure *link)
     case IS(MAINTENANCE_4_PROPERTIES):
         AS(Maintenance4Properties)->maxBufferSize = gpu->max_buffer ? gpu->max_buffer : UINT64_MAX;
         break;
+    case IS(ID_PROPERTIES):
+        AS(IDProperties)->deviceUUID[0] = (uint8_t) (1 + (gpu - described_devices));
+        break;
     case IS(DRIVER_PROPERTIES):
         snprintf(AS(DriverProperties)->driverName, VK_MAX_DRIVER_NAME_SIZE, "described");
         snprintf(AS(DriverProperties)->driverInfo, VK_MAX_DRIVER_INFO_SIZE, "1.0");

@@ -1,5 +1,5 @@
 EXTRA_DIST += tests/described/barrier_mutants.sh tests/described/barriers.sh \
-	tests/described/intel.sh tests/described/vulkan.sh
+	tests/described/ggml.sh tests/described/intel.sh tests/described/vulkan.sh
 
 if PLUGIN_VULKAN_INTEL
 TESTS += tests/described/intel.sh
@@ -10,6 +10,13 @@ if PLUGIN_VULKAN_NVIDIA_COOPMAT2
 if PLUGIN_VULKAN_INTEL
 if GLSLC_INTEGER_DOT
 TESTS += tests/described/barriers.sh tests/described/vulkan.sh
+if HAVE_GGML_SOURCE
+if HAVE_GGML
+if PLUGIN_CPU
+TESTS += tests/described/ggml.sh
+endif
+endif
+endif
 
 check_LTLIBRARIES += tests/described/driver.la
 tests_described_driver_la_SOURCES = \

@@ -3,6 +3,7 @@
  *   adapter.test                 on the cpu plugin, or on QMAT_DEVICE
  *   adapter.test products-only   on a QMAT_DEVICE whose plugins have no nodes
  *   adapter.test no-gpu          with no QMAT_DEVICE, on a machine with no GPU
+ *   adapter.test list            prints the devices
  */
 #include "job.h"
 
@@ -147,9 +148,22 @@ static void test_trace(FILE *file)
                  "with an event for each stage");
 }
 
+static int list_devices(void)
+{
+    load_adapter();
+    ggml_backend_reg_t registry = ggml_backend_dev_backend_reg(device);
+    for (size_t i = 0; i < ggml_backend_reg_dev_count(registry); i++) {
+        ggml_backend_dev_t each = ggml_backend_reg_dev_get(registry, i);
+        printf("%s: %s\n", ggml_backend_dev_name(each), ggml_backend_dev_description(each));
+    }
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
+    if (strcmp(mode, "list") == 0)
+        return list_devices();
     if (strcmp(mode, "no-gpu") != 0)
         setenv("QMAT_DEVICE", "CPU", 0);
     setenv("GGML_QMAT_PRECISION", " Default\r", 0);

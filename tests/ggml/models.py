@@ -4,17 +4,19 @@ The reference is ggml's CPU back end on the decoded weights. The error of a toke
 difference of its logits, over the norm of the reference's; a case has that of its worst token.
 """
 
+import os
 import re
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import programs
 import tiny_models
-from server import Failure, Server
+from server import Failure, Server, rpc_server
 
 # Bounds on the error, from comparing ggml's CPU back end with itself. A window that is one token
 # too long has 0.56, a missing soft cap 0.65, and twice the rope base 1.1.
@@ -77,6 +79,8 @@ class Case:
     bound: float = HALVES
     placement: str = ""  # for qmat's side
     wholly: bool = True  # nothing but the input embedding is on the CPU
+    devices: int = 1  # the model is split over that many, which are all the same device to qmat
+    remote: bool = False  # each is behind an RPC server
 
 
 def cache(k, v=None):
@@ -119,6 +123,17 @@ def placements(usage):
     }
 
 
+def distributions(usage):
+    """With their models. Small batches give the pipeline several to overlap."""
+    yield "llama", Case("two devices", "", placement="-ub 16", devices=2)
+    yield "llama", Case("two devices, four clients", "-np 4 -c 1024", four_clients, devices=2)
+    yield "mixtral", Case("two devices", "", bound=BYTES, devices=2)
+    if not is_9222(usage):  # conda-forge builds it without RPC
+        yield "qwen3", Case("two devices by tensor", "", placement="-sm tensor", devices=2)
+        yield "llama", Case("two RPC servers", "", devices=2, remote=True)
+        yield "mixtral", Case("one RPC server", "", bound=BYTES, remote=True)
+
+
 def cache_types(usage):
     """Each that the server's usage lists, whether or not qmat has kernels for it."""
     listed = re.search(r"--cache-type-k TYPE.*?allowed values:(.*?)\(default", usage, re.DOTALL)
@@ -147,24 +162,48 @@ def all_cases():
         for text in texts:
             case = Case(text or "none", "", bound=BYTES, placement=text, wholly=False)
             yield f"{name} with flags: {case.name}", name, case
+    for name, case in distributions(usage):
+        yield f"{name} on {case.name}", name, case
     yarn = Case("YaRN", "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64")
     for case in [*cache_types(usage), yarn]:
         yield f"llama with flags: {case.name}", "llama", case
 
 
+def device_names(case):
+    if case.remote:
+        return [f"RPC{number}" for number in range(case.devices)]
+    return ["QMAT", *(f"QMAT{number}" for number in range(1, case.devices))]
+
+
+def start_devices(case, stack, log):
+    """The options and variables that give llama.cpp the case's devices."""
+    # The scheduler then logs the splits of every graph, not only of those reserved at load.
+    words, changes = ["--device", ",".join(device_names(case))], {"GGML_SCHED_DEBUG": 1}
+    if case.remote:
+        addresses = [stack.enter_context(rpc_server(log)) for _ in range(case.devices)]
+        return ["--rpc", ",".join(addresses), *words], changes | {"GGML_BACKEND_PATH": None}
+    if case.devices > 1:
+        name = os.environ.get("QMAT_DEVICE", "vulkan:0")
+        changes["GGML_QMAT_DEVICES"] = ",".join([name] * case.devices)
+    return words, changes
+
+
 def observe(folder, name, case, on_cpu):
     """What the scenario returns, and the log."""
     encoder = name == "bert"
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        remote_log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
         own = case.options.format(lora=folder / f"{name}-lora.gguf", scratch=scratch)
         words = f"{own} {'' if on_cpu else case.placement}".split()
         defaults = {"-c": 256, "-np": 1} | ({"--pooling": "none"} if encoder else {})
         if on_cpu and "-ctk" not in words:
             defaults |= {"-ctk": "f32", "-ctv": "f32", "-fa": "off"}
         words += [word for pair in defaults.items() if pair[0] not in words for word in pair]
-        words += ["--embeddings"] * encoder + ["--device", "none" if on_cpu else "QMAT"]
-        # The scheduler then logs the splits of every graph, not only of those reserved at load.
-        changes = {"GGML_BACKEND_PATH": None} if on_cpu else {"GGML_SCHED_DEBUG": 1}
+        if on_cpu:
+            devices, changes = ["--device", "none"], {"GGML_BACKEND_PATH": None}
+        else:
+            devices, changes = start_devices(case, stack, remote_log)
+        words += ["--embeddings"] * encoder + devices
         server = Server(folder / f"{name}{'-F32' * on_cpu}.gguf", words, **changes)
         try:
             with server:
@@ -177,7 +216,8 @@ def observe(folder, name, case, on_cpu):
             command = " ".join(map(str, server.command))
             log = programs.tail(server.log, 15)
             raise Failure(f"{failure}; exit status {server.status}\n{command}\n{log}") from None
-    return result, server.log
+        remote_log.seek(0)
+        return result, server.log + remote_log.read()
 
 
 def judge(arguments, folder, name, case):
@@ -193,10 +233,15 @@ def judge(arguments, folder, name, case):
     serving = log.partition("model loaded")[2]
     later = re.findall(r"## SPLIT #(\d+)", serving)
     splits = max([programs.most_splits(log), *(1 + int(number) for number in later)])
-    if "-ngl 0" not in case.placement and not re.search(r"## SPLIT #\d+: \S*QMAT", serving):
-        return False, "nothing ran on the device"
+    # With --split-mode tensor, one split names all the devices.
+    names = " ".join(re.findall(r"## SPLIT #\d+: (\S+)", serving))
+    used = set(re.findall(r"QMAT\d*|RPC\d+\[\S+\]", names))
+    if "-ngl 0" not in case.placement and len(used) != case.devices:
+        return False, f"it ran on {len(used)} of {case.devices} devices"
+    if "-ub 16" in case.placement and "pipeline parallelism enabled" not in log:
+        return False, "llama.cpp did not pipeline the devices"
     worst = error(got, expected)
-    placed = splits <= 2 or not case.wholly or arguments.products_only
+    placed = splits <= 1 + case.devices or not case.wholly or arguments.products_only
     return worst <= case.bound and placed, f"error {worst:.4f} of {case.bound}, {splits} splits"
 
 

@@ -25,4 +25,7 @@ ok "the same version with other op numbers" refuses_ggml_with "another enum ggml
     'const char *ggml_op_name(int op) { return "OUT_PROD"; }'
 ok "an unknown precision" refuses '"quick", not fast' GGML_QMAT_PRECISION=quick
 ok "an unknown device" refuses abacus QMAT_DEVICE=abacus
+ok "one among several" refuses abacus GGML_QMAT_DEVICES=cpu,abacus
+ok "a list of none" refuses "names no device" "GGML_QMAT_DEVICES= , "
+ok "too many" refuses "takes 16 devices" GGML_QMAT_DEVICES="$(printf 'cpu,%.0s' {1..17})"
 done_testing

@@ -1,5 +1,6 @@
 """A llama-server on loopback, whose predictions can be read for a fixed text."""
 
+import contextlib
 import http.client
 import json
 import socket
@@ -23,12 +24,32 @@ def tokens(text):
     return [FIRST_BYTE + byte for byte in text.encode()]
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def rpc_server(log):
+    """ggml's own, on loopback. Gives its address, and writes its output to the file `log`."""
+    address = ("127.0.0.1", free_port())
+    command = ["ggml-rpc-server", "--host", address[0], "--port", str(address[1]), "-d", "QMAT"]
+    with subprocess.Popen(command, env=programs.environment(), stdout=log, stderr=log) as process:
+        try:
+            while process.poll() is None:
+                with contextlib.suppress(ConnectionRefusedError), socket.create_connection(address):
+                    break
+                time.sleep(0.03)
+            yield f"{address[0]}:{address[1]}"
+        finally:
+            process.terminate()
+
+
 class Server:
     """Runs inside a `with` block. After that, `status` and `log` say how it went."""
 
     def __init__(self, model, options, prefix=(), **changes):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.command = [*prefix, "llama-server", "--model", model, "--offline", "--threads", 1]
         self.command += ["--host", "127.0.0.1", "--port", self.port, "--verbose", *options]
         self.changes = changes
