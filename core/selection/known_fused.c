@@ -15,6 +15,7 @@ enum {
     N = 11,
     K = 512,
     HEAD = 8,
+    MATRICES = 2,
 };
 
 /* Every |x| is 1.5, so this makes the norm halve it. */
@@ -36,8 +37,8 @@ struct problem {
     const struct offer *offer;
     struct operands host;
     uint8_t blocks[sizeof(float) * M * K];
-    float w[2][M * K]; /* the second is the gate */
-    qmat_weights *weights[2];
+    float w[MATRICES][M * K]; /* the second is the gate */
+    qmat_weights *weights[MATRICES];
     struct run {
         uint64_t n;
         qmat_buffer *buffer;
@@ -51,7 +52,7 @@ static enum qmat_status set_up(struct problem *problem)
     const struct qmat_format *format = qmat_format_get(problem->offer->impl.type);
     struct operands *host = &problem->host;
     uint32_t seed = 1;
-    for (size_t i = 0; i < COUNT(problem->weights); i++) {
+    for (size_t i = 0; i < MATRICES; i++) {
         qmat_known_blocks(format, (size_t) M * K, false, &seed, problem->blocks);
         TRY(qmat_decode(format->info->type, problem->blocks, (size_t) M * K, problem->w[i]));
         TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1}, NULL,
@@ -141,8 +142,8 @@ static bool is_right(const struct problem *problem, const struct operands *resul
     const struct operands *host = &problem->host;
     double gated[M], rotated[M];
     for (size_t i = 0; i < M; i++) {
-        double sums[2] = {0};
-        for (size_t which = 0; which < 2; which++)
+        double sums[MATRICES] = {0};
+        for (size_t which = 0; which < MATRICES; which++)
             for (size_t l = 0; l < K; l++)
                 sums[which] += (double) problem->w[which][i * K + l] * host->x[j][l] / 2 *
                                host->norm_weight[l];
@@ -179,7 +180,7 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct offer 
         qmat_list_destroy(run->list);
         qmat_buffer_destroy(run->buffer);
     }
-    for (size_t i = 0; i < COUNT(problem->weights); i++)
+    for (size_t i = 0; i < MATRICES; i++)
         qmat_weights_destroy(problem->weights[i]);
     free(problem);
     return status;

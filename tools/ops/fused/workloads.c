@@ -21,7 +21,7 @@ enum part {
 static int64_t read_width(const struct arguments *arguments, enum option_id option,
                           const char *fallback)
 {
-    const int64_t width = option_number(arguments, option, fallback, QMAT_MAX_K / 2);
+    const int64_t width = (int64_t) option_number(arguments, option, fallback, QMAT_MAX_K / 2);
     if (width % WIDTH_MULTIPLE)
         usage_error("--m and --k must be multiples of %d for fused_mul_mat", WIDTH_MULTIPLE);
     return width;
