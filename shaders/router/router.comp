@@ -63,12 +63,12 @@ void main()
     if (VARIANT == SOFTMAX)
         softmax(false);
 
-    uint64_t keys[KEYS];
+    uvec2 keys[KEYS];
     EACH(i, KEYS) {
         precise float score = logits[i];
         if (SRC1_TYPE != ABSENT)
             score = p[i] + to_float(SRC1_TYPE, bias[i / 4][i % 4]);
-        keys[i] = counts(i, false) ? key_of(score, expert_at(i)) : 0;
+        keys[i] = counts(i, false) ? key_of(score, expert_at(i)) : uvec2(0);
     }
     rank_keys(keys, params.k, ranks);
 

@@ -6,51 +6,54 @@
 
 const uint KEYS = 4 * UNROLL;
 
-shared uint64_t candidates[THREADS * KEYS];
-shared uint64_t threshold;
+shared uvec2 candidates[THREADS * KEYS];
+shared uvec2 threshold;
 shared uint candidate_count;
 
 // Orders as top_k does: by score, with NaN last, and then by index. No two keys are equal, and none
 // is 0, which is left for the places past the row's end.
-uint64_t key_of(float score, uint index)
+uvec2 key_of(float score, uint index)
 {
     const uint bits = floatBitsToUint(score), magnitude = bits & 0x7fffffffu;
     const uint ordered = bits == magnitude ? 0x80000000u + magnitude : 0x80000000u - magnitude;
-    return packUint2x32(uvec2(~index, magnitude > 0x7f800000u ? 0 : ordered));
+    return uvec2(magnitude > 0x7f800000u ? 0 : ordered, ~index);
 }
 
+// Not as one uint64_t: lavapipe crashes on comparing those in subgroups of 16.
+bool exceeds(uvec2 a, uvec2 b) { return a.x == b.x ? a.y > b.y : a.x > b.x; }
+
 // A key that is not among the k largest gets some rank of k or more.
-void rank_keys(uint64_t keys[KEYS], uint k, out uint ranks[KEYS])
+void rank_keys(uvec2 keys[KEYS], uint k, out uint ranks[KEYS])
 {
-    uint64_t largest = keys[0];
-    EACH(i, KEYS) largest = max(largest, keys[i]);
+    uvec2 largest = keys[0];
+    EACH(i, KEYS) largest = exceeds(keys[i], largest) ? keys[i] : largest;
     candidates[local_thread()] = largest;
     if (local_thread() == 0) {
-        threshold = 1;
+        threshold = uvec2(0, 1);
         candidate_count = 0;
     }
     barrier();
 
     uint larger = 0;
     for (uint first = 0; first < THREADS; first += 8)
-        EACH(i, 8) larger += uint(candidates[first + i] > largest);
-    if (larger == k - 1 && largest != 0)
+        EACH(i, 8) larger += uint(exceeds(candidates[first + i], largest));
+    if (larger == k - 1 && largest.y != 0)
         threshold = largest;
     barrier();
 
     // The order in which they arrive does not change the counts.
     uint count = 0;
-    EACH(i, KEYS) count += uint(keys[i] >= threshold);
+    EACH(i, KEYS) count += uint(!exceeds(threshold, keys[i]));
     uint place = count != 0 ? atomicAdd(candidate_count, count) : 0;
     EACH(i, KEYS) {
-        if (keys[i] >= threshold)
+        if (!exceeds(threshold, keys[i]))
             candidates[place++] = keys[i];
     }
     barrier();
 
     EACH(i, KEYS) ranks[i] = 0;
     for (uint c = 0; c < candidate_count; c++) {
-        const uint64_t candidate = candidates[c];
-        EACH(i, KEYS) ranks[i] += uint(candidate > keys[i]);
+        const uvec2 candidate = candidates[c];
+        EACH(i, KEYS) ranks[i] += uint(exceeds(candidate, keys[i]));
     }
 }
