@@ -493,7 +493,7 @@ enum qmat_opcode {
     /* dst = src[0], converted. The shapes may differ: elements pair up in order, first dimension
      * first. Both are row types, or both i32 or i64. Floats and integers may have any stride[0],
      * unless the other side is quantized; its blocks then divide the rows of both. Exact, but for
-     * the rounding of the result. */
+     * the rounding of the result. An i32 may also become a float, and is exact up to +-2^24. */
     QMAT_NODE_COPY = 1,
 
     /* dst[:, i, b, c] = src[0][:, src[1][i, b, c], b, c]

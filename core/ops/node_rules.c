@@ -153,14 +153,15 @@ static enum qmat_status keeps_integers(const struct qmat_node_op *op)
 {
     const unsigned classes = qmat_type_class(op->src[0]->type) | qmat_type_class(op->dst->type);
     REQUIRE(!(classes & (I32 | I64)) || op->src[0]->type == op->dst->type,
-            "integers are not converted: src[0] and dst must have one type");
+            "these integers are not converted: src[0] and dst must have one type");
     return QMAT_OK;
 }
 
 static enum qmat_status check_copy(const struct qmat_node_op *op)
 {
     const struct qmat_operand *sides[2] = {op->src[0], op->dst};
-    TRY(keeps_integers(op));
+    if (op->src[0]->type != QMAT_TYPE_I32 || !(qmat_type_class(op->dst->type) & (F32 | HALVES)))
+        TRY(keeps_integers(op));
     REQUIRE(count_elements(op->src[0]) == count_elements(op->dst),
             "src[0] of " SHAPE " and dst of " SHAPE " differ in their number of elements",
             LENGTHS(op->src[0]->shape), LENGTHS(op->dst->shape));
@@ -362,30 +363,30 @@ static double recurrence_work(const struct qmat_node_op *op)
 
 /* clang-format off */
 static const struct node_rule rules[] = {
-    [QMAT_NODE_COPY]       = {"copy", ROWS | INDICES, {ROWS | INDICES}, NULL, check_copy, NULL, 0},
-    [QMAT_NODE_GET_ROWS]   = {"get_rows", FLOAT | I32, {ROWS | I32, INDICES}, NULL, check_get_rows, result_work, 0},
-    [QMAT_NODE_SET_ROWS]   = {"set_rows", ROWS, {FLOAT, INDICES}, NULL, check_set_rows, NULL, 0},
-    [QMAT_NODE_ADD]        = {"add", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
-    [QMAT_NODE_MUL]        = {"mul", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
-    [QMAT_NODE_SCALE]      = {"scale", FLOAT, {FLOAT | IN_PLACE}, import_scale, check_scale, result_work, 0},
-    [QMAT_NODE_ACTIVATION] = {"activation", FLOAT, {FLOAT | IN_PLACE}, import_unary, check_same_shapes, NULL, 0},
-    [QMAT_NODE_GLU]        = {"glu", FLOAT, {FLOAT | IN_PLACE, FLOAT | IN_PLACE}, import_activation, check_same_shapes, NULL, 0},
-    [QMAT_NODE_RMS_NORM]   = {"rms_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL, 0},
-    [QMAT_NODE_LAYER_NORM] = {"layer_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL, 0},
-    [QMAT_NODE_ROPE]       = {"rope", FLOAT, {FLOAT | IN_PLACE, I32, F32 | OPTIONAL}, import_rope, check_rope, NULL, 0},
-    [QMAT_NODE_SOFTMAX]    = {"softmax", FLOAT, {FLOAT | IN_PLACE, FLOAT | OPTIONAL, F32 | OPTIONAL}, import_softmax, check_softmax, NULL, 0},
-    [QMAT_NODE_ATTENTION]  = {"attention", F32 | SLICED, {FLOAT | SLICED, ROWS, ROWS, FLOAT | OPTIONAL | SLICED, F32 | OPTIONAL},
-                              import_softmax, check_attention, attention_work, 0},
-    [QMAT_NODE_SUB]        = {"sub", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
-    [QMAT_NODE_DIV]        = {"div", STRIDED, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL, 0},
-    [QMAT_NODE_ADD_ID]     = {"add_id", FLOAT, {FLOAT | IN_PLACE, FLOAT, I32 | ANY_STRIDE}, NULL, check_add_id, NULL, 0},
-    [QMAT_NODE_L2_NORM]    = {"l2_norm", FLOAT, {NORM_SOURCES}, import_norm, check_norm, NULL, 0},
-    [QMAT_NODE_REDUCE]     = {"reduce", FLOAT, {FLOAT}, import_reduce, check_reduce, NULL, 0},
-    [QMAT_NODE_TOP_K]      = {"top_k", I32, {FLOAT}, NULL, check_top_k, top_k_work, 0},
-    [QMAT_NODE_ROUTER]     = {"router", F32, {FLOAT, FLOAT | OPTIONAL}, import_router, check_top_k, top_k_work, I32},
-    [QMAT_NODE_SSM_CONV]   = {"ssm_conv", F32, {F32, F32}, NULL, check_ssm_conv, NULL, 0},
-    [QMAT_NODE_SSM_SCAN]   = {"ssm_scan", F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work, F32},
-    [QMAT_NODE_GATED_DELTA_NET] = {"gated_delta_net", F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work, F32},
+    [QMAT_NODE_COPY]       = {"copy", ROWS | INDICES, 0, {ROWS | INDICES}, NULL, check_copy, NULL},
+    [QMAT_NODE_GET_ROWS]   = {"get_rows", FLOAT | I32, 0, {ROWS | I32, INDICES}, NULL, check_get_rows, result_work},
+    [QMAT_NODE_SET_ROWS]   = {"set_rows", ROWS, 0, {FLOAT, INDICES}, NULL, check_set_rows, NULL},
+    [QMAT_NODE_ADD]        = {"add", STRIDED, 0, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
+    [QMAT_NODE_MUL]        = {"mul", STRIDED, 0, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
+    [QMAT_NODE_SCALE]      = {"scale", FLOAT, 0, {FLOAT | IN_PLACE}, import_scale, check_scale, result_work},
+    [QMAT_NODE_ACTIVATION] = {"activation", FLOAT, 0, {FLOAT | IN_PLACE}, import_unary, check_same_shapes, NULL},
+    [QMAT_NODE_GLU]        = {"glu", FLOAT, 0, {FLOAT | IN_PLACE, FLOAT | IN_PLACE}, import_activation, check_same_shapes, NULL},
+    [QMAT_NODE_RMS_NORM]   = {"rms_norm", FLOAT, 0, {NORM_SOURCES}, import_norm, check_norm, NULL},
+    [QMAT_NODE_LAYER_NORM] = {"layer_norm", FLOAT, 0, {NORM_SOURCES}, import_norm, check_norm, NULL},
+    [QMAT_NODE_ROPE]       = {"rope", FLOAT, 0, {FLOAT | IN_PLACE, I32, F32 | OPTIONAL}, import_rope, check_rope, NULL},
+    [QMAT_NODE_SOFTMAX]    = {"softmax", FLOAT, 0, {FLOAT | IN_PLACE, FLOAT | OPTIONAL, F32 | OPTIONAL}, import_softmax, check_softmax, NULL},
+    [QMAT_NODE_ATTENTION]  = {"attention", F32 | SLICED, 0, {FLOAT | SLICED, ROWS, ROWS, FLOAT | OPTIONAL | SLICED, F32 | OPTIONAL},
+                              import_softmax, check_attention, attention_work},
+    [QMAT_NODE_SUB]        = {"sub", STRIDED, 0, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
+    [QMAT_NODE_DIV]        = {"div", STRIDED, 0, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
+    [QMAT_NODE_ADD_ID]     = {"add_id", FLOAT, 0, {FLOAT | IN_PLACE, FLOAT, I32 | ANY_STRIDE}, NULL, check_add_id, NULL},
+    [QMAT_NODE_L2_NORM]    = {"l2_norm", FLOAT, 0, {NORM_SOURCES}, import_norm, check_norm, NULL},
+    [QMAT_NODE_REDUCE]     = {"reduce", FLOAT, 0, {FLOAT}, import_reduce, check_reduce, NULL},
+    [QMAT_NODE_TOP_K]      = {"top_k", I32, 0, {FLOAT}, NULL, check_top_k, top_k_work},
+    [QMAT_NODE_ROUTER]     = {"router", F32, I32, {FLOAT, FLOAT | OPTIONAL}, import_router, check_top_k, top_k_work},
+    [QMAT_NODE_SSM_CONV]   = {"ssm_conv", F32, 0, {F32, F32}, NULL, check_ssm_conv, NULL},
+    [QMAT_NODE_SSM_SCAN]   = {"ssm_scan", F32, F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work},
+    [QMAT_NODE_GATED_DELTA_NET] = {"gated_delta_net", F32, F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work},
 };
 /* clang-format on */
 

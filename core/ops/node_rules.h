@@ -30,13 +30,12 @@ union node_params {
 
 struct node_rule {
     const char *name;
-    unsigned dst, src[QMAT_MAX_SOURCES];
+    unsigned dst, dst2, src[QMAT_MAX_SOURCES]; /* 0 for an operand that the op lacks */
     /* Takes in the host's parameters and fills in their defaults. NULL if there are none. */
     enum qmat_status (*import)(const void *from, union node_params *to);
     enum qmat_status (*check_shapes)(const struct qmat_node_op *op);
     /* In multiply-adds. NULL if it is that of a pass over src[0]. */
     double (*work)(const struct qmat_node_op *op);
-    unsigned dst2; /* 0 if there is no second result */
 };
 
 #pragma GCC visibility push(hidden)

@@ -39,7 +39,7 @@ static const char *lower_copy(struct plan *plan, const struct ggml_tensor *node)
 static const char *lower_get_rows(struct plan *plan, const struct ggml_tensor *node)
 {
     /* The scheduler would upload the table for every graph. This also turns off llama.cpp's cache
-     * of experts, which aborts unless the router runs on the device. */
+     * of experts. */
     const struct ggml_tensor *table = root_of(node->src[0]);
     if (is_on_cpu(table) && table->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
         return "the weights are in the CPU's memory";
@@ -375,6 +375,7 @@ static const struct lowering {
     [GGML_OP_MEAN] = {lower_sum_rows, 1, 0},
     [GGML_OP_POOL_1D] = {lower_pool, 1, 4},
     [GGML_OP_ARGSORT] = {lower_top_k, 1, 1},
+    [GGML_OP_ARGMAX] = {lower_top_k, 1, 0},
     [GGML_OP_TOP_K] = {lower_top_k, 1, 0},
     [GGML_OP_SSM_CONV] = {lower_ssm_conv, 2, 0},
     [GGML_OP_SSM_SCAN] = {lower_ssm_scan, 7, 1},
@@ -391,9 +392,8 @@ static struct lowering lowering_of(const struct ggml_tensor *node)
     return lowerings[node->op];
 }
 
-const char *check_known(const struct ggml_tensor *node)
+static const char *check_against(struct lowering lowering, const struct ggml_tensor *node)
 {
-    const struct lowering lowering = lowering_of(node);
     if (!lowering.lower)
         return "qmat lacks the op";
     for (int i = lowering.sources; i < GGML_MAX_SRC; i++)
@@ -405,10 +405,16 @@ const char *check_known(const struct ggml_tensor *node)
     return NULL;
 }
 
+const char *check_known(const struct ggml_tensor *node)
+{
+    return check_against(lowering_of(node), node);
+}
+
 const char *lower_node(struct plan *plan, const struct ggml_tensor *node)
 {
-    LOWER(check_known(node));
-    return lowering_of(node).lower(plan, node);
+    const struct lowering lowering = lowering_of(node);
+    LOWER(check_against(lowering, node));
+    return lowering.lower(plan, node);
 }
 
 static const struct ggml_tensor *other_source(const struct ggml_tensor *node,

@@ -39,11 +39,13 @@ const char *lower_pool(struct plan *plan, const struct ggml_tensor *node)
                       params[KIND] == GGML_OP_POOL_MAX ? QMAT_REDUCE_MAX : QMAT_REDUCE_MEAN);
 }
 
-/* ARGSORT too, which is the top-k of a whole row. */
+/* ARGSORT and ARGMAX too, whose k is the whole row, and 1. */
 const char *lower_top_k(struct plan *plan, const struct ggml_tensor *node)
 {
     struct step step;
     LOWER(begin_node(plan, &step, QMAT_NODE_TOP_K, node, 1));
+    if (node->op == GGML_OP_ARGMAX)
+        step.dst = view_of(step.dst, LENGTHS(1, node->ne[0], 1, 1), NULL);
     if (node->op == GGML_OP_ARGSORT && node->op_params[0] == GGML_SORT_ORDER_ASC) {
         const struct qmat_tensor scores = step.src[0];
         LOWER(make_temporary(plan, &step.src[0]));

@@ -110,6 +110,7 @@ static size_t find_transposed_loop(const struct qmat_node_op *op, const struct n
     const uint64_t bytes = item_bytes(op->src[0]);
     const struct loop *inner = &nest->loop[0];
     if (is_quantized(op->dst) || is_quantized(op->src[0]) || bytes > sizeof(uint32_t) ||
+        (op->src[0]->type == QMAT_TYPE_I32 && op->dst->type != QMAT_TYPE_I32) ||
         inner->length < MIN_TRANSPOSE || inner->stride[0] != item_bytes(op->dst) ||
         inner->stride[1] == bytes)
         return 0;

@@ -28,7 +28,8 @@ void main()
             bits.x = load_bits(SRC0_TYPE, move.from);
     }
     if (!from_blocks && SRC0_TYPE != DST_TYPE)
-        bits = from_float(DST_TYPE, to_float(SRC0_TYPE, bits));
+        bits = from_float(DST_TYPE,
+                          SRC0_TYPE == TYPE_I32 ? vec4(ivec4(bits)) : to_float(SRC0_TYPE, bits));
 
     if (OPCODE == SET_ROWS && !move.in_range)
         return;

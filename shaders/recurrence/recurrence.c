@@ -110,9 +110,9 @@ enum qmat_status record_recurrence(void *list, const struct qmat_node_op *op)
     const uint64_t sequences = op->dst->shape[3], step = sequences_are_adjacent(op) ? sequences : 1;
     for (uint64_t first = 0; first < sequences; first += step) {
         const struct Params params = params_of(op, first, step);
-        const struct dispatch pass = {
-            &shader, howmany(params.rows, constant[THREADS] / constant[ROW_THREADS]), constant,
-            RECURRENCE_CONSTANT_COUNT, constant[SUBGROUP]};
+        const uint64_t threads = (uint64_t) params.rows * constant[ROW_THREADS];
+        const struct dispatch pass = {&shader, howmany(threads, constant[THREADS]), constant,
+                                      RECURRENCE_CONSTANT_COUNT, constant[SUBGROUP]};
         TRY(record_dispatches(list, &pass, 1,
                               &(struct push){.data = &params, .bytes = sizeof params}));
     }

@@ -25,7 +25,8 @@ TAKEN = [
     *("RMS_NORM", "NORM", "ROPE", "SOFT_MAX", "FLASH_ATTN_EXT"),
     *("SUB", "DIV", "ADD_ID", "SWIGLU_OAI", "CLAMP", "FILL", "REPEAT", "CONCAT", "PAD", "IM2COL"),
     *("SOFTPLUS", "EXP", "LOG", "SQRT", "ABS", "NEG", "STEP", "CEIL", "L2_NORM"),
-    *("SUM_ROWS", "MEAN", "POOL_1D", "ARGSORT", "TOP_K", "TOPK_MOE", "SSM_CONV", "SSM_SCAN"),
+    *("SUM_ROWS", "MEAN", "POOL_1D", "ARGSORT", "ARGMAX", "TOP_K", "TOPK_MOE"),
+    *("SSM_CONV", "SSM_SCAN"),
 ]
 # No product of f32 activations may be declined, except for a type or a count beyond qmat's.
 REQUIRED = re.compile(r"MUL_MAT(_ID)?\(type_a=\w+,type_b=f32,(?!n_mats=2050,)")
@@ -90,14 +91,18 @@ def run_shard(arguments, cases, deadline):
     return results
 
 
+def size_of(case):
+    return max(map(int, re.findall(r"[=\[,](\d+)(?=[\],)])", case)), default=0)
+
+
 def choose(arguments, cases):
     """The cases to run, by op."""
     chosen = defaultdict(list)
     for case in cases:
-        numbers = re.findall(r"[=\[,](\d+)(?=[\],)])", case)
-        if max(map(int, numbers), default=0) <= arguments.largest:
-            chosen[op_of(case)].append(case)
-    for op, found in chosen.items():
+        chosen[op_of(case)].append(case)
+    for op, every in chosen.items():
+        limit = max(arguments.largest, min(map(size_of, every)))  # no op is left without a case
+        found = [case for case in every if size_of(case) <= limit]
         count = min(arguments.sample, len(found))
         chosen[op] = [found[index * len(found) // count] for index in range(count)]
     return chosen

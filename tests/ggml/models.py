@@ -160,7 +160,7 @@ def all_cases():
                 yield f"{name}: {case.name}", name, case
     for name, texts in placements(usage).items():
         for text in texts:
-            case = Case(text or "none", "", bound=BYTES, placement=text, wholly=False)
+            case = Case(text or "none", "", bound=BYTES, placement=text, wholly=not text)
             yield f"{name} with flags: {case.name}", name, case
     for name, case in distributions(usage):
         yield f"{name} on {case.name}", name, case

@@ -22,7 +22,10 @@ static void move(const struct cpu_node *node, const char *from, char *to, size_t
 {
     const struct qmat_operand *src = &node->src[0], *dst = &node->dst;
     if (src->type != dst->type) {
-        cpu_load(src, from, count, temporary);
+        if (src->type != QMAT_TYPE_I32)
+            cpu_load(src, from, count, temporary);
+        for (size_t i = 0; src->type == QMAT_TYPE_I32 && i < count; i++)
+            temporary[i] = (float) *(const int32_t *) (const void *) (from + i * src->stride[0]);
         cpu_store(dst, temporary, count, to);
         return;
     }

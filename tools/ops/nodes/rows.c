@@ -121,6 +121,13 @@ static void indices_out_of_range(struct node_problem *problem)
         indices->integers[i] = (indices->type == QMAT_TYPE_I64 ? wide : narrow)[i / 2 % 6];
 }
 
+static void small_integers(struct node_problem *problem)
+{
+    const struct host_tensor *x = &problem->operands[0];
+    for (uint64_t i = 0; i < shape_elements(x->shape); i++)
+        x->integers[i] %= i % 2 ? 1 << 24 : 1 << 12;
+}
+
 /* The edges of f16 and bf16: ties, the largest values, overflow and subnormals. A mask that is
  * converted must keep its -infinity. */
 static void special_floats(struct node_problem *problem)
@@ -201,6 +208,9 @@ static const struct test_case copy_cases[] = {
      NODE(.d = {64}, .n = {3}, .heads = {2}, .other = {96, 2, 1, 2}, .typed = OPERAND(0),
           ALL_AT(.row_gap = 1))},
     {"i32", ONLY_F32, NODE(.d = {1, 67}, .i32 = BOTH_SIDES, .at = {{.transposed = true}})},
+    {"i32-to-floats", F32_AND_F16, NODE(.d = {64, 67}, .i32 = OPERAND(0), .alter = small_integers)},
+    {"transposed-i32-to-floats", ONE_F32,
+     NODE(.n = {9}, .i32 = OPERAND(0), .at = {{.transposed = true}}, .alter = small_integers)},
     {"i64", ONLY_F32, NODE(.d = {1, 67}, .i64 = BOTH_SIDES, .at = {[DST] = {.element_gap = 1}})},
     {0},
 };
