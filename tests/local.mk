@@ -97,6 +97,7 @@ tests_core_threads_test_LDADD = tests/support/libfixture.la
 endif
 
 include tests/faults/local.mk
+include tests/radv/local.mk
 
 # For a build with CFLAGS=-fsanitize=thread.
 EXTRA_DIST += tests/stress/races.sh

@@ -7,10 +7,10 @@ source .ci/lib/cache.sh
 source .ci/lib/checks.sh
 
 logs=build-ci/logs
-# CLBlast is for bench/opencl.
+# CLBlast is for bench/opencl, and Mesa brings the libraries that the stage radv needs.
 packages=(git ccache clang clang-format clang-tidy shellcheck abigail-tools mandoc libclang-rt-dev
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user file libclblast-dev ocl-icd-opencl-dev
-    libgomp1 libssl3)
+    libgomp1 libssl3 mesa-vulkan-drivers)
 ggml=$toolchain/ggml
 ggml_source=$toolchain/ggml-source
 configure_options=(--enable-werror --with-ggml="$ggml" --with-ggml-source="$ggml_source"

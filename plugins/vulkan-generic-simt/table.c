@@ -54,6 +54,21 @@ static enum types types_of(const struct qmat_format *format)
     return format->family == QMAT_FAMILY_LOOKUP ? LOOKUP_TYPES : OTHER_TYPES;
 }
 
+/* From the figures of AMD's compiler: see tests/radv/. Partial sums in halves double a thread
+ * tile's registers, and 8 x 8 then spills. Before RDNA, which brought subgroups of 32, a kernel of
+ * over 128 registers leaves one wave to a SIMD. */
+static void fit_amd_registers(const struct job *job, struct preference *preference)
+{
+    const bool before_rdna = job->gpu->min_subgroup_size == 64;
+    if (before_rdna || job->op->precision == QMAT_PRECISION_FAST)
+        preference->mul_mat.thread_tile_n = 4;
+    /* A narrow tile has few threads, each of which would hold several records. */
+    if (before_rdna && job->tokens <= 32)
+        preference->mul_mat.thread_tile_m = 4;
+    if (before_rdna)
+        preference->mat_vec.tile_n = 3;
+}
+
 struct preference preference_for(const struct job *job)
 {
     const struct row *row = rows;
@@ -65,5 +80,7 @@ struct preference preference_for(const struct job *job)
     struct preference preference = row->preference;
     if (!job->gpu->integer_dot_fast)
         preference.mat_vec.arithmetic = ARITHMETIC_F16;
+    if (row->vendor == VENDOR_AMD)
+        fit_amd_registers(job, &preference);
     return preference;
 }

@@ -86,7 +86,8 @@ uint32_t job_arithmetic(const struct job *job, uint32_t preferred);
 /* The plan_ functions complete a plugin's preferred plan from the op's shape and the device's
  * limits. Each lists the members of `preferred` that it reads. */
 
-/* Reads arithmetic, threads, subgroup, warp_tile_m, scale_cache and codebook_copies. */
+/* Reads arithmetic, threads, subgroup, warp_tile_m, scale_cache and codebook_copies; and tile_n, if
+ * that is not 0, as the most tokens in a tile. */
 struct plan plan_mat_vec(const struct job *job, const struct plan *preferred);
 enum qmat_status record_mat_vec(struct job *job, struct plan plan);
 

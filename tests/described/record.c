@@ -1,7 +1,8 @@
 /* record DEVICE OP TYPE PRECISION N... records ops on layers of real models, and runs none. It
  * prints the plugin for each type, and tells the driver the name of each kernel, which that prints
  * with what it was asked for. TYPE and PRECISION are patterns. The OP "nodes" is every node but
- * attention, in f32, and "fused" is a fused product with every kind of epilogue. */
+ * attention, in f32, and "fused" is a fused product with every kind of epilogue. For
+ * "attention", TYPE is that of the cache. */
 #include "record.h"
 
 #include "core/common/status.h"
@@ -21,7 +22,7 @@ struct request {
     qmat_buffer *buffer;
     qmat_list *list;
     enum qmat_op_kind op;
-    bool nodes, fused;
+    bool nodes, fused, attention;
     const char *types, *precisions;
     char **ns;
 };
@@ -183,6 +184,25 @@ static enum qmat_status record_all_nodes(const struct request *request)
     return QMAT_OK;
 }
 
+/* Llama's heads and SmolLM2's, on a cache of 4096 keys. */
+static enum qmat_status record_attention(const struct request *request, enum qmat_type type)
+{
+    for (char **text = request->ns; *text; text++) {
+        const uint64_t n = strtoull(*text, NULL, 10);
+        for (uint64_t d = 64; d <= 128; d *= 2) {
+            const struct qmat_tensor *cache = TENSOR(2, type, d, 4096, 8);
+            TRY(qmat_list_node(
+                request->list,
+                QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ATTENTION,
+                            .src = {TENSOR(0, QMAT_TYPE_F32, d, n, 32), cache, cache,
+                                    TENSOR(2, QMAT_TYPE_F16, 4096, n, 1)},
+                            .dst = TENSOR(1, QMAT_TYPE_F32, d, n, 32),
+                            .params = QMAT_PARAMS(qmat_softmax_params, .scale = 1))));
+        }
+    }
+    return QMAT_OK;
+}
+
 static enum qmat_status record_all(struct request *request)
 {
     static const uint64_t layers[][2] = {{4096, 4096}, {14336, 4096}, {2048, 768}, {256, 64}};
@@ -198,6 +218,10 @@ static enum qmat_status record_all(struct request *request)
         if (fnmatch(request->types, type->name, 0) != 0 ||
             (request->op == QMAT_OP_MUL_MAT_PLAIN && !type_is_float(type->type)))
             continue;
+        if (request->attention) {
+            TRY(record_attention(request, type->type));
+            continue;
+        }
         char *plugin = serving_plugin(request->device, type->type, request->op);
         printf("serves %s %s\n", type->name, plugin ? plugin : "none");
         free(plugin);
@@ -220,6 +244,7 @@ int main(int argc, char **argv)
                                                                     : QMAT_OP_MUL_MAT,
                               .nodes = strcmp(argv[2], "nodes") == 0,
                               .fused = strcmp(argv[2], "fused") == 0,
+                              .attention = strcmp(argv[2], "attention") == 0,
                               .types = argv[3],
                               .precisions = argv[4],
                               .ns = argv + 5};

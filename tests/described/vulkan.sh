@@ -118,7 +118,7 @@ gpu="RX 7900"
 expect takes_everything
 expect serves packed $generic '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32
-expect runs q4_K fast 512 'simt (f16)' SUBTILE_M=8 SUBTILE_N=8
+expect runs q4_K fast 512 'simt (f16)' SUBTILE_M=8 SUBTILE_N=4
 expect runs f16 fast 512 'simt (f16)'
 QMAT_PLUGIN=$intel op=forced expect takes_everything
 

@@ -102,7 +102,8 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
     plan.threads = WARP * warps_k * warps_m;
     plan.tile_m = plan.warp_tile_m * warps_m;
 
-    plan.tile_n = howmany(job->args.n, howmany(job->args.n, MAX_TILE_N));
+    const uint32_t max_tile_n = preferred->tile_n ? preferred->tile_n : MAX_TILE_N;
+    plan.tile_n = howmany(job->args.n, howmany(job->args.n, max_tile_n));
     while (!fits(job, &plan))
         plan.tile_n--;
     return plan;
