@@ -64,6 +64,7 @@ include plugins/cpu/local.mk
 include plugins/vulkan-generic-simt/local.mk
 include plugins/vulkan-nvidia-coopmat2/local.mk
 include plugins/vulkan-intel/local.mk
+include plugins/vulkan-generic-coopmat/local.mk
 include plugins/opencl-adreno/local.mk
 include tools/local.mk
 include hosts/ggml/local.mk

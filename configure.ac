@@ -38,6 +38,7 @@ AM_SUBST_NOTMAKE([PLUGIN_LDFLAGS])
 QMAT_VULKAN
 QMAT_PLUGIN([cpu], [])
 QMAT_PLUGIN([vulkan-generic-simt], [$vulkan_lacks])
+QMAT_PLUGIN([vulkan-generic-coopmat], [$coopmat_lacks])
 QMAT_PLUGIN([vulkan-nvidia-coopmat2], [$coopmat_lacks])
 QMAT_PLUGIN([vulkan-intel], [$coopmat_lacks])
 QMAT_OPENCL

@@ -9,7 +9,7 @@ copy=$PWD/build-ci/llama-cpp
 quickstart_answers() {
     rm -rf "$copy" && mkdir -p "$copy" && files | xargs -0 cp -p --parents -t "$copy" &&
         CCACHE_BASEDIR=$copy "$copy/quickstart" llama --enable-werror --disable-opencl-adreno \
-            --disable-vulkan-{generic-simt,nvidia-coopmat2,intel} 2>&1 | tee "$copy/answer" &&
+            --disable-vulkan-{generic-simt,generic-coopmat,nvidia-coopmat2,intel} 2>&1 | tee "$copy/answer" &&
         grep -q "runs on the cpu plugin" "$copy/answer" && grep -q Paris "$copy/answer"
 }
 

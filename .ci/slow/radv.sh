@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034 # stages.sh reads `inputs`
 # The default pipelines under AMD's own compiler, which needs no GPU.
-inputs=(core runtimes/vulkan 'plugins/vulkan-generic-*' shaders tests/{described,radv,support})
+inputs=(core runtimes/vulkan 'plugins/vulkan-*' shaders tests/{described,radv,support})
 
 # unpack_backports PACKAGE=VERSION... FOLDER: from the system's own mirror, and apart from its lists.
 unpack_backports() (

@@ -32,7 +32,11 @@ const struct described described_devices[] = {
     {"AMD Radeon RX 470 Graphics (RADV POLARIS10)", RADV, SUBGROUPS(64, 64, 16),
      .compute_units = 32},
     {"AMD Radeon RX 7900 XTX (RADV NAVI31)", RADV, SUBGROUPS(32, 64, 32), .compute_units = 96,
+     .fp16 = true, .fast_dot = true, .mixed_dot = true, .matrices = {{16, 16, 16}}},
+    {"AMD Radeon RX 6800 with emulated matrices", RADV, SUBGROUPS(32, 64, 32), .compute_units = 60,
      .fp16 = true, .fast_dot = true, .matrices = {{16, 16, 16}}},
+    {"NVIDIA Tesla T4 without coopmat2", GEFORCE, .compute_units = 40, .fp16 = true,
+     .matrices = {{16, 8, 16}}},
     {"NVIDIA GeForce RTX 3070", GEFORCE, .compute_units = 46, .fp16 = true, .coopmat2 = true,
      .matrices = {{16, 16, 16}, {16, 8, 16}, {16, 8, 8}}},
     {"NVIDIA GeForce GTX 1080", GEFORCE, .compute_units = 20},
@@ -140,6 +144,8 @@ void describe_properties(const struct described *gpu, VkBaseOutStructure *link)
     case IS(SHADER_INTEGER_DOT_PRODUCT_PROPERTIES):
         AS(ShaderIntegerDotProductProperties)->integerDotProduct4x8BitPackedSignedAccelerated =
             gpu->fast_dot;
+        AS(ShaderIntegerDotProductProperties)
+            ->integerDotProduct4x8BitPackedMixedSignednessAccelerated = gpu->mixed_dot;
         break;
     case IS(SHADER_SM_BUILTINS_PROPERTIES_NV):
         AS(ShaderSMBuiltinsPropertiesNV)->shaderSMCount = gpu->compute_units;

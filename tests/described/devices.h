@@ -21,7 +21,7 @@ struct described {
         uint32_t m, n, k;
     } matrices[MAX_MATRIX_SHAPES]; /* f16, with f32 sums */
     uint64_t max_buffer;           /* 0 if it is no less than the limit on an allocation */
-    bool integrated, fp16, fast_dot, coopmat2;
+    bool integrated, fp16, fast_dot, mixed_dot, coopmat2;
     bool portability, vulkan_1_2;
 };
 

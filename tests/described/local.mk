@@ -6,6 +6,7 @@ TESTS += tests/described/intel.sh
 endif
 
 if PLUGIN_VULKAN_GENERIC_SIMT
+if PLUGIN_VULKAN_GENERIC_COOPMAT
 if PLUGIN_VULKAN_NVIDIA_COOPMAT2
 if PLUGIN_VULKAN_INTEL
 if GLSLC_INTEGER_DOT
@@ -42,6 +43,7 @@ tests_described_barriers_test_SOURCES = \
 tests_described_barriers_test_CPPFLAGS = $(AM_CPPFLAGS) $(VULKAN_CFLAGS)
 tests_described_barriers_test_LDFLAGS = -export-dynamic
 tests_described_barriers_test_LDADD = core/libqmat.la $(VULKAN_LIBS)
+endif
 endif
 endif
 endif

@@ -13,6 +13,7 @@ echo '{"file_format_version": "1.0.0",
        "ICD": {"library_path": "./driver.so", "api_version": "1.3.0"}}' >"$VK_DRIVER_FILES"
 
 generic=vulkan-generic-simt
+coopmat=vulkan-generic-coopmat
 intel=vulkan-intel
 nvidia=vulkan-nvidia-coopmat2
 
@@ -115,6 +116,18 @@ expect runs q4_K fast 1 'mat_vec (f32)' required=64
 expect runs q4_K fast 512 'simt (f32)'
 
 gpu="RX 7900"
+expect takes_everything
+expect serves packed $coopmat '.*'
+expect runs '*' default 512 mma required=32 MMA_M=16 MMA_N=16 SUBTILE_N=64
+expect runs q4_K default 1 'mat_vec (int16)' required=32
+op=plain expect runs f16 default 512 'simt (f32)'
+QMAT_SETTINGS=mma.use=0 op=masked expect runs q4_K fast 512 'simt (f16)'
+
+gpu=T4
+expect serves packed $coopmat '.*'
+expect runs q4_K default 512 mma MMA_N=8
+
+gpu="RX 6800"
 expect takes_everything
 expect serves packed $generic '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32

@@ -28,6 +28,11 @@ tests_vulkan_test_coopmat1_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
 tests_vulkan_test_coopmat1_la_LIBADD = shaders/libcoopmat.la $(KERNEL_LIBS)
 endif
 
+EXTRA_DIST += tests/vulkan/generic-coopmat.sh
+if PLUGIN_VULKAN_GENERIC_COOPMAT
+SWEEPS += tests/vulkan/generic-coopmat.sh
+endif
+
 if PLUGIN_VULKAN_GENERIC_SIMT
 TESTS += $(SIMT_TESTS)
 SWEEPS += $(SIMT_SWEEPS)

@@ -110,14 +110,15 @@ const uint EVERY_QUARTER = 4;
 void fetch(uint quarter, KPos pos)
 {
     EACH(r, RECORDS) EACH(piece, QUARTERS == 4 ? PIECES : WHOLE_PIECES * QUARTERS / 4) {
-        if (quarter != EVERY_QUARTER && quarter != reload_quarter(piece))
-            continue;
-        const RecordPos at = record_pos(rows[r], pos.step, gl_SubgroupInvocationID % 4);
-        if (QUARTERS == 4)
-            fetch_piece(RECORDS + r, piece, rows[r], at);
-        else
-            fetch_whole_piece(RECORDS + r, piece,
-                              piece_address(rows[r], at, 16) + pos.quarter * (TILE_BYTES / 4));
+        // With `continue`, Mesa would not unroll the loop, and would keep the records in scratch.
+        if (quarter == EVERY_QUARTER || quarter == reload_quarter(piece)) {
+            const RecordPos at = record_pos(rows[r], pos.step, gl_SubgroupInvocationID % 4);
+            if (QUARTERS == 4)
+                fetch_piece(RECORDS + r, piece, rows[r], at);
+            else
+                fetch_whole_piece(RECORDS + r, piece,
+                                  piece_address(rows[r], at, 16) + pos.quarter * (TILE_BYTES / 4));
+        }
     }
 }
 
