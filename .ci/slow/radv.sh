@@ -19,7 +19,7 @@ unpack_backports() (
 )
 
 stage() {
-    local backports=(mesa-vulkan-drivers=25.0.7-2~bpo12+1 libdrm{2,-amdgpu1}=2.4.123-1~bpo12+1)
+    local backports=('mesa-vulkan-drivers=25.0.7-2~bpo12+1' libdrm{2,-amdgpu1}'=2.4.123-1~bpo12+1')
     once radv "${backports[*]}" unpack_backports "${backports[@]}"
     export QMAT_TEST_RADV
     QMAT_TEST_RADV=$(echo "${toolchain:?}"/radv/usr/lib/*/libvulkan_radeon.so)

@@ -27,7 +27,7 @@ static void fail_unless(bool condition)
 static void run_child(const char *name)
 {
     static qmat_buffer *buffers[MANY];
-    qmat_context *context;
+    qmat_context *context = NULL;
     qmat_device *device;
     fail_unless(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0 && !qmat_context_create(NULL, &context));
     fail_unless(
