@@ -5,6 +5,9 @@ import shlex
 
 from harness import cases, fakes, main, qmat, refused
 
+# Otherwise a known answer finds some flaws before a case can. The blank needs quoting in a shell.
+UNGUARDED = ("--settings", " core.known_answers=0")
+
 
 def results(*options, **more):
     lines = qmat("check", *options, **more).stdout.splitlines()
@@ -45,16 +48,15 @@ def test_thorough_reaches_other_types():
 )
 def test_says_what_is_wrong(case):
     plugin, name, message = case
-    tests, lines = results(
-        "--type", "q8_0", "--precision", "default", "--case", name, status=1, **fakes(plugin)
-    )
+    options = ("--type", "q8_0", "--precision", "default", "--case", name, *UNGUARDED)
+    tests, lines = results(*options, status=1, **fakes(plugin))
     assert re.fullmatch(rf"not ok 1 - \w+/{name} q8_0 \({plugin}\)", tests[0])
     assert any(message in line for line in lines), lines
 
 
 def test_random_case_finds_a_flaw_and_says_how_to_repeat_it():
     flawed = fakes("generic", "skips-last-tile")
-    options = ("--case", "any-op", "--type", "q8_0", "--precision", "default", "--settings", " ")
+    options = ("--case", "any-op", "--type", "q8_0", "--precision", "default", *UNGUARDED)
     _, lines = results(*options, "--seed", 2, "--rounds", 200, status=1, **flawed)
     command = shlex.split(lines[-2].removeprefix("#   to repeat: "))
     assert command[:2] == ["qmat", "check"] and command[-2:] == ["--rounds", "1"]

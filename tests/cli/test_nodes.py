@@ -151,7 +151,10 @@ def test_says_how_to_repeat_a_failure():
 def test_bench_times_every_node():
     rows = bench("--op", "nodes", "--n", 2, "--k", 64, "--kv", 32)
     assert [row["op"] for row in rows] == NODES
-    assert ",".join(rows[0]) == "op,plugin,precision,type,m,n,k,us,GB/s,TFLOP/s,error,shape"
+    assert ",".join(rows[0]) == (
+        "op,plugin,precision,type,m,n,k,us,GB/s,TFLOP/s,error,shape,"
+        "device,device_name,driver,version"
+    )
     assert all(row["plugin"] == "cpu" and float(row["us"]) > 0 for row in rows)
 
 
@@ -172,7 +175,7 @@ def test_bench_sweeps_and_gives_a_wrong_result_no_time():
     Path("sweep").write_text("-\nflawed.flaw=2\nflawed.flaw=4\n")
     options = ("--op", "scale", "--k", 67, "--n", 3, "--sweep", "sweep")
     right, short, long = bench(*options, status=1, **flawed("none"))
-    assert right["us"] and not right["note"] and list(right)[-3:] == ["settings", "note", "shape"]
+    assert right["us"] and not right["note"] and list(right)[-7:-4] == ["settings", "note", "shape"]
     assert not short["us"] and "rows are wrong" in short["note"]
     assert not long["us"] and long["note"] == "wrote outside the result"
 
