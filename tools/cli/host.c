@@ -1,6 +1,9 @@
 #include "host.h"
 
 #include "text.h"
+#include "tools/harness/util.h"
+
+#include <stdlib.h>
 
 static void log_everything(void *data, enum qmat_log_level level, const char *message)
 {
@@ -27,11 +30,19 @@ bool host_open_context(const struct arguments *arguments, qmat_context **context
 enum qmat_status host_open_device(const struct arguments *arguments, qmat_context *context,
                                   const char *name, qmat_device **device)
 {
-    return qmat_device_open(context,
-                            QMAT_PARAMS(qmat_device_params, .device = name,
-                                        .plugin = arguments->value[OPTION_PLUGIN],
-                                        .settings = arguments->value[OPTION_SETTINGS]),
-                            device);
+    /* A sweep judges each line's own result. A known answer would refuse a wrong line as if it did
+     * not fit the device, and would set the plugin aside. */
+    const char *given = arguments->value[OPTION_SETTINGS];
+    given = given ? given : secure_getenv("QMAT_SETTINGS");
+    char *settings = must_format(
+        "%s%s", arguments->value[OPTION_SWEEP] ? "core.known_answers=0 " : "", given ? given : "");
+    enum qmat_status status = qmat_device_open(
+        context,
+        QMAT_PARAMS(qmat_device_params, .device = name, .plugin = arguments->value[OPTION_PLUGIN],
+                    .settings = settings),
+        device);
+    free(settings);
+    return status;
 }
 
 bool host_open(const struct arguments *arguments, struct host *host)
