@@ -392,8 +392,9 @@ static struct lowering lowering_of(const struct ggml_tensor *node)
     return lowerings[node->op];
 }
 
-static const char *check_against(struct lowering lowering, const struct ggml_tensor *node)
+const char *check_known(const struct ggml_tensor *node)
 {
+    const struct lowering lowering = lowering_of(node);
     if (!lowering.lower)
         return "qmat lacks the op";
     for (int i = lowering.sources; i < GGML_MAX_SRC; i++)
@@ -405,16 +406,11 @@ static const char *check_against(struct lowering lowering, const struct ggml_ten
     return NULL;
 }
 
-const char *check_known(const struct ggml_tensor *node)
-{
-    return check_against(lowering_of(node), node);
-}
-
 const char *lower_node(struct plan *plan, const struct ggml_tensor *node)
 {
-    const struct lowering lowering = lowering_of(node);
-    LOWER(check_against(lowering, node));
-    return lowering.lower(plan, node);
+    lower_fn *lower = lowering_of(node).lower;
+    const char *why = check_known(node);
+    return lower && !why ? lower(plan, node) : why;
 }
 
 static const struct ggml_tensor *other_source(const struct ggml_tensor *node,
