@@ -228,6 +228,9 @@ const struct test_case attention_cases[] = {
     {"head-256", F16_CACHE, NODE(BOTH_PATHS, .d = {256}, GGML_LAYOUT)},
     {"head-192-and-128", F16_CACHE, NODE(BOTH_PATHS, .d = {192}, .dv = 128, GGML_LAYOUT)},
     {"head-64-and-96", F16_CACHE, NODE(BOTH_PATHS, .dv = 96)},
+    /* DeepSeek's latent attention. */
+    {"head-576-and-512", F16_CACHE,
+     NODE(BOTH_PATHS, .d = {576}, .dv = 512, .heads = {16}, .kv_heads = 1)},
     {"grouped-heads", F16_CACHE,
      NODE(.n = {1, 3, 33}, .heads = {2, 6, 8, 14, 16}, .kv_heads = 2, GGML_LAYOUT)},
     {"one-kv-head", F16_CACHE, NODE(.n = {1, 2}, .heads = {71})},
