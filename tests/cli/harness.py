@@ -88,6 +88,13 @@ def fakes(*names):
     return only_plugins_in(folder)
 
 
+def unchecked_fakes(*names):
+    """The same with no known answers, so that it is the command that finds a flaw."""
+    options = fakes(*names)
+    options["env"]["QMAT_SETTINGS"] = "core.known_answers=0"
+    return options
+
+
 def cases(table):
     """Makes a test run once for each name and value of a dictionary."""
 

@@ -6,7 +6,7 @@ import json
 import math
 from pathlib import Path
 
-from harness import ORIGIN, cases, fakes, main, only_plugin, origin, qmat, refused
+from harness import ORIGIN, cases, fakes, main, only_plugin, origin, qmat, refused, unchecked_fakes
 
 SMALL = ("bench", "--warmup", 0, "--m", 256, "--k", 512)
 COLUMNS = ["op", "plugin", "precision", "type", "m", "n", "k", "us", "GB/s", "TFLOP/s", "error"]
@@ -94,12 +94,14 @@ def test_json_has_what_csv_has():
 
 def test_json_of_a_wrong_result():
     options = ("--json", "--type", "q8_0", "--n", 2024)
-    (row,) = json.loads(qmat(*SMALL, *options, status=1, **fakes("skips-last-tile")).stdout)["rows"]
+    (row,) = json.loads(
+        qmat(*SMALL, *options, status=1, **unchecked_fakes("skips-last-tile")).stdout
+    )["rows"]
     assert row["us"] is row["error"] is None and "error inf" in row["note"]
 
 
 def test_several_plugins_take_turns():
-    plugins = fakes("generic", "writes-past-end")
+    plugins = unchecked_fakes("generic", "writes-past-end")
     options = ("--type", "q8_0", "--n", 1, "--m", "33,65", "--plugin")
     rows = bench(*options, "writes-past-end, Generic", status=1, **plugins)
     assert [(row["m"], row["plugin"], bool(row["us"])) for row in rows] == [
@@ -124,7 +126,7 @@ def test_write_outside_the_result_gets_no_time():
 
 def test_sampled_check_sees_a_missing_tile():
     options = ("--type", "q8_0", "--n", 2024)
-    (row,) = bench(*options, status=1, **fakes("skips-last-tile"))
+    (row,) = bench(*options, status=1, **unchecked_fakes("skips-last-tile"))
     assert (row["us"], row["error"]) == ("", "inf")
 
 

@@ -65,6 +65,15 @@ def test_random_case_finds_a_flaw_and_says_how_to_repeat_it():
     assert seed > 2 and results(*options, "--seed", 2, "--rounds", seed - 2, **fakes())
 
 
+def test_repeating_a_failed_known_answer_shows_the_flaw_itself():
+    options = ("--case", "many-vectors", "--type", "q8_0", "--precision", "default")
+    _, lines = results(*options, status=1, **fakes("generic", "skips-last-tile"))
+    assert "failed its known-answer check" in lines[3]
+    command = shlex.split(lines[-2].removeprefix("#   to repeat: "))
+    tests, lines = results(*command[2:], status=1, **fakes())
+    assert "(skips-last-tile)" in tests[0] and "should be" in lines[3]
+
+
 def test_cases_that_do_not_fit_the_device_are_not_listed():
     listed = qmat("check", "--list").stdout.split()
     assert "limits/slices" in listed
