@@ -20,7 +20,9 @@ lists() {
         [[ -z $(sed 's/^QMAT[0-9]*: //; s/ (vulkan:.*//' "$scratch/list" | sort | uniq -d) ]]
 }
 
-ok "each discrete GPU once" lists 9 '^QMAT8: '
+table=$top_srcdir/tests/described/devices.c
+discrete=$(($(grep -c '^    {"' "$table") - $(grep -c '\.integrated = true' "$table")))
+ok "each discrete GPU once" lists $discrete "^QMAT$((discrete - 1)): "
 ok "the first is named QMAT" grep -q '^QMAT: ' "$scratch/list"
 ok "QMAT_DEVICE names one" lists 1 '^QMAT: .*RTX 3070' QMAT_DEVICE=3070
 ok "GGML_QMAT_DEVICES names several, in order" lists 2 '^QMAT1: .*UHD' \
