@@ -15,7 +15,7 @@ core_libqmat_la_SOURCES = \
 	core/formats/block.h core/formats/codebooks.c core/formats/codebooks.h core/formats/decode.c \
 	core/formats/formats.c core/formats/formats.h \
 	core/list/fused.h core/list/record_fused.c core/ops/fused.c core/ops/lower_fused.c core/ops/lower_fused.h \
-	core/selection/known_fused.c \
+	core/selection/known_fused.c core/selection/known_pack.c core/ops/pack.c \
 	core/list/list.c core/list/list.h core/list/slices.c \
 	core/loader/context.c core/loader/context.h core/loader/log.c core/loader/plugins.c \
 	core/loader/process.c \

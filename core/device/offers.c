@@ -13,6 +13,9 @@ enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *im
             "it offered a packing without band_bytes, pack or unpack");
     REQUIRE(!offer.impl.accepts_fused == !offer.impl.record_fused,
             "it offered only one of accepts_fused and record_fused");
+    offer.impl.ops &= ~(uint64_t) QMAT_OP_PACK;
+    if (impl->band_rows == 0 || offer.impl.record_pack)
+        offer.impl.ops |= QMAT_OP_PACK;
 
     qmat_device *device = probe->device;
     struct offer *offers = reallocarray(device->offers, device->offer_count + 1, sizeof *offers);

@@ -259,6 +259,7 @@ enum qmat_op_kind {
     QMAT_OP_MUL_MAT = 1,       /* on packed weights */
     QMAT_OP_MUL_MAT_ID = 2,    /* on packed weights */
     QMAT_OP_MUL_MAT_PLAIN = 4, /* on a float tensor in a buffer */
+    QMAT_OP_PACK = 8,          /* of weights, on the device: see qmat_list_pack() */
 };
 
 struct qmat_choice {
@@ -331,13 +332,14 @@ struct qmat_weights_params {
     uint32_t dims;
     uint64_t shape[QMAT_MAX_DIMS]; /* k, m, then batch dimensions or experts, as in a GGUF file */
     /* What will be asked of them, so that a plugin that can do it is chosen. `ops` is a set of
-     * qmat_op_kind; 0 means mul_mat, and for three dimensions mul_mat_id too. */
+     * qmat_op_kind. With no product in it, they get mul_mat, and for three dimensions mul_mat_id
+     * too. */
     uint64_t ops;
     enum qmat_precision strictest;
     const void *blocks; /* all rows, to be written at once; or NULL */
     /* If not NULL, the weights take no memory of their own, and lie in this buffer: at `offset`, a
      * multiple of QMAT_WEIGHTS_ALIGNMENT, for as many bytes as qmat_weights_get_size() gives. The
-     * buffer outlives them, and nothing else touches that range. */
+     * buffer outlives them, and nothing else touches that range; but see qmat_list_pack(). */
     qmat_buffer *buffer;
     uint64_t offset;
 };
@@ -428,6 +430,14 @@ struct qmat_mul_mat_id {
 
 /* One thread. */
 QMAT_API enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qmat_mul_mat_id *op);
+
+/* Packs all rows of `weights` on the device, each time that the list runs, from GGUF blocks at
+ * `offset` in a buffer. This is for weights that are uploaded for every batch. They must have been
+ * created with QMAT_OP_PACK among their ops, and not overlap the blocks. They count as written from
+ * this call on. Lists order the ops on them as on a tensor, so their range of a buffer may hold
+ * other data until the next packing. One thread, for the list and the weights. */
+QMAT_API enum qmat_status qmat_list_pack(qmat_list *list, qmat_weights *weights,
+                                         const qmat_buffer *from, uint64_t offset);
 
 /* Copies between two ranges that do not overlap. One thread. */
 QMAT_API enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_offset,

@@ -299,6 +299,13 @@ struct qmat_impl {
                                       const struct qmat_fused_op *op);
     enum qmat_status (*record_fused)(const struct qmat_impl *impl, void *list,
                                      const struct qmat_fused_op *op);
+
+    /* Optional, for qmat_list_pack(): records kernels that write to `w` what pack() would make of
+     * `blocks`, which are contiguous and at any offset. The core adds QMAT_OP_PACK to `ops` where
+     * this is given, and where `band_rows` is 0 and a copy does the job. Called as record() is. */
+    enum qmat_status (*record_pack)(const struct qmat_impl *impl, void *list,
+                                    const struct qmat_operand *w,
+                                    const struct qmat_operand *blocks);
 };
 
 /* A qmat_node that the core has validated. Its result is not empty. `params` has this core's size,

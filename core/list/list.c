@@ -154,6 +154,37 @@ enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer 
     return qmat_list_after_recording(list, status);
 }
 
+enum qmat_status qmat_list_record_pack(qmat_list *list, const qmat_weights *weights,
+                                       const qmat_buffer *from, uint64_t offset)
+{
+    const struct qmat_impl *impl = &weights->offer->impl;
+    const struct qmat_type_info *type = qmat_type_get(impl->type);
+    const uint64_t *shape = weights->info.shape;
+    const uint64_t row = row_bytes(type, shape[0]), rows = shape[1] * shape[2] * shape[3];
+    if (impl->band_rows == 0)
+        return qmat_list_copy(list, weights->pieces[0], weights->offset, from, offset, rows * row);
+
+    const struct qmat_operand blocks = {
+        sizeof blocks,
+        from->memory,
+        offset,
+        impl->type,
+        {shape[0], shape[1], shape[2], shape[3]},
+        {type->block_bytes, row, row * shape[1], row * shape[1] * shape[2]}};
+    struct qmat_operand w = blocks;
+    w.stride[0] = 0;
+    qmat_locate_piece(&w, weights, 0);
+    const struct access accesses[] = {
+        {w.memory, w.offset, w.offset + weights->info.device_bytes, true},
+        {from->memory, offset, offset + rows * row, false}};
+    qmat_list_order(list, accesses, COUNT(accesses));
+    enum qmat_status status =
+        qmat_add_work(list, qmat_batch_work((double) shape[0] * (double) rows, 1));
+    if (status == QMAT_OK)
+        status = impl->record_pack(impl, list->handle, &w, &blocks);
+    return qmat_list_after_recording(list, status);
+}
+
 static enum qmat_status check_copy(const qmat_list *list, const qmat_buffer *buffer,
                                    uint64_t offset, uint64_t bytes)
 {

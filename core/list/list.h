@@ -42,6 +42,9 @@ enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *sel
 enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,
                                        const struct qmat_node_op *op, double work,
                                        const struct access *accesses, size_t count);
+/* The weights are one piece, and not empty. */
+enum qmat_status qmat_list_record_pack(qmat_list *list, const qmat_weights *weights,
+                                       const qmat_buffer *from, uint64_t offset);
 /* Orders an op after those that it depends on. What records it then goes through the second. */
 void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count);
 enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status status);

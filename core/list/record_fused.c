@@ -42,6 +42,8 @@ static const struct qmat_operand *add_weights(struct slice *slice, const qmat_we
     *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
     memcpy(w->shape, weights->info.shape, sizeof w->shape);
     qmat_locate_piece(w, weights, 0);
+    if (weights->packs_on_device)
+        slice->accesses[slice->access_count++] = access_to_weights(weights);
     return w;
 }
 

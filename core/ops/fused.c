@@ -142,6 +142,13 @@ static enum qmat_status check_overlaps(struct call *call)
             REQUIRE(other == y || !accesses_conflict(&y->access, &other->access),
                     "y of output %zu overlaps %s%s", y->output,
                     other->access.writes ? "another " : "", other->name);
+        for (size_t i = 0; i < call->fused.count; i++) {
+            const struct qmat_fused_output *it = &call->fused.outputs[i];
+            const struct access w = access_to_weights(it->weights);
+            const struct access gate = it->gate ? access_to_weights(it->gate) : w;
+            REQUIRE(!accesses_conflict(&y->access, &w) && !accesses_conflict(&y->access, &gate),
+                    "y of output %zu overlaps weights", y->output);
+        }
     }
     return QMAT_OK;
 }

@@ -41,6 +41,7 @@ static enum qmat_status import_weights(const qmat_list *list, const qmat_weights
 {
     REQUIRE(weights->device == list->device, "the weights belong to another device");
     call->weights = weights;
+    call->access[W] = access_to_weights(weights);
     struct qmat_operand *w = &call->operand[W];
     *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
     memcpy(w->shape, weights->info.shape, sizeof w->shape);

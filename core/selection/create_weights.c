@@ -20,10 +20,11 @@ static enum qmat_status select_packing(qmat_device *device,
     TRY(qmat_check_row(args->type, k));
     TRY(qmat_check_precision(args->strictest));
     REQUIRE(k <= QMAT_MAX_K, "k is %" PRIu64 ", over the limit of %d", k, QMAT_MAX_K);
-    REQUIRE(args->ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID),
-            "the ops on packed weights are mul_mat and mul_mat_id");
-    if (args->ops == 0)
-        args->ops = QMAT_OP_MUL_MAT | (args->dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
+    const uint64_t products = args->ops & ~(uint64_t) QMAT_OP_PACK;
+    REQUIRE(products <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID),
+            "the ops on packed weights are mul_mat, mul_mat_id and pack");
+    if (products == 0)
+        args->ops |= QMAT_OP_MUL_MAT | (args->dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
     return qmat_select(device, &(struct requirements){args->type, args->ops, args->strictest, k},
                        &request->offer);
 }
@@ -47,6 +48,7 @@ enum qmat_status qmat_weights_create(qmat_device *device, const struct qmat_weig
     const struct qmat_weights_params *args = &request.args;
     const uint64_t *shape = request.shape;
     TRY(qmat_weights_allocate(device, request.offer, shape, args->buffer, args->offset, weights));
+    (*weights)->packs_on_device = args->ops & QMAT_OP_PACK;
     const enum qmat_status status =
         args->blocks ? qmat_weights_write(*weights, 0, shape[1] * shape[2] * shape[3], args->blocks)
                      : QMAT_OK;

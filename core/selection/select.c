@@ -19,6 +19,8 @@ const char *qmat_impl_mismatch(const struct qmat_impl *impl, const struct requir
         return "has no mul_mat on packed weights";
     if (missing & QMAT_OP_MUL_MAT_ID)
         return "has no mul_mat_id";
+    if (missing & QMAT_OP_PACK)
+        return "cannot pack weights on the device";
     if (missing)
         return "has no mul_mat on plain tensors";
     if (required->precision > impl->strictest)
@@ -143,8 +145,7 @@ enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, u
     REQUIRE(device && each, "the device or the callback is NULL");
     TRY(check_process(device));
     TRY(qmat_check_row(type, 0));
-    REQUIRE(ops != 0 && ops <= (QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN),
-            "ops is not a set of qmat_op_kind");
+    REQUIRE(ops != 0 && ops < 2 * (uint64_t) QMAT_OP_PACK, "ops is not a set of qmat_op_kind");
     const struct requirements required = {type, ops, QMAT_PRECISION_DEFAULT, 0};
 
     /* The lock is never held over the callback, which may well call into qmat. */

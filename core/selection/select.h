@@ -47,6 +47,9 @@ enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offe
 void qmat_known_blocks(const struct qmat_format *format, size_t count, bool subnormal,
                        uint32_t *seed, uint8_t *blocks);
 
+/* known_pack.c. After a wrong result, qmat_last_error() says how wrong. */
+enum qmat_status qmat_run_known_pack(qmat_device *device, const struct offer *offer, bool *right);
+
 /* verify_product.c */
 enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
                              const struct requirements *required);

@@ -105,12 +105,24 @@ static enum qmat_status run_first(void *data, size_t index)
     return right ? QMAT_OK : QMAT_FAILED;
 }
 
+static enum qmat_status check_pack(qmat_device *device, const struct offer *offer, uint64_t key)
+{
+    if (offer->impl.band_rows == 0)
+        return QMAT_OK;
+    bool right = false;
+    TRY(qmat_run_known_pack(device, offer, &right));
+    qmat_verdict_store(device, key, right);
+    return right ? QMAT_OK : QMAT_FAILED;
+}
+
 static enum qmat_status check_first(qmat_device *device, const struct offer *offer,
                                     enum qmat_op_kind kind, uint64_t key)
 {
     bool right;
     if (qmat_verdict_load(device, key, &right))
         return right ? QMAT_OK : FAIL(QMAT_FAILED, "the result was wrong, in an earlier run");
+    if (kind == QMAT_OP_PACK)
+        return check_pack(device, offer, key);
     struct first_check check = {.product = {device, offer, kind, .x_type = QMAT_TYPE_F32,
                                             .w = {K, M, 1, 1}, .y = {M, 1, 1, 1}}};
     /* In parallel, since nearly all of the time goes into compiling a kernel for each. */

@@ -15,6 +15,7 @@ struct qmat_weights {
      * There is more than one only where the runtime cannot allocate the whole. */
     uint64_t piece_bands;
     size_t piece_count;
+    bool packs_on_device;
     bool borrowed;   /* the one piece is the host's buffer */
     uint64_t offset; /* in that buffer */
     _Atomic uint64_t unwritten_rows;
@@ -25,6 +26,15 @@ struct qmat_weights {
 static inline uint64_t bands_of_piece(const qmat_weights *weights, size_t piece)
 {
     return MIN(weights->piece_bands, weights->bands - piece * weights->piece_bands);
+}
+
+/* What a product reads of the weights, as far as an op in a list can write it. */
+static inline struct access access_to_weights(const qmat_weights *weights)
+{
+    if (!weights->packs_on_device || weights->piece_count != 1)
+        return (struct access){0};
+    return (struct access){weights->pieces[0]->memory, weights->offset,
+                           weights->offset + weights->info.device_bytes, false};
 }
 
 #pragma GCC visibility push(hidden)

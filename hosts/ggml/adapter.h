@@ -33,18 +33,19 @@ struct adapter {
     struct ggml_backend_device ggml;
     char name[32], pinned_name[32]; /* QMAT, QMAT1 and so on; QMAT_Host */
     char description[256];
+    FILE *trace; /* of all devices; or NULL */
+    struct ggml_backend_buffer_type device_type, pinned_type;
+    qmat_buffer *zero;             /* one f32, to fill tensors from */
+    int64_t offload_min_batch;     /* from this many tokens, weights in host memory are uploaded */
+    char *skip;                    /* a pattern for the names of weights to decline, or NULL */
+    uint64_t ops[GGML_TYPE_COUNT]; /* the set of qmat_op_kind that is served on each type */
     enum qmat_precision precision;
     bool shares_type[GGML_TYPE_COUNT]; /* the number means the same to qmat */
-    uint64_t ops[GGML_TYPE_COUNT];     /* the set of qmat_op_kind that is served on each type */
     bool has_nodes;                    /* otherwise the plugins have products only */
     bool has_pinned;
-    char *skip;   /* a pattern for the names of weights to decline, or NULL */
     bool explain; /* log why a node is declined */
     bool fusion;  /* of products with the ops around them */
     bool profile, profile_ops;
-    FILE *trace; /* of all devices; or NULL */
-    struct ggml_backend_buffer_type device_type, pinned_type;
-    qmat_buffer *zero;   /* one f32, to fill tensors from */
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */
 
     /* Several contexts may compute with one model. The lock is recursive, and guards what follows

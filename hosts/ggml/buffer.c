@@ -164,7 +164,8 @@ static size_t get_max_size(ggml_backend_buffer_type_t type)
 
 static size_t get_alloc_size(ggml_backend_buffer_type_t type, const struct ggml_tensor *tensor)
 {
-    return room_for(type->context, tensor);
+    const uint64_t room = room_for_copy(type->context, tensor);
+    return room ? room : room_for(type->context, tensor);
 }
 
 const struct ggml_backend_buffer_type_i device_type_interface = {

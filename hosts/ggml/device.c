@@ -121,6 +121,11 @@ static bool supports_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
     return false;
 }
 
+static bool offload_op(ggml_backend_dev_t self, const struct ggml_tensor *node)
+{
+    return is_worth_offloading(self->context, node);
+}
+
 /* Events. stream.c records them. */
 
 static ggml_backend_event_t event_new(ggml_backend_dev_t self)
@@ -162,6 +167,7 @@ const struct ggml_backend_device_i device_interface = {
     .get_host_buffer_type = get_host_buffer_type,
     .supports_op = supports_op,
     .supports_buft = supports_buffer_type,
+    .offload_op = offload_op,
     .event_new = event_new,
     .event_free = event_free,
     .event_synchronize = event_synchronize,

@@ -83,6 +83,19 @@ static bool read_precision(enum qmat_precision *precision)
     return true;
 }
 
+/* The variable and its default are those of ggml's own GPU back ends. */
+static bool read_offload_min_batch(int64_t *tokens)
+{
+    const char *text = secure_getenv("GGML_OP_OFFLOAD_MIN_BATCH");
+    char *end = NULL;
+    *tokens = is_blank(text) ? 32 : strtoll(text, &end, 10);
+    if (is_blank(end) && *tokens >= 0)
+        return true;
+    report(GGML_LOG_LEVEL_ERROR, "GGML_OP_OFFLOAD_MIN_BATCH is \"%s\", not a number of tokens",
+           text);
+    return false;
+}
+
 static void forward_log(void *data, enum qmat_log_level level, const char *message)
 {
     (void) data;
@@ -199,7 +212,8 @@ static bool add_devices(qmat_context *context, const struct adapter *options)
 static bool read_options(struct adapter *options)
 {
     const char *skip = secure_getenv("GGML_QMAT_SKIP");
-    if (!read_precision(&options->precision))
+    if (!read_precision(&options->precision) ||
+        !read_offload_min_batch(&options->offload_min_batch))
         return false;
     char *pattern = is_blank(skip) ? NULL : strdup(skip);
     options->skip = pattern ? fold_pattern(pattern) : NULL;

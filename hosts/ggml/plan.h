@@ -14,7 +14,8 @@ enum {
 
 enum step_kind {
     STEP_NODE,
-    STEP_MUL_MAT,    /* the sources are w, unless there are weights, and x */
+    /* The sources are w, unless there are weights, and x. With a dst2, w is packed there first. */
+    STEP_MUL_MAT,
     STEP_MUL_MAT_ID, /* likewise, and then the ids */
     STEP_FALLBACK,   /* ggml's CPU back end computes the nodes */
     /* A fused product, which is one call together with the steps of its outputs. They follow it. */
@@ -157,5 +158,21 @@ const struct qmat_fused_mul_mat *fused_of(const struct step *head, struct fused_
 /* products.c */
 
 const char *lower_product(struct plan *plan, const struct ggml_tensor *node);
+
+/* False if the product can take `w` as a plain tensor. */
+bool needs_packing(const struct adapter *adapter, const struct ggml_tensor *w,
+                   const struct step *step);
+
+/* offload.c */
+
+/* Whether a node's batch is large enough to pay for uploading its weights. It needs no lock. */
+bool is_worth_offloading(const struct adapter *adapter, const struct ggml_tensor *node);
+
+/* Has the step pack `w` on every run, if it is in host memory or the compute buffer. */
+bool take_offloaded(struct plan *plan, const struct ggml_tensor *w, struct step *step);
+
+/* The first half of such a step. The caller owns `*weights`, even after a failure. */
+enum qmat_status record_packing(const struct adapter *adapter, qmat_list *list,
+                                const struct step *step, qmat_weights **weights);
 
 #endif

@@ -1,5 +1,6 @@
-/* Lowers MUL_MAT and MUL_MAT_ID. A left operand that stays as it is gets packed. Any other, such as
- * the KV cache, is multiplied as a plain tensor, after a copy to floats if it is quantized. */
+/* Lowers MUL_MAT and MUL_MAT_ID. A left operand that stays as it is gets packed, and offload.c
+ * packs those that come from host memory. Any other, such as the KV cache, is multiplied as a plain
+ * tensor, after a copy to floats if it is quantized. */
 #include "core/common/names.h"
 #include "plan.h"
 
@@ -44,8 +45,8 @@ static bool is_skipped(const struct adapter *adapter, const struct ggml_tensor *
 static const char *check_weights(const struct plan *plan, const struct ggml_tensor *node)
 {
     const struct ggml_tensor *w = node->src[0], *root = root_of(w);
-    /* The scheduler would upload them for every graph. */
-    if (is_on_cpu(w))
+    /* The scheduler uploads them for every graph. */
+    if (is_on_cpu(w) && !is_worth_offloading(plan->adapter, node))
         return "the weights are in the CPU's memory";
     if (plan->dry && root->op == GGML_OP_NONE && is_skipped(plan->adapter, root))
         return "GGML_QMAT_SKIP names the weights";
@@ -69,11 +70,17 @@ static bool looks_constant(const struct ggml_tensor *w)
     return w->op == GGML_OP_NONE && !(w->flags & GGML_TENSOR_FLAG_INPUT);
 }
 
+bool needs_packing(const struct adapter *adapter, const struct ggml_tensor *w,
+                   const struct step *step)
+{
+    return step->kind == STEP_MUL_MAT_ID || !(adapter->ops[w->type] & QMAT_OP_MUL_MAT_PLAIN);
+}
+
 static bool take_packed(struct plan *plan, const struct ggml_tensor *w, struct step *step)
 {
     const struct requirements required = {
         step->kind == STEP_MUL_MAT_ID ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT, step->precision};
-    if (!looks_constant(w))
+    if (!looks_constant(w) || is_on_cpu(w))
         return false;
     if (plan->dry)
         return can_pack(plan->adapter, w, required);
@@ -81,8 +88,7 @@ static bool take_packed(struct plan *plan, const struct ggml_tensor *w, struct s
     if (!store)
         return false;
     /* Floats run as they are, and packing them pays only in a model's own matrices. */
-    const bool needed =
-        step->kind == STEP_MUL_MAT_ID || !(plan->adapter->ops[w->type] & QMAT_OP_MUL_MAT_PLAIN);
+    const bool needed = needs_packing(plan->adapter, w, step);
     if (needed || store->owner->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
         step->weights = store_pack(store, w, required, needed);
     return step->weights;
@@ -122,14 +128,14 @@ const char *lower_product(struct plan *plan, const struct ggml_tensor *node)
         return "the result is not contiguous f32";
     if (x->type != QMAT_TYPE_F32 && x->type != QMAT_TYPE_F16 && x->type != QMAT_TYPE_BF16)
         return "the activations are not floats";
-    if (!take_packed(plan, node->src[0], &step))
+    if (!take_packed(plan, node->src[0], &step) && !take_offloaded(plan, node->src[0], &step))
         LOWER(take_plain(plan, node->src[0], &step));
 
     if (x->type == QMAT_TYPE_BF16 || !has_dense_rows(x))
         LOWER(move_to_temporary(plan, x, x->type == QMAT_TYPE_F16 ? x->type : QMAT_TYPE_F32));
     if (!has_dense_rows(ids))
         LOWER(move_to_temporary(plan, ids, ids->type));
-    for (struct qmat_tensor *it = step.src; it <= ids; it++)
+    for (struct qmat_tensor *it = step.dst2.size ? x : step.src; it <= ids; it++)
         if (it->buffer && operands_overlap(it, &step.dst))
             LOWER(move_to_temporary(plan, it, it->type));
     add_step(plan, &step);

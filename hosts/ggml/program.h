@@ -23,6 +23,8 @@ struct program {
     struct deferred inputs;
     struct part *parts;
     size_t part_count;
+    qmat_weights **weights; /* that its lists pack */
+    size_t weights_count;
     uint64_t scratch_bytes; /* an estimate of the device memory that its lists hold */
     uint64_t ops, stages;   /* counted only for a profile */
 };

@@ -1,12 +1,34 @@
 /* Records a plan's steps into lists. */
 #include "program.h"
 
-static enum qmat_status record_step(qmat_list *list, struct step step, qmat_buffer *temporary)
+/* Records the packing of a step's `w`, and gives the step those weights. */
+static enum qmat_status pack_first(struct program *program, qmat_list *list, struct step *step)
 {
-    for (int i = 0; i <= STEP_SOURCES; i++) {
-        struct qmat_tensor *operand = i < STEP_SOURCES ? &step.src[i] : &step.dst;
+    qmat_weights **all = (qmat_weights **) with_room(
+        (void *) program->weights, program->weights_count, sizeof(qmat_weights *));
+    if (!all)
+        return QMAT_NO_MEMORY;
+    program->weights = all;
+    qmat_weights **added = &all[program->weights_count++];
+    const enum qmat_status status = record_packing(program->plan.adapter, list, step, added);
+    step->weights = *added;
+    return status;
+}
+
+static enum qmat_status record_step(struct program *program, qmat_list *list, struct step step,
+                                    qmat_buffer *temporary)
+{
+    for (int i = 0; i < STEP_SOURCES + 2; i++) {
+        struct qmat_tensor *operand = i < STEP_SOURCES    ? &step.src[i]
+                                      : i == STEP_SOURCES ? &step.dst
+                                                          : &step.dst2;
         if (!operand->buffer)
             operand->buffer = temporary;
+    }
+    if (step.kind != STEP_NODE && step.dst2.size) {
+        const enum qmat_status status = pack_first(program, list, &step);
+        if (status != QMAT_OK)
+            return status;
     }
     if (step.kind == STEP_MUL_MAT)
         return qmat_list_mul_mat(list, QMAT_PARAMS(qmat_mul_mat, .weights = step.weights,
@@ -22,11 +44,12 @@ static enum qmat_status record_step(qmat_list *list, struct step step, qmat_buff
 }
 
 /* No operand of a fused product is a temporary. */
-static enum qmat_status record_op(qmat_list *list, const struct step *step, qmat_buffer *temporary)
+static enum qmat_status record_op(struct program *program, qmat_list *list, const struct step *step,
+                                  qmat_buffer *temporary)
 {
     struct fused_call call;
     return step->kind == STEP_FUSED ? qmat_list_fused_mul_mat(list, fused_of(step, &call))
-                                    : record_step(list, *step, temporary);
+                                    : record_step(program, list, *step, temporary);
 }
 
 static bool end_stage(struct part *part, size_t first_step)
@@ -75,7 +98,7 @@ static bool record_steps(struct program *program, qmat_buffer *temporary)
         if (step->kind != STEP_FALLBACK) {
             if (!has_list(program, part))
                 return false;
-            const enum qmat_status status = record_op(part->list, step, temporary);
+            const enum qmat_status status = record_op(program, part->list, step, temporary);
             if (status == QMAT_OK && i + 1 + step->outputs == next_stage && !end_stage(part, stage))
                 return false;
             if (status == QMAT_OK)
@@ -114,6 +137,9 @@ void program_destroy(struct program *program)
         qmat_list_destroy(program->parts[i].list);
         free(program->parts[i].stage_starts);
     }
+    for (size_t i = 0; i < program->weights_count; i++)
+        qmat_weights_destroy(program->weights[i]);
+    free((void *) program->weights);
     plan_free(&program->plan);
     free(program->parts);
     free(program->inputs.data);

@@ -33,8 +33,9 @@ static void survey_products(struct adapter *adapter, struct survey *survey)
             ggml_type_size(type) != info->block_bytes)
             continue;
         adapter->shares_type[type] = true;
-        const uint64_t last = ggml_is_quantized(type) ? QMAT_OP_MUL_MAT_ID : QMAT_OP_MUL_MAT_PLAIN;
-        for (uint64_t kind = QMAT_OP_MUL_MAT; kind <= last; kind *= 2) {
+        for (uint64_t kind = QMAT_OP_MUL_MAT; kind <= QMAT_OP_PACK; kind *= 2) {
+            if (kind == QMAT_OP_MUL_MAT_PLAIN && ggml_is_quantized(type))
+                continue;
             survey->served = false;
             qmat_device_explain(adapter->device, info->type, kind, false, note_choice, survey);
             adapter->ops[type] |= survey->served ? kind : 0;

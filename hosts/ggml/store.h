@@ -97,6 +97,13 @@ struct requirements {
     enum qmat_precision strictest;
 };
 
+/* A guess, for a tensor that no product has used yet. Neither this nor the next needs a lock. */
+struct requirements likely_requirements(const struct adapter *adapter, const struct ggml_tensor *w);
+
+/* UINT64_MAX if no plugin takes them. */
+uint64_t packed_bytes(const struct adapter *adapter, const struct ggml_tensor *w,
+                      struct requirements required);
+
 /* Whether a plugin can pack `w` for that, within one buffer. It needs no lock. */
 bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w,
               struct requirements required);
@@ -128,5 +135,9 @@ const qmat_weights *store_pack(struct store *store, const struct ggml_tensor *w,
 
 /* Drops all packed weights, and leaves their bytes undefined. */
 void store_forget(struct store *store);
+
+/* offload.c: the bytes to allocate for the scheduler's copy of weights in host memory, so that it
+ * has room for its packed form too; 0 for any other tensor. It needs no lock. */
+uint64_t room_for_copy(const struct adapter *adapter, const struct ggml_tensor *tensor);
 
 #endif

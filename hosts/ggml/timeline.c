@@ -46,6 +46,15 @@ static void append_fused(struct timeline_row *row, const struct step *head)
     }
 }
 
+static const char *name_of(const struct step *step)
+{
+    if (step->kind == STEP_NODE)
+        return qmat_opcode_name(step->opcode);
+    if (!step->dst2.size)
+        return "mul_mat_plain";
+    return step->kind == STEP_MUL_MAT ? "pack+mul_mat" : "pack+mul_mat_id";
+}
+
 static void append_op(struct timeline_row *row, const struct step *step)
 {
     if (step->kind == STEP_FUSED) {
@@ -56,9 +65,7 @@ static void append_op(struct timeline_row *row, const struct step *step)
         append_weights(row, step->weights);
     } else {
         const uint64_t *shape = step->src[0].shape;
-        append(row, "%s %" PRIu64,
-               step->kind == STEP_NODE ? qmat_opcode_name(step->opcode) : "mul_mat_plain",
-               shape[0]);
+        append(row, "%s %" PRIu64, name_of(step), shape[0]);
         for (int i = 1; i < QMAT_MAX_DIMS; i++)
             if (i == 1 || shape[i] > 1)
                 append(row, "x%" PRIu64, shape[i]);

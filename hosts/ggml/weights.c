@@ -46,9 +46,8 @@ static struct qmat_weights_params params_of(const struct ggml_tensor *w,
                         .ops = required.ops, .strictest = required.strictest);
 }
 
-/* UINT64_MAX if no plugin takes them. */
-static uint64_t packed_bytes(const struct adapter *adapter, const struct ggml_tensor *w,
-                             struct requirements required)
+uint64_t packed_bytes(const struct adapter *adapter, const struct ggml_tensor *w,
+                      struct requirements required)
 {
     const struct qmat_weights_params params = params_of(w, required);
     uint64_t bytes;
@@ -64,9 +63,7 @@ bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w,
     return packed_bytes(adapter, w, required) <= qmat_device_get_max_buffer(adapter->device);
 }
 
-/* A guess, for a tensor that no product has used yet. */
-static struct requirements likely_requirements(const struct adapter *adapter,
-                                               const struct ggml_tensor *w)
+struct requirements likely_requirements(const struct adapter *adapter, const struct ggml_tensor *w)
 {
     const int dims = ggml_n_dims(w);
     const uint64_t ops = dims == 1 ? 0 : QMAT_OP_MUL_MAT | (dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);

@@ -105,6 +105,13 @@ class Device:
         made = self._create("weights", struct("weights_params", strictest=precision, **fields))
         return Weights(made, made.pointer, len(shape), precision)
 
+    def weights_for(self, blocks: Tensor, precision: Precision = "default") -> Weights:
+        """Unwritten weights of a tensor's type and shape, for List.pack()."""
+        fields = {"type": blocks._struct.type, "dims": len(blocks.shape), "ops": lib.QMAT_OP_PACK}
+        params = struct("weights_params", strictest=precision, shape=blocks.shape[::-1], **fields)
+        made = self._create("weights", params)
+        return Weights(made, made.pointer, len(blocks.shape), precision)
+
     def load(
         self,
         file: GGUF,

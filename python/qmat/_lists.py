@@ -158,6 +158,13 @@ class List:
         node = struct("node", opcode=opcode, precision=precision, params=values, **fields)
         self._call(lib.qmat_list_node, node, keeps=(result, dst2, sources))
 
+    def pack(self, weights: Weights, blocks: Tensor) -> None:
+        """Each run packs what the tensor then holds, into weights from Device.weights_for()."""
+        if not (blocks.contiguous and (blocks.type, blocks.shape) == (weights.type, weights.shape)):
+            raise InvalidError(f"{blocks} must be contiguous, and match {weights}")
+        place = blocks._struct.buffer, blocks.offset
+        self._call(lib.qmat_list_pack, weights._pointer, *place, keeps=(weights, blocks))
+
     def copy(self, result: Tensor, source: Tensor) -> None:
         """Between contiguous tensors. The node "copy" converts, and takes views."""
         if not (result.contiguous and source.contiguous and result.nbytes == source.nbytes):

@@ -1,6 +1,7 @@
 /* Packs rows of GGUF blocks into a band of tiles, and back. */
 #include "unit.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -137,7 +138,7 @@ static float float_amax(const struct cursor *cursor, const uint8_t *row)
 }
 
 /* Returns a bound on the magnitudes in the row. */
-static double pack_quantized(const struct cursor *cursor, const uint8_t *row)
+static float pack_quantized(const struct cursor *cursor, const uint8_t *row)
 {
     const struct qmat_format *format = cursor->tiling.format;
     float scale_amax = 0;
@@ -162,7 +163,8 @@ static double pack_quantized(const struct cursor *cursor, const uint8_t *row)
             offset_amax = max_finite(offset_amax, fabsf(offsets[i]));
         }
     }
-    return (double) scale_amax * largest_value(format) + offset_amax;
+    const float largest = scale_amax * largest_value(format);
+    return MIN(largest + offset_amax, FLT_MAX);
 }
 
 static void unpack_quantized(const struct cursor *cursor, uint8_t *row)
@@ -183,9 +185,10 @@ static void unpack_quantized(const struct cursor *cursor, uint8_t *row)
 
 /* The row's exponent: every magnitude is below 2 to this power, unless it saturates at INT8_MAX. An
  * all-zero row gets the exponent that scales by 1, so that any d stays finite. */
-static int8_t exponent_above(double amax)
+static int8_t exponent_above(float amax)
 {
-    return (int8_t) (amax == 0 ? HALF_HEADROOM : MIN(MAX(ilogb(amax) + 1, MIN_EXPONENT), INT8_MAX));
+    return (int8_t) (amax == 0 ? HALF_HEADROOM
+                               : MIN(MAX(ilogbf(amax) + 1, MIN_EXPONENT), INT8_MAX));
 }
 
 void tiled_pack(const struct qmat_impl *impl, uint64_t k, uint32_t rows, const void *blocks,

@@ -46,4 +46,12 @@ static inline size_t codebook_bytes(const struct tiling *tiling)
 /* For qmat_vk_constant(): from a qmat_format, the table that shaders/format/codebook.glsl reads. */
 void tiled_codebook(const void *source, void *table);
 
+/* The same for the table of bit_map.h. Formats that store floats need none. */
+size_t bit_map_bytes(const struct tiling *tiling);
+void tiled_bit_map(const void *source, void *table);
+
+/* For qmat_impl.record_pack. */
+enum qmat_status record_tiled_pack(const struct qmat_impl *impl, void *list,
+                                   const struct qmat_operand *w, const struct qmat_operand *blocks);
+
 #endif

@@ -159,7 +159,7 @@ static uint32_t bits_of(float value)
     return bits;
 }
 
-static void describe_format(const struct tiling *tiling, uint32_t *constant)
+void describe_format(const struct tiling *tiling, uint32_t *constant)
 {
     const struct qmat_format *format = tiling->format;
     constant[FAMILY] = stores_floats(format) ? QMAT_FAMILY_FLOAT : format->family;

@@ -43,6 +43,9 @@ struct pass activation_pass(const struct job *job, const struct shader *shader);
 enum qmat_status main_pass(const struct job *job, const struct plan *plan, uint64_t shared_bytes,
                            struct pass *pass);
 
+/* job.c: the constants that decode.glsl needs. */
+void describe_format(const struct tiling *tiling, uint32_t *constant);
+
 /* job.c: the split-k factor nearest to `splits` that leaves each workgroup a step at least, and at
  * most `max_k` weights of a row. */
 uint32_t bounded_splits(const struct job *job, uint32_t splits, uint32_t max_k);

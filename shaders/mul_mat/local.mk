@@ -7,6 +7,7 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/fused/arguments.glsl shaders/mul_mat/fused/elements.glsl shaders/mul_mat/fused/interface.h \
 	shaders/mul_mat/fused/mat_vec.glsl shaders/mul_mat/fused/norm.glsl shaders/mul_mat/fused/pairs.glsl
 SHADER_FILES += $(MUL_MAT_GLSL) shaders/mul_mat/fused/epilogue.comp \
+	shaders/format/bit_map.h shaders/format/pack.comp \
 	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
 	shaders/mul_mat/coopmat1/lane_order.comp shaders/mul_mat/coopmat1/mul_mat.comp shaders/mul_mat/coopmat2/mul_mat.comp \
 	shaders/mul_mat/simt/to_floats.comp shaders/mul_mat/simt/mat_vec.comp shaders/mul_mat/simt/mul_mat.comp
@@ -16,7 +17,8 @@ if HAVE_VULKAN
 MUL_MAT_SPIRV += shaders/mul_mat/common/split_k_reduce.spv.inc shaders/mul_mat/common/route.spv.inc \
 	shaders/mul_mat/simt/to_floats.spv.inc shaders/mul_mat/simt/mat_vec.f32.inc shaders/mul_mat/simt/mul_mat.f32.inc \
 	shaders/mul_mat/simt/mat_vec.f16.inc shaders/mul_mat/simt/mul_mat.f16.inc \
-	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/fused/epilogue.spv.inc
+	shaders/mul_mat/common/to_halves.spv.inc shaders/mul_mat/fused/epilogue.spv.inc shaders/format/pack.spv.inc
+shaders/format/pack.spv.inc: shaders/format/bit_map.h
 if GLSLC_INTEGER_DOT
 MUL_MAT_SPIRV += shaders/mul_mat/simt/mat_vec.int16.inc
 endif
@@ -38,7 +40,7 @@ shaders_libsimt_la_SOURCES += \
 	shaders/mul_mat/passes.c shaders/mul_mat/settings.c shaders/mul_mat/simt/mul_mat.c \
 	shaders/format/tiling.c shaders/format/tiling.h shaders/mul_mat/common/to_halves.c \
 	shaders/mul_mat/fused/accept.c shaders/mul_mat/fused/record.c \
-	shaders/format/unit.c shaders/format/unit.h
+	shaders/format/unit.c shaders/format/unit.h shaders/format/bit_map.c shaders/format/pack.c
 endif
 
 if HAVE_COOPMAT

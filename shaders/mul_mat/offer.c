@@ -13,6 +13,7 @@ enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_
     offer.band_bytes = tiled_band_bytes;
     offer.pack = tiled_pack;
     offer.unpack = tiled_unpack;
+    offer.record_pack = record_tiled_pack;
     offer.accepts_fused = impl->record_fused ? kernels_accept_fused : NULL;
     if (format->family != QMAT_FAMILY_FLOAT)
         offer.ops &= ~(uint64_t) QMAT_OP_MUL_MAT_PLAIN;

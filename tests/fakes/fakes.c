@@ -99,6 +99,16 @@ static enum qmat_status record_banded(const struct qmat_impl *impl, void *list,
     return cpu_record_mul_mat(impl, list, &by_rows);
 }
 
+/* It leaves out the padding. */
+static enum qmat_status record_wrong_pack(const struct qmat_impl *impl, void *list,
+                                          const struct qmat_operand *w,
+                                          const struct qmat_operand *blocks)
+{
+    (void) impl;
+    return cpu_runtime.copy(list, w->memory, w->offset, blocks->memory, blocks->offset,
+                            blocks->stride[2]);
+}
+
 /* Probes */
 
 /* What a fake offers: mul_mat on q8_0 at a vendor's rank and precision default, unless `general`.
@@ -106,8 +116,9 @@ static enum qmat_status record_banded(const struct qmat_impl *impl, void *list,
 struct offering {
     bool general; /* every type, op and precision, at the generic rank */
     bool banded;
-    int32_t rank;      /* of a general one, above the generic rank */
-    record_fn *record; /* NULL: the cpu plugin's */
+    bool packs_wrongly; /* on the device */
+    int32_t rank;       /* of a general one, above the generic rank */
+    record_fn *record;  /* NULL: the cpu plugin's */
     enum qmat_status (*accepts_fused)(const struct qmat_impl *, void *,
                                       const struct qmat_fused_op *);
     enum qmat_status (*record_fused)(const struct qmat_impl *, void *,
@@ -131,6 +142,7 @@ static enum qmat_status offer(struct qmat_probe *probe, const struct offering *o
         .unpack = unpack,
         .accepts_fused = offering->accepts_fused,
         .record_fused = offering->record_fused,
+        .record_pack = offering->packs_wrongly ? record_wrong_pack : NULL,
     };
     if (!offering->general)
         return qmat_offer(probe, &impl);
@@ -158,6 +170,7 @@ PROBE(probe_generic, .general = true)
 PROBE(probe_gated, .general = true, .record = record_gated)
 PROBE(probe_vendor, .record = NULL)
 PROBE(probe_banded, .banded = true, .record = record_banded)
+PROBE(probe_wrong_pack, .banded = true, .packs_wrongly = true, .record = record_banded)
 PROBE(probe_miscomputes, .record = record_wrong_sign)
 PROBE(probe_skips_last_tile, .record = record_without_last_tile)
 PROBE(probe_sums_in_f16, .record = record_with_f16_sums)
@@ -337,6 +350,7 @@ static const struct qmat_plugin fakes[] = {
     WELL_FORMED("odd # SKIP\nok 2", probe_generic),
     WELL_FORMED("other-vendor", probe_other_vendor),
     WELL_FORMED("banded", probe_banded),
+    WELL_FORMED("wrong-pack", probe_wrong_pack),
     WELL_FORMED("probe-fails", probe_then_fail),
     WELL_FORMED("no-probe", NULL),
     WELL_FORMED("miscomputes", probe_miscomputes),

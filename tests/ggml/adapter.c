@@ -195,6 +195,7 @@ int main(int argc, char **argv)
         test_graphs();
         test_routers();
         test_fusion();
+        test_offload();
         test_trace(trace);
     }
     fclose(trace);

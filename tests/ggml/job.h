@@ -67,6 +67,7 @@ void test_weights(void);
 void test_graphs(void);
 void test_routers(void);
 void test_fusion(void);
+void test_offload(void);
 void test_products_only(void);
 
 #endif

@@ -27,6 +27,9 @@ NIBBLES = 0.35  # both sides round the cache to 4 or 5 bits, and a near tie can 
 PROMPT = "Pack my box with five dozen liquor jugs, and then the quick brown fox jumps "
 TEXT = "over a lazy dog"
 
+# Flags that keep weights in host memory, and a pattern for one of those.
+OFFLOADED = {"--cpu-moe": r"blk\.1\.ffn_down_exps", "-ngl 1": r"blk\.0\.ffn_down"}
+
 
 def error(got, expected):
     return float(np.max(np.linalg.norm(got - expected, axis=1) / np.linalg.norm(expected, axis=1)))
@@ -240,6 +243,10 @@ def judge(arguments, folder, name, case):
         return False, f"it ran on {len(used)} of {case.devices} devices"
     if "-ub 16" in case.placement and "pipeline parallelism enabled" not in log:
         return False, "llama.cpp did not pipeline the devices"
+    # The prompt is long enough to be worth uploading weights for.
+    uploaded = not arguments.products_only and OFFLOADED.get(case.placement)
+    if uploaded and not re.search(rf"## SPLIT #\d+: QMAT .*\[{uploaded}", serving):
+        return False, "the prompt did not run on the device from weights in host memory"
     worst = error(got, expected)
     placed = splits <= 1 + case.devices or not case.wholly or arguments.products_only
     return worst <= case.bound and placed, f"error {worst:.4f} of {case.bound}, {splits} splits"

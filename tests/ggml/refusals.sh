@@ -24,6 +24,7 @@ ok "the same version with a longer table" refuses_ggml_with "another struct ggml
 ok "the same version with other op numbers" refuses_ggml_with "another enum ggml_op" \
     'const char *ggml_op_name(int op) { return "OUT_PROD"; }'
 ok "an unknown precision" refuses '"quick", not fast' GGML_QMAT_PRECISION=quick
+ok "a batch size that is no number" refuses '"many", not a number' GGML_OP_OFFLOAD_MIN_BATCH=many
 ok "an unknown device" refuses abacus QMAT_DEVICE=abacus
 ok "one among several" refuses abacus GGML_QMAT_DEVICES=cpu,abacus
 ok "a list of none" refuses "names no device" "GGML_QMAT_DEVICES= , "

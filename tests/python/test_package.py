@@ -137,6 +137,15 @@ def test_experts_views_and_quantized_rows():
     assert_close(rows.numpy(), gguf.dequantize(gguf.quantize(X, Type.Q8_0), Type.Q8_0))
 
 
+def test_weights_are_packed_on_the_device():
+    blocks, y = DEVICE.tensor(np.float32(W)), DEVICE.empty((3, 40))
+    weights, ops = DEVICE.weights_for(blocks), qmat.List(DEVICE)
+    ops.pack(weights, blocks)
+    ops.mul_mat(y, weights, DEVICE.tensor(X))
+    ops.run()
+    assert_close(y.numpy(), X @ W.T)
+
+
 NEEDED = {"activation": {"function": "tanh"}, "glu": {"function": "silu"}}
 NEEDED |= {"rope": {"dims": 2, "base": 10}, "reduce": {"reduction": "sum"}}
 NEEDED |= {"router": {"gating": "sigmoid"}}

@@ -7,7 +7,7 @@ plugin=vulkan-generic-simt
 # One tile for every n and precision. simt-shapes.sh has the others.
 tiles=mat_vec.threads=128,mat_vec.tile_m=16,mat_vec.tile_n=1,simt.tile_n=16
 ! thorough || tiles=""
-packing=round-trip,neighbours,memory
+packing=round-trip,on-device,neighbours,memory
 
 if brief; then
     tier "every type packs" "$tiles" "" all --precision default --case "$packing"

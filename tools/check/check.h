@@ -55,6 +55,8 @@ struct test_case {
     const char *name;
     enum scope scope;
     bool exact_only;
+    /* An op kind that plugins need not offer. Without it the case runs only if named in full. */
+    enum qmat_op_kind needs;
     /* The case runs with this limit lowered, on the devices that have such a setting. */
     const struct device_limit *limit;
     /* Set for a huge case: the device memory that it needs, at least. It runs on real GPUs with

@@ -179,11 +179,21 @@ struct plan plan_make(const struct arguments *arguments)
     return plan;
 }
 
+static void note_served(void *data, const struct qmat_choice *choice)
+{
+    *(bool *) data |= choice->serves;
+}
+
 static bool fits(const struct test *test, const struct test_devices *devices)
 {
     const struct test_case *row = test->row;
     if (row->limit && !test_devices_have_limit(devices, row->limit))
         return false;
+    if (row->needs && !test->named) {
+        bool served = false;
+        qmat_device_explain(devices->device, test->type, row->needs, false, note_served, &served);
+        return served;
+    }
     if (!row->huge_bytes || test->named)
         return true;
     return !device_kind_is_slow(devices->info->kind) &&

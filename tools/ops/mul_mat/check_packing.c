@@ -7,9 +7,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_OVERHEAD 0.06
 #define COMB_SPACING 64
+#define GUARD_BYTES 256
 
 struct range {
     uint64_t first, rows;
@@ -129,6 +131,80 @@ static void write_neighbours(struct check *check, const struct matrices *w,
     }
 }
 
+/* Weights at the start of `buffer`, written if `w` has blocks. */
+static qmat_weights *create_in(struct check *check, const struct matrices *w,
+                               enum qmat_precision precision, qmat_buffer **buffer)
+{
+    struct qmat_weights_params params =
+        *QMAT_PARAMS(qmat_weights_params, .type = w->type, .dims = 3,
+                     .shape = {w->shape[0], w->shape[1], w->shape[2]},
+                     .ops = QMAT_OP_MUL_MAT | QMAT_OP_PACK, .strictest = precision);
+    uint64_t bytes = 0;
+    qmat_weights *weights = NULL;
+    if (check_ok(check, qmat_weights_get_size(check->device, &params, &bytes)) &&
+        check_ok(check, qmat_buffer_create(check->device, bytes + GUARD_BYTES, buffer))) {
+        void *filler = memset(must_alloc(bytes + GUARD_BYTES, 1), 0xa5, bytes + GUARD_BYTES);
+        params.buffer = *buffer;
+        params.blocks = w->blocks;
+        if (check_ok(check, qmat_buffer_write(*buffer, 0, filler, bytes + GUARD_BYTES)))
+            check_ok(check, qmat_weights_create(check->device, &params, &weights));
+        free(filler);
+    }
+    if (weights)
+        check_note_plugin(check, qmat_weights_get_info(weights)->plugin);
+    return weights;
+}
+
+static void expect_same(struct check *check, uint64_t k, qmat_buffer *const *buffers,
+                        uint64_t bytes)
+{
+    uint8_t *host = must_alloc(bytes, 2), *device = host + bytes;
+    if (check_ok(check, qmat_buffer_read(buffers[0], 0, host, bytes)) &&
+        check_ok(check, qmat_buffer_read(buffers[1], 0, device, bytes))) {
+        uint64_t at = 0;
+        while (at < bytes && host[at] == device[at])
+            at++;
+        if (at < bytes)
+            check_fail(check,
+                       "k=%" PRIu64 ": packed on the device, byte %" PRIu64
+                       " is 0x%02x, not 0x%02x",
+                       k, at, device[at], host[at]);
+    }
+    free(host);
+}
+
+/* The blocks are at an odd offset, and end with their buffer. */
+static void pack_on_device(struct check *check, const struct matrices *w,
+                           enum qmat_precision precision)
+{
+    struct matrices empty = *w;
+    empty.blocks = NULL;
+    qmat_buffer *buffers[2] = {NULL, NULL}, *blocks = NULL;
+    qmat_weights *on_host = create_in(check, w, precision, &buffers[0]);
+    qmat_weights *on_device = create_in(check, &empty, precision, &buffers[1]);
+    qmat_list *list = NULL;
+    if (on_host && on_device &&
+        check_ok(check, qmat_buffer_create(check->device, 1 + matrices_bytes(w), &blocks)) &&
+        check_ok(check, qmat_list_create(check->device, &list)) &&
+        check_ok(check, qmat_list_write(list, blocks, 1, w->blocks, matrices_bytes(w))) &&
+        check_ok(check, qmat_list_pack(list, on_device, blocks, 1)) && check_run(check, list))
+        expect_same(check, w->shape[0], buffers,
+                    qmat_weights_get_info(on_host)->device_bytes + GUARD_BYTES);
+    qmat_list_destroy(list);
+    qmat_weights_destroy(on_host);
+    qmat_weights_destroy(on_device);
+    qmat_buffer_destroy(buffers[0]);
+    qmat_buffer_destroy(buffers[1]);
+    qmat_buffer_destroy(blocks);
+}
+
+static void on_device(struct check *check, const void *params)
+{
+    const struct product_case *spec = params;
+    for (size_t i = 0; i < CASE_LIST_MAX && spec->k[i]; i++)
+        at_each_precision(check, spec, i, pack_on_device);
+}
+
 void packing_round_trip(struct check *check, const void *params)
 {
     const struct product_case *spec = params;
@@ -180,6 +256,8 @@ static void comb(float *x, uint64_t k, uint64_t token)
 const struct test_case packing_cases[] = {
     {"round-trip", EVERY_TYPE, .run = packing_round_trip,
      PRODUCT(.k = {512, 67, 1312}, .m = {ROWS})},
+    {"on-device", EVERY_TYPE, .needs = QMAT_OP_PACK, .run = on_device,
+     PRODUCT(.k = {512, 67, 1312}, .m = {ROWS, 130})},
     {"neighbours", EVERY_TYPE, .run = neighbours, PRODUCT(.k = {512}, .m = {ROWS})},
     {"memory", EVERY_TYPE, .run = memory_bound,
      PRODUCT(.k = {4096, 14336, 2048, 2880, 768}, .m = {4096, 1024, 768, 2880, 2304})},
