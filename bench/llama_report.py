@@ -54,7 +54,7 @@ def draw_chart(rates: Rates, path: Path) -> None:
             for backend in (name for name in NAMES if name in row):
                 bars = axes.bar(backend, row[backend], color=COLOURS[backend])
                 axes.bar_label(bars, fmt="{:,.0f}", fontsize=7)
-                legend[NAMES[backend]] = bars
+                legend[NAMES[backend]] = bars.patches[0]
             axes.set(xticks=[], yticks=[], ymargin=0.12)
             axes.set_title(f"{test}  {speedup(row)}", fontsize=9)
             axes.set_ylabel("" if left else f"{model}, tokens a second")
