@@ -55,7 +55,7 @@ tests_support_libfixture_la_LIBADD = tools/harness/libharness.la tests/fakes/lib
 core_tests = \
 	tests/core/arguments.test tests/core/caches.test tests/cpu/plugin.test tests/core/devices.test tests/core/lists.test \
 	tests/core/fused.test tests/core/known_answers.test tests/core/loader.test \
-	tests/core/memory.test tests/core/nodes.test tests/core/pack.test \
+	tests/core/memory.test tests/core/nodes.test tests/core/pack.test tests/core/half_types.test \
 	tests/core/selection.test tests/core/struct_sizes.test tests/core/threads.test
 check_PROGRAMS += $(core_tests) tests/core/fork.test tests/core/scaling.test tests/stress/soak.test
 TESTS += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh $(core_tests) \
@@ -74,6 +74,8 @@ tests_core_fused_test_SOURCES = tests/core/fused.c
 tests_core_fused_test_LDADD = tests/support/libfixture.la
 tests_core_fork_test_SOURCES = tests/core/fork.c
 tests_core_fork_test_LDADD = tests/support/libfixture.la
+tests_core_half_types_test_SOURCES = tests/core/half_types.c
+tests_core_half_types_test_LDADD = tests/support/libfixture.la
 tests_core_pack_test_SOURCES = tests/core/pack.c
 tests_core_pack_test_LDADD = tests/support/libfixture.la
 tests_core_known_answers_test_SOURCES = tests/core/known_answers.c

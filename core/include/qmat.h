@@ -404,13 +404,16 @@ QMAT_API void qmat_list_destroy(qmat_list *list);
  * thread. */
 QMAT_API enum qmat_status qmat_list_reset(qmat_list *list);
 
-/* y[i, j, b, c] = sum over l of w[l, i, b / (B / B0), c / (C / C0)] * x[l, j, b, c] */
+/* y[i, j, b, c] = sum over l of w[l, i, b / (B / B0), c / (C / C0)] * x[l, j, b, c]
+ *
+ * "Float" is f32, f16 or bf16. An x in bf16 and a y in f16 or bf16 each cost a QMAT_NODE_COPY, and
+ * a temporary in f32. Such a y is the f32 result rounded to nearest, which adds to its error. */
 struct qmat_mul_mat {
     size_t size;
     const qmat_weights *weights; /* [k, m, B0, C0]; or NULL, and instead: */
     const struct qmat_tensor *w; /* [k, m, B0, C0], f32, f16 or bf16 */
-    const struct qmat_tensor *x; /* [k, n, B, C], f32 or f16; B0 divides B and C0 divides C */
-    const struct qmat_tensor *y; /* [m, n, B, C], f32; overlaps no input */
+    const struct qmat_tensor *x; /* [k, n, B, C], float; B0 divides B and C0 divides C */
+    const struct qmat_tensor *y; /* [m, n, B, C], float; overlaps no input */
     enum qmat_precision precision;
 };
 
@@ -422,9 +425,9 @@ QMAT_API enum qmat_status qmat_list_mul_mat(qmat_list *list, const struct qmat_m
 struct qmat_mul_mat_id {
     size_t size;
     const qmat_weights *weights;   /* [k, m, experts] */
-    const struct qmat_tensor *x;   /* [k, U0, n], f32 or f16; U0 divides U, and is often 1 */
+    const struct qmat_tensor *x;   /* [k, U0, n], float; U0 divides U, and is often 1 */
     const struct qmat_tensor *ids; /* [U, n], i32 */
-    const struct qmat_tensor *y;   /* [m, U, n], f32; overlaps no input */
+    const struct qmat_tensor *y;   /* [m, U, n], float; overlaps no input */
     enum qmat_precision precision;
 };
 
@@ -830,7 +833,7 @@ struct qmat_fused_output {
 struct qmat_fused_mul_mat {
     size_t size;
     enum qmat_precision precision;
-    const struct qmat_tensor *x; /* [k, n], f32 or f16 */
+    const struct qmat_tensor *x; /* [k, n], float */
     /* If not NULL, the products take QMAT_NODE_RMS_NORM of x, with the optional weight. */
     const struct qmat_norm_params *norm;
     const struct qmat_tensor *norm_weight; /* [k], float */

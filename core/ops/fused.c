@@ -23,7 +23,7 @@ struct call {
     union node_params norm, activations[QMAT_MAX_FUSED_OUTPUTS], ropes[QMAT_MAX_FUSED_OUTPUTS];
     struct used_tensor tensors[2 + 7 * QMAT_MAX_FUSED_OUTPUTS]; /* x is the first */
     size_t tensor_count, output;
-    bool overwrites_x;
+    bool moves_x;
 };
 
 #define ANY_LENGTH UINT64_MAX
@@ -137,7 +137,7 @@ static enum qmat_status check_overlaps(struct call *call)
     for (const struct used_tensor *y = x; y < end; y++) {
         if (!y->access.writes)
             continue;
-        call->overwrites_x |= accesses_conflict(&y->access, &x->access);
+        call->moves_x |= accesses_conflict(&y->access, &x->access);
         for (const struct used_tensor *other = x + 1; other < end; other++)
             REQUIRE(other == y || !accesses_conflict(&y->access, &other->access),
                     "y of output %zu overlaps %s%s", y->output,
@@ -157,7 +157,7 @@ static enum qmat_status import_input(struct call *call, const struct qmat_fused_
 {
     REQUIRE(op->x, "x is NULL");
     TRY(check_tensor(call, "x", op->x, FLOAT, ANY_LENGTH, ANY_LENGTH));
-    REQUIRE(op->x->type != QMAT_TYPE_BF16, "x must be of type f32 or f16");
+    call->moves_x = op->x->type == QMAT_TYPE_BF16; /* which plugins do not read */
     call->k = call->tensors[0].operand.shape[0];
     call->fused.n = call->tensors[0].operand.shape[1];
     call->fused.x = op->x;
@@ -197,7 +197,7 @@ static enum qmat_status import_op(qmat_device *device, const struct qmat_fused_m
     REQUIRE(call->k >= 1, "k is 0, and must be 1 to %d", QMAT_MAX_K);
     TRY(check_overlaps(call));
     /* A dry run, so that a step that nothing serves leaves the list as it was. */
-    return qmat_lower_fused(NULL, &call->fused, call->overwrites_x);
+    return qmat_lower_fused(NULL, &call->fused, call->moves_x);
 }
 
 enum qmat_status qmat_list_fused_mul_mat(qmat_list *list, const struct qmat_fused_mul_mat *op)
@@ -205,7 +205,7 @@ enum qmat_status qmat_list_fused_mul_mat(qmat_list *list, const struct qmat_fuse
     struct call call;
     TRY(qmat_list_check_open(list));
     TRY(import_op(list->device, op, 0, &call));
-    return call.fused.count ? qmat_lower_fused(list, &call.fused, call.overwrites_x) : QMAT_OK;
+    return call.fused.count ? qmat_lower_fused(list, &call.fused, call.moves_x) : QMAT_OK;
 }
 
 enum qmat_status qmat_device_supports_fused_mul_mat(qmat_device *device,

@@ -241,9 +241,9 @@ static enum qmat_status add_step(struct lowering *it, size_t index, enum step st
     return NODE(ADD, to, NULL, value, step == STEP_BIAS ? output->bias : output->residual);
 }
 
-static enum qmat_status lower(struct lowering *it, bool overwrites_x)
+static enum qmat_status lower(struct lowering *it, bool moves_x)
 {
-    if (overwrites_x)
+    if (moves_x)
         TRY(move_x(it));
     for (size_t i = 0; i < it->head.count; i++)
         TRY(split_output(it, i));
@@ -255,10 +255,10 @@ static enum qmat_status lower(struct lowering *it, bool overwrites_x)
     return QMAT_OK;
 }
 
-enum qmat_status qmat_lower_fused(qmat_list *list, const struct fused *fused, bool overwrites_x)
+enum qmat_status qmat_lower_fused(qmat_list *list, const struct fused *fused, bool moves_x)
 {
     struct lowering it = {.list = list, .whole = fused, .head = *fused};
-    const enum qmat_status status = lower(&it, overwrites_x);
+    const enum qmat_status status = lower(&it, moves_x);
     if (status == QMAT_OK || !list)
         return status;
     /* A refusal promises an unchanged list. */

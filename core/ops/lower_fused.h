@@ -6,8 +6,9 @@
 
 #pragma GCC visibility push(hidden)
 
-/* With a NULL `list`, it only finds out whether every part would be taken. */
-enum qmat_status qmat_lower_fused(qmat_list *list, const struct fused *fused, bool overwrites_x);
+/* With a NULL `list`, it only finds out whether every part would be taken. With
+ * `moves_x`, the products read a copy of x in f32. */
+enum qmat_status qmat_lower_fused(qmat_list *list, const struct fused *fused, bool moves_x);
 
 #pragma GCC visibility pop
 

@@ -15,7 +15,8 @@ enum role {
 
 struct call {
     struct qmat_op op;
-    const qmat_weights *weights; /* or NULL */
+    const qmat_weights *weights;     /* or NULL */
+    const struct qmat_tensor *x, *y; /* the host's */
     struct qmat_operand operand[ROLES];
     struct access access[ROLES]; /* zero for a role that the op lacks */
 };
@@ -26,8 +27,10 @@ static enum qmat_status import_x_and_y(const qmat_list *list, const struct qmat_
     TRY(qmat_check_precision(call->op.precision));
     TRY(qmat_import_tensor("x", list->device, x, 0, &call->operand[X], &call->access[X]));
     TRY(qmat_import_tensor("y", list->device, y, 0, &call->operand[Y], &call->access[Y]));
-    REQUIRE(x->type == QMAT_TYPE_F32 || x->type == QMAT_TYPE_F16, "x must be of type f32 or f16");
-    REQUIRE(y->type == QMAT_TYPE_F32, "y must be of type f32");
+    REQUIRE(x->type != QMAT_TYPE_I32, "x must be of type f32, f16 or bf16");
+    REQUIRE(y->type != QMAT_TYPE_I32, "y must be of type f32, f16 or bf16");
+    call->x = x;
+    call->y = y;
     call->access[Y].writes = true;
     call->op.size = sizeof call->op;
     call->op.w = &call->operand[W];
@@ -56,8 +59,57 @@ static enum qmat_status import_weights(const qmat_list *list, const qmat_weights
     return QMAT_OK;
 }
 
-/* Checks what both ops have in common, and records. Packed weights have their implementation; for a
- * plain w, one is selected. */
+/* Packed weights have their implementation; for a plain w, one is selected. */
+static enum qmat_status record_product(qmat_list *list, const struct call *call)
+{
+    const struct qmat_op *op = &call->op;
+    struct access accesses[ROLES];
+    size_t count = 0;
+    for (size_t role = 0; role < ROLES; role++)
+        if (call->access[role].end > 0)
+            accesses[count++] = call->access[role];
+    const struct offer *offer;
+    TRY(qmat_select_for_op(list->device, op, call->weights ? call->weights->offer : NULL, &offer));
+    return qmat_list_record(list, &(struct selected_op){op, call->weights, offer}, accesses, count);
+}
+
+static enum qmat_status make_f32_temporary(qmat_list *list, const struct call *call, enum role role,
+                                           struct qmat_tensor *tensor)
+{
+    const uint64_t *shape = call->operand[role].shape;
+    *tensor = *QMAT_PARAMS(qmat_tensor, .type = QMAT_TYPE_F32, .dims = QMAT_MAX_DIMS,
+                           .shape = {shape[0], shape[1], shape[2], shape[3]});
+    const uint64_t bytes = shape[0] * shape[1] * shape[2] * shape[3] * sizeof(float);
+    return qmat_list_after_recording(list, qmat_list_temporary(list, role, bytes, &tensor->buffer));
+}
+
+static enum qmat_status convert(qmat_list *list, const struct qmat_tensor *to,
+                                const struct qmat_tensor *from)
+{
+    return qmat_list_node(
+        list, QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_COPY, .src = {from}, .dst = to));
+}
+
+/* Plugins read f32 and f16, and write f32. Other types go through temporaries. Only the last step
+ * writes memory of the host's, so a refusal of any step leaves the list's effect as it was. */
+static enum qmat_status record_converted(qmat_list *list, const struct call *call)
+{
+    const bool x_differs = call->x->type == QMAT_TYPE_BF16;
+    const bool y_differs = call->y->type != QMAT_TYPE_F32;
+    struct qmat_tensor x, y;
+    if (x_differs) {
+        TRY(make_f32_temporary(list, call, X, &x));
+        TRY(convert(list, &x, call->x));
+    }
+    if (y_differs)
+        TRY(make_f32_temporary(list, call, Y, &y));
+    struct call inner = *call;
+    TRY(import_x_and_y(list, x_differs ? &x : call->x, y_differs ? &y : call->y, &inner));
+    TRY(record_product(list, &inner));
+    return y_differs ? convert(list, call->y, &y) : QMAT_OK;
+}
+
+/* Checks what both ops have in common, and records. */
 static enum qmat_status record(qmat_list *list, const struct call *call, const uint64_t *y_shape)
 {
     const struct qmat_op *op = &call->op;
@@ -73,17 +125,12 @@ static enum qmat_status record(qmat_list *list, const struct call *call, const u
     REQUIRE(qmat_is_disjoint(op->y), "the strides of y make its vectors overlap");
 
     static const char *const names[ROLES] = {"y", "x", "w", "ids"};
-    struct access accesses[ROLES] = {call->access[Y]};
-    size_t count = 1;
-    for (size_t role = X; role < ROLES; role++) {
+    for (size_t role = X; role < ROLES; role++)
         REQUIRE(!accesses_conflict(&call->access[Y], &call->access[role]), "y overlaps %s",
                 names[role]);
-        if (call->access[role].end > 0)
-            accesses[count++] = call->access[role];
-    }
-    const struct offer *offer;
-    TRY(qmat_select_for_op(list->device, op, call->weights ? call->weights->offer : NULL, &offer));
-    return qmat_list_record(list, &(struct selected_op){op, call->weights, offer}, accesses, count);
+    if (call->x->type == QMAT_TYPE_BF16 || call->y->type != QMAT_TYPE_F32)
+        return record_converted(list, call);
+    return record_product(list, call);
 }
 
 enum qmat_status qmat_list_mul_mat(qmat_list *list, const struct qmat_mul_mat *op)

@@ -131,8 +131,8 @@ static void test_tensors(void)
     REFUSED(mul_mat(strided(X, 1, UINT64_MAX - 3), Y), "overflows", "a stride that overflows");
     REFUSED(mul_mat(X, strided(Y, 1, 4)), "vectors overlap", "results that overlap each other");
     REFUSED(mul_mat(TENSOR(foreign, 0, F32, K, N), Y), "another device", "x on another device");
-    REFUSED(mul_mat(TENSOR(in, 0, BF16, K, N), Y), "f32 or f16", "activations in bf16");
-    REFUSED(mul_mat(X, TENSOR(out, 0, F16, M, N)), "y must be of type f32", "a result in f16");
+    REFUSED(mul_mat(TENSOR(in, 0, I32, K, N), Y), "x must be of type", "activations in i32");
+    REFUSED(mul_mat(X, TENSOR(out, 0, I32, M, N)), "y must be of type", "a result in i32");
 }
 
 static void test_mul_mat(void)

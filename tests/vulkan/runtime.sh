@@ -23,6 +23,7 @@ ok "a poll that fails is repeated, and a lost device is reported" passes waits f
 ok "the passes of an op compile side by side" validated 0 "$top_builddir/tests/vulkan/builds.test"
 ok "pinned buffers, free memory, and weights in a buffer" \
     validated 0 "$top_builddir/tests/core/memory.test" vulkan
+ok "activations and results in 16 bits" validated 0 "$top_builddir/tests/core/half_types.test" vulkan
 ok "a buffer costs the same among many" exits_with 0 "$top_builddir/tests/core/scaling.test" vulkan
 ok "a child process does not hang" exits_with 0 "$top_builddir/tests/core/fork.test" vulkan
 done_testing
