@@ -4,7 +4,7 @@ if PLUGIN_CPU
 check_LTLIBRARIES += tests/faults/libfaults.la
 tests_faults_libfaults_la_SOURCES = \
 	tests/faults/heap.c tests/faults/heap.h tests/faults/interpose.h tests/faults/session.c \
-	tests/faults/session.h tests/faults/sites.c tests/faults/sites.h
+	tests/faults/layer.c tests/faults/layer.h tests/faults/session.h tests/faults/sites.c tests/faults/sites.h
 tests_faults_libfaults_la_CPPFLAGS = $(FIXTURE_CPPFLAGS)
 tests_faults_libfaults_la_LIBADD = tests/support/libfixture.la
 

@@ -2,6 +2,7 @@
 
 #include "core/common/status.h"
 #include "heap.h"
+#include "layer.h"
 #include "tests/support/fixture.h"
 
 #include <stdio.h>
@@ -195,6 +196,13 @@ static enum qmat_status multiply_tall(struct session *session)
     return QMAT_OK;
 }
 
+static enum qmat_status run_layer(struct session *session)
+{
+    return session->target->has_layer_ops
+               ? layer_run(session->device, &data.dense, data.image.x, &session->wrong)
+               : QMAT_OK;
+}
+
 /* The list is left running, for its destructor to wait. */
 static enum qmat_status submit_again(struct session *session)
 {
@@ -203,8 +211,8 @@ static enum qmat_status submit_again(struct session *session)
 }
 
 static enum qmat_status (*const steps[])(struct session *session) = {
-    open_device,   set_nothing, create_dense, create_experts, create_tall,  rewrite_rows,
-    create_buffer, create_list, run_list,     multiply_tall,  submit_again,
+    open_device,   set_nothing, create_dense, create_experts, create_tall, rewrite_rows,
+    create_buffer, create_list, run_list,     multiply_tall,  run_layer,   submit_again,
 };
 
 static void end_session(const struct session *session)

@@ -9,6 +9,7 @@
 
 struct target {
     const char *plugin, *settings;
+    bool has_layer_ops; /* all those of layer.h */
     /* What the driver holds, or was wrongly given; or NULL. */
     size_t (*loose_objects)(void);
 };

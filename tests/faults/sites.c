@@ -12,13 +12,20 @@ static _Atomic enum fault armed;
 static int depth;
 static uint64_t sites[4096];
 static atomic_size_t site_count;
+static size_t chosen; /* the only site that fails, or SIZE_MAX */
 static const char *_Atomic latest = "";
 
 void sites_arm(enum fault fault, int frames)
 {
     depth = frames;
     site_count = 0;
+    chosen = SIZE_MAX;
     armed = fault;
+}
+
+void sites_choose(size_t index)
+{
+    chosen = index;
 }
 
 bool site_fails(enum fault fault, const char *function)
@@ -36,12 +43,13 @@ bool site_fails(enum fault fault, const char *function)
     bool is_new = known == site_count;
     if (known == COUNT_OF(sites))
         tap_bail_out("there are over %zu sites", known);
-    if (is_new) {
+    if (is_new)
         sites[site_count++] = site;
+    const bool fails = is_new && (chosen == SIZE_MAX || chosen == known);
+    if (fails)
         latest = function;
-    }
     pthread_mutex_unlock(&lock);
-    return is_new;
+    return fails;
 }
 
 size_t sites_failed(void)

@@ -19,6 +19,10 @@ enum fault {
 /* Forgets all sites. From now on they are told apart by `frames` of the stack. */
 void sites_arm(enum fault fault, int frames);
 
+/* After sites_arm(): only one site fails, counted from 0 in the order in which they are reached.
+ * The others still count in sites_failed(). */
+void sites_choose(size_t index);
+
 /* Whether this call is to fail with that fault. Any thread. */
 bool site_fails(enum fault fault, const char *function);
 

@@ -209,6 +209,7 @@ int main(int argc, char **argv)
     /* A call of its own keeps the loader among the program's libraries. */
     vkEnumerateInstanceVersion(&(uint32_t){0});
     const struct target target = {
+        .has_layer_ops = true,
         .plugin = "vulkan-generic-simt",
         .settings =
             "core.max_work=18,vulkan.max_allocation=1048576,mat_vec.tile_n=1,simt.tile_n=16",
