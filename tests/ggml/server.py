@@ -48,10 +48,11 @@ def rpc_server(log):
 class Server:
     """Runs inside a `with` block. After that, `status` and `log` say how it went."""
 
-    def __init__(self, model, options, prefix=(), **changes):
+    def __init__(self, model, options, prefix=(), verbose=True, **changes):
         self.port = free_port()
         self.command = [*prefix, "llama-server", "--model", model, "--offline", "--threads", 1]
-        self.command += ["--host", "127.0.0.1", "--port", self.port, "--verbose", *options]
+        self.command += ["--host", "127.0.0.1", "--port", self.port, *options]
+        self.command += ["--verbose"] * verbose
         self.changes = changes
         self.status, self.log = None, ""
 
