@@ -52,6 +52,7 @@ include shaders/norm/local.mk
 include shaders/rope/local.mk
 include shaders/softmax/local.mk
 include shaders/add_id/local.mk
+include shaders/weighted_sum/local.mk
 include shaders/recurrence/local.mk
 include shaders/reduce/local.mk
 include shaders/router/local.mk

@@ -62,7 +62,7 @@ tools_ops_libops_la_SOURCES += \
 	tools/ops/nodes/rows.c \
 	tools/ops/nodes/run_case.c \
 	tools/ops/nodes/softmax.c tools/ops/nodes/softmax.h \
-	tools/ops/nodes/ssm_conv.c \
+	tools/ops/nodes/ssm_conv.c tools/ops/nodes/weighted_sum.c \
 	tools/ops/nodes/workloads.c
 
 tools_ops_libops_la_SOURCES += \

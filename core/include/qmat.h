@@ -659,6 +659,17 @@ enum qmat_opcode {
      * decayed below 2^-16 of what they were. Any split of the tokens gives the same bits. */
     QMAT_NODE_SSM_SCAN = 22,
     QMAT_NODE_GATED_DELTA_NET = 23,
+
+    /* dst[:, j, b] = sum over u of src[0][:, u, j, b] * src[1][u, j, b], plus src[2][:, j, b]: the
+     * results of a token's experts, mixed by the router's weights.
+     *
+     * - src[0]  [d, U, n, B], float; U is 1 to QMAT_MAX_EXPERTS
+     * - src[1]  [U, n, B], f32
+     * - src[2]  [d, n, B], float; an optional residual, in place
+     * - dst     [d, n, B], float
+     *
+     * Error 1e-5 * (1 + U / 128). */
+    QMAT_NODE_WEIGHTED_SUM = 24,
 };
 
 struct qmat_scale_params {

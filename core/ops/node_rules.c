@@ -267,6 +267,17 @@ static enum qmat_status check_add_id(const struct qmat_node_op *op)
     return has_shape("dst", op->dst, x);
 }
 
+static enum qmat_status check_weighted_sum(const struct qmat_node_op *op)
+{
+    const uint64_t *x = op->src[0]->shape, y[] = {x[0], x[2], x[3], 1};
+    REQUIRE(x[1] >= 1 && x[1] <= QMAT_MAX_EXPERTS, "it sums 1 to %d terms, not %" PRIu64,
+            QMAT_MAX_EXPERTS, x[1]);
+    TRY(has_shape("the tensor of weights", op->src[1], (uint64_t[]){x[1], x[2], x[3], 1}));
+    if (op->src[2])
+        TRY(has_shape("the residual", op->src[2], y));
+    return has_shape("dst", op->dst, y);
+}
+
 static enum qmat_status check_reduce(const struct qmat_node_op *op)
 {
     const uint64_t *x = op->src[0]->shape;
@@ -387,6 +398,7 @@ static const struct node_rule rules[] = {
     [QMAT_NODE_SSM_CONV]   = {"ssm_conv", F32, 0, {F32, F32}, NULL, check_ssm_conv, NULL},
     [QMAT_NODE_SSM_SCAN]   = {"ssm_scan", F32, F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work},
     [QMAT_NODE_GATED_DELTA_NET] = {"gated_delta_net", F32, F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work},
+    [QMAT_NODE_WEIGHTED_SUM] = {"weighted_sum", FLOAT, 0, {FLOAT, F32, FLOAT | OPTIONAL | IN_PLACE}, NULL, check_weighted_sum, NULL},
 };
 /* clang-format on */
 

@@ -95,6 +95,8 @@ static const struct known_node known_nodes[] = {
      1.51269e+06, {-787.661, -1846.09, 311.275, -589.983}},
     {QMAT_NODE_GATED_DELTA_NET, RECURRENCE(F32(1, 2, 3)), NULL,
      1.73945e+11, {-12210.3, 255245, 272121, 39235.2}},
+    {QMAT_NODE_WEIGHTED_SUM, {ROWS, F32(576, 8, 3), F32(8, 3, 1), ROWS}, NULL,
+     13023.2, {-49.7929, 30.4812, -155.462, -69.232}},
 };
 /* clang-format on */
 

@@ -8,6 +8,36 @@ const char *why_unsupported(struct adapter *adapter, const struct ggml_tensor *n
     return lower_node(&(struct plan){.adapter = adapter, .dry = true}, node);
 }
 
+bool is_among(struct ggml_tensor *const *nodes, int count, const struct ggml_tensor *tensor)
+{
+    for (int i = 0; i < count; i++)
+        if (nodes[i] == tensor)
+            return true;
+    return false;
+}
+
+bool has_only_results(const struct ggml_cgraph *graph, int index, int length,
+                      const struct ggml_tensor *result, const struct ggml_tensor *other)
+{
+    struct ggml_tensor *const *nodes = &graph->nodes[index];
+    for (int i = 0; i < length; i++) {
+        const struct ggml_tensor *node = nodes[i];
+        const bool inside = is_among(nodes, length, root_of(node));
+        if (!is_view_op(node) && (!inside || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)))
+            return false;
+        if (!inside || node == other || node == result)
+            continue;
+        int uses = 0;
+        for (int later = i + 1; later < length; later++)
+            for (int s = 0; s < GGML_MAX_SRC; s++)
+                uses += nodes[later]->src[s] == node;
+        if (node->flags & GGML_TENSOR_FLAG_OUTPUT ||
+            uses != ggml_node_get_use_count(graph, index + i))
+            return false;
+    }
+    return true;
+}
+
 /* How many nodes from `index` on were lowered as one norm; or 0. */
 static int fuse_norm(struct plan *plan, const struct ggml_cgraph *graph, int index)
 {
@@ -51,6 +81,8 @@ static int lower_at(struct plan *plan, const struct ggml_cgraph *graph, int inde
     const size_t first_step = plan->step_count;
     plan->temporary_used = 0;
     int fused = fuse_router(plan, graph, index);
+    if (!fused && plan->adapter->fusion)
+        fused = fuse_expert_sum(plan, graph, index);
     if (!fused && plan->adapter->fusion)
         fused = fuse_products(plan, graph, index);
     if (!fused)

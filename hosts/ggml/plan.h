@@ -81,6 +81,13 @@ const char *why_unsupported(struct adapter *adapter, const struct ggml_tensor *n
 bool plan_graph(struct plan *plan, const struct ggml_cgraph *graph);
 void plan_free(struct plan *plan);
 
+bool is_among(struct ggml_tensor *const *nodes, int count, const struct ggml_tensor *tensor);
+
+/* Whether `length` nodes from `index` on can run as one that writes only `result` and `other`,
+ * which may be NULL: no later node, and no caller, sees any other of their values. */
+bool has_only_results(const struct ggml_cgraph *graph, int index, int length,
+                      const struct ggml_tensor *result, const struct ggml_tensor *other);
+
 /* A stage is a run of steps that may overlap, by the rule of qmat's lists. A barrier follows each.
  * This gives the step after the stage that starts at `first`. */
 size_t stage_end(const struct plan *plan, size_t first);
@@ -141,6 +148,14 @@ int router_length(struct ggml_tensor *const *nodes, int count, struct ggml_tenso
 
 /* How many nodes from `index` on were lowered as one router; or 0. */
 int fuse_router(struct plan *plan, const struct ggml_cgraph *graph, int index);
+
+/* expert_sum.c */
+
+/* How many of the `count` nodes, from the first on, sum a token's experts; or 0. */
+int expert_sum_length(struct ggml_tensor *const *nodes, int count);
+
+/* How many nodes from `index` on were lowered as one such sum; or 0. */
+int fuse_expert_sum(struct plan *plan, const struct ggml_cgraph *graph, int index);
 
 /* fuse.c */
 

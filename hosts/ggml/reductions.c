@@ -54,33 +54,12 @@ const char *lower_top_k(struct plan *plan, const struct ggml_tensor *node)
     return add_node(plan, &step);
 }
 
-/* DSV4_HC_PRE: y[:, j] = sum over h of x[:, h, j] * w[h, j]. The products go to a temporary with h
- * outermost, whose second half is then added to its first until one matrix is left. */
+/* DSV4_HC_PRE: y[:, j] = sum over h of x[:, h, j] * w[h, j]. */
 const char *lower_weighted_sum(struct plan *plan, const struct ggml_tensor *node)
 {
-    const struct ggml_tensor *x = node->src[0], *w = node->src[1];
     if (float_param(node, 0) != 1)
         return "it has a parameter that the back end does not handle";
     struct step step;
-    LOWER(begin_node(plan, &step, QMAT_NODE_MUL, node, 2));
-    const struct qmat_tensor result = step.dst;
-    step.src[0] = view_of(step.src[0], LENGTHS(x->ne[0], x->ne[2], x->ne[1], 1),
-                          LENGTHS(x->nb[0], x->nb[2], x->nb[1]));
-    step.src[1] =
-        view_of(step.src[1], LENGTHS(1, w->ne[1], w->ne[0], 1), LENGTHS(0, w->nb[1], w->nb[0]));
-    step.dst.shape[2] = x->ne[1];
-    if (x->ne[1] > 1)
-        LOWER(make_temporary(plan, &step.dst));
-    LOWER(add_node(plan, &step));
-
-    struct qmat_tensor terms = step.dst;
-    for (uint64_t count = x->ne[1]; count > 1; count -= count / 2) {
-        terms.shape[2] = count / 2;
-        init_step(&step, STEP_NODE, QMAT_NODE_ADD);
-        step.src[0] = step.src[1] = terms;
-        step.src[1].offset += (count - count / 2) * ggml_nbytes(node);
-        step.dst = count == 2 ? result : terms;
-        LOWER(add_node(plan, &step));
-    }
-    return NULL;
+    LOWER(begin_node(plan, &step, QMAT_NODE_WEIGHTED_SUM, node, 2));
+    return add_node(plan, &step);
 }

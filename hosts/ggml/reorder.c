@@ -13,6 +13,7 @@
 
 enum {
     LOOKAHEAD = 32, /* nodes; about one layer's attention */
+    MAX_MOVED = 3,  /* nodes of a unit that moves: a norm, its MUL and its ADD */
 };
 
 /* Moving a node up makes its result live longer. These are the ops that run side by side in a
@@ -58,14 +59,14 @@ static bool conflict(const struct ggml_tensor *a, const struct ggml_tensor *b)
     return !is_view_op(a) && !is_view_op(b) && (touches(a, root_of(b)) || touches(b, root_of(a)));
 }
 
-/* A norm stays together with the MUL and the ADD that may be fused with it, and a router
- * stays whole. */
+/* A norm stays together with the MUL and the ADD that may be fused with it. A router and a sum
+ * over experts stay whole. */
 static int unit_length(struct ggml_tensor *const *nodes, int left)
 {
     const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
-    int length = MAX(router_length(nodes, left, NULL), 1);
+    int length = MAX(MAX(router_length(nodes, left, NULL), expert_sum_length(nodes, left)), 1);
     if (is_norm(nodes[0]))
-        while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
+        while (length < MIN(left, MAX_MOVED) && nodes[length]->op == tail[length - 1] &&
                has_source(nodes[length], nodes[length - 1]))
             length++;
     return length;
@@ -99,12 +100,12 @@ static int gather_wave(struct ggml_cgraph *graph, int first)
     const int limit = MIN(end + LOOKAHEAD, graph->n_nodes - 1);
     for (int i = end, length; i < limit; i += length) {
         length = unit_length(&nodes[i], graph->n_nodes - i);
-        if (i + length == graph->n_nodes || !is_worth_moving(nodes[i]) ||
+        if (i + length == graph->n_nodes || length > MAX_MOVED || !is_worth_moving(nodes[i]) ||
             !can_join(nodes, first, end, i, length))
             continue;
         const int to =
             goes_first(nodes[i]) && can_join(nodes, first, first, i, length) ? first : end;
-        struct ggml_tensor *unit[3];
+        struct ggml_tensor *unit[MAX_MOVED];
         memcpy(unit, &nodes[i], length * sizeof(struct ggml_tensor *));
         memmove(&nodes[to + length], &nodes[to], (i - to) * sizeof(struct ggml_tensor *));
         memcpy(&nodes[to], unit, length * sizeof(struct ggml_tensor *));
@@ -147,5 +148,11 @@ void reorder_graph(struct ggml_cgraph *graph, keep_alive_fn *keep_alive, void *d
         length = router_length(&graph->nodes[i], graph->n_nodes - i, &logits);
         if (length)
             keep_alive(data, logits, graph->nodes[i + length - 1]);
+    }
+    /* Nor a sum over experts on its weights. */
+    for (int i = 0; keep_alive && i < graph->n_nodes; i++) {
+        const int length = expert_sum_length(&graph->nodes[i], graph->n_nodes - i);
+        if (length)
+            keep_alive(data, graph->nodes[i]->src[1], graph->nodes[i + length - 1]);
     }
 }

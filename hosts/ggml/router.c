@@ -147,35 +147,13 @@ int router_length(struct ggml_tensor *const *nodes, int count, struct ggml_tenso
     return router.length;
 }
 
-static bool is_among(struct ggml_tensor *const *nodes, int count, const struct ggml_tensor *tensor)
-{
-    for (int i = 0; i < count; i++)
-        if (nodes[i] == tensor)
-            return true;
-    return false;
-}
-
 /* Only the ids and the weights are written, so nothing outside the router may see the rest. */
 static bool is_self_contained(const struct ggml_cgraph *graph, int index,
                               const struct router *router)
 {
-    struct ggml_tensor *const *nodes = &graph->nodes[index];
-    for (int i = 0; i < router->length; i++) {
-        const struct ggml_tensor *node = nodes[i];
-        const bool inside = is_among(nodes, router->length, root_of(node));
-        if (!is_view_op(node) && (!inside || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)))
-            return false;
-        if (!inside || node == router->ids || node == router->weights)
-            continue;
-        int uses = 0;
-        for (int later = i + 1; later < router->length; later++)
-            for (int s = 0; s < GGML_MAX_SRC; s++)
-                uses += nodes[later]->src[s] == node;
-        if (node->flags & GGML_TENSOR_FLAG_OUTPUT ||
-            uses != ggml_node_get_use_count(graph, index + i))
-            return false;
-    }
-    return !router->bias || !is_among(nodes, router->length, root_of(router->bias));
+    return has_only_results(graph, index, router->length, router->weights, router->ids) &&
+           (!router->bias ||
+            !is_among(&graph->nodes[index], router->length, root_of(router->bias)));
 }
 
 static const char *lower_router(struct plan *plan, const struct router *router)

@@ -15,6 +15,7 @@ enum qmat_status record_elementwise(void *list, const struct qmat_node_op *op);
 enum qmat_status record_norm(void *list, const struct qmat_node_op *op);
 enum qmat_status record_rope(void *list, const struct qmat_node_op *op);
 enum qmat_status record_softmax(void *list, const struct qmat_node_op *op);
+enum qmat_status record_weighted_sum(void *list, const struct qmat_node_op *op);
 enum qmat_status record_add_id(void *list, const struct qmat_node_op *op);
 enum qmat_status record_reduce(void *list, const struct qmat_node_op *op);
 enum qmat_status record_router(void *list, const struct qmat_node_op *op);

@@ -40,6 +40,7 @@ static const struct node_kernel node_kernels[] = {
     {QMAT_NODE_SSM_CONV, "SIMT ssm_conv", record_ssm_conv, 2, 0, ssm_conv_fits},
     {QMAT_NODE_SSM_SCAN, "SIMT recurrence", record_recurrence, 7, 0, recurrence_fits},
     {QMAT_NODE_GATED_DELTA_NET, "SIMT recurrence", record_recurrence, 7, 0, recurrence_fits},
+    {QMAT_NODE_WEIGHTED_SUM, "SIMT weighted_sum", record_weighted_sum, 3, 0, NULL},
 };
 
 static enum qmat_status check_type(const struct qmat_node_op *op,

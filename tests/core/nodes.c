@@ -257,6 +257,7 @@ static void test_cpu_plugin_knows_every_answer(void)
         NODE(SSM_CONV, out, .src = {a, b}),
         NODE(SSM_SCAN, out, .src = {one, a, a, one, one, b}, .dst2 = b),
         NODE(GATED_DELTA_NET, out, .src = {one, a, a, one, one, b}, .dst2 = b),
+        NODE(WEIGHTED_SUM, y, .src = {a, one}),
     };
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         tap_ok(qmat_list_node(bench.list, nodes[i]) == QMAT_OK && !bench.fixture->warnings[0],

@@ -194,6 +194,7 @@ int main(int argc, char **argv)
         test_weights();
         test_graphs();
         test_routers();
+        test_expert_sums();
         test_fusion();
         test_offload();
         test_trace(trace);

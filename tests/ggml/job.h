@@ -66,6 +66,7 @@ bool profile_has(const char *words);
 void test_weights(void);
 void test_graphs(void);
 void test_routers(void);
+void test_expert_sums(void);
 void test_fusion(void);
 void test_offload(void);
 void test_products_only(void);

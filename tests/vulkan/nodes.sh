@@ -15,8 +15,8 @@ ok "the elementwise ops" conforms elementwise --strict --op add,sub,mul,div,scal
 ok "the norms" conforms norm --strict --op rms_norm,layer_norm,l2_norm "${narrowing[@]}"
 ok "rope" conforms rope --strict --op rope "${narrowing[@]}"
 ok "softmax" conforms softmax --strict --op softmax "${narrowing[@]}"
-ok "the ops of experts" conforms add_id,reduce,router --strict --op add_id,reduce,top_k,router \
-    "${narrowing[@]}"
+ok "the ops of experts" conforms add_id,reduce,router,weighted_sum --strict \
+    --op add_id,reduce,top_k,router,weighted_sum "${narrowing[@]}"
 ok "the ops of hybrids" conforms ssm_conv,recurrence --strict --op ssm_conv,ssm_scan,gated_delta_net \
     "${narrowing[@]}"
 ok "random views agree with the cpu plugin" views 25 f32 copy set_rows mul rms_norm rope

@@ -40,6 +40,7 @@ static const struct kernel kernels[] = {
     [QMAT_NODE_SSM_CONV] = {cpu_ssm_conv, 2, 0},
     [QMAT_NODE_SSM_SCAN] = {cpu_recurrence, 7, 0},
     [QMAT_NODE_GATED_DELTA_NET] = {cpu_recurrence, 7, 0},
+    [QMAT_NODE_WEIGHTED_SUM] = {cpu_weighted_sum, 3, 0},
 };
 
 struct cpu_index cpu_index_of(const struct qmat_operand *tensor, uint64_t row)

@@ -39,7 +39,7 @@ cpu_row_fn cpu_norm, cpu_reduce, cpu_rope;
 /* attention.c */
 cpu_row_fn cpu_softmax, cpu_attention;
 /* router.c */
-cpu_row_fn cpu_top_k, cpu_router;
+cpu_row_fn cpu_top_k, cpu_router, cpu_weighted_sum;
 /* ssm.c */
 cpu_row_fn cpu_ssm_conv, cpu_recurrence;
 

@@ -1,4 +1,4 @@
-/* top_k, and the router of a mixture of experts. */
+/* top_k; and of a mixture of experts, the router and the weighted sum. */
 #include "node.h"
 
 #include <math.h>
@@ -77,4 +77,24 @@ void cpu_router(const struct cpu_node *node, struct cpu_index at, float *const *
     const double divisor = router->normalize ? fmax(sum, router->min_sum) : 1;
     for (size_t i = 0; i < k; i++)
         weights[i] = (float) (weights[i] / divisor * router->scale);
+}
+
+void cpu_weighted_sum(const struct cpu_node *node, struct cpu_index at, float *const *temporary)
+{
+    const size_t length = node->dst.shape[0];
+    const float *weights = cpu_row(&node->src[1], at.i1, at.i2, 0);
+    float *row = temporary[0];
+    double *sums = (double *) (void *) temporary[1];
+    if (node->src[2].size)
+        cpu_load_row(&node->src[2], at, row);
+    for (size_t i = 0; i < length; i++)
+        sums[i] = node->src[2].size ? row[i] : 0;
+    for (uint64_t term = 0; term < node->src[0].shape[1]; term++) {
+        cpu_load_row(&node->src[0], (struct cpu_index){term, at.i1, at.i2}, row);
+        for (size_t i = 0; i < length; i++)
+            sums[i] += (double) row[i] * weights[term];
+    }
+    for (size_t i = 0; i < length; i++)
+        row[i] = (float) sums[i];
+    cpu_store_row(&node->dst, at, row);
 }
