@@ -886,7 +886,8 @@ struct qmat_tuning_info {
 /* The device owns the result, until it is next tuned. Any thread. */
 QMAT_API const struct qmat_tuning_info *qmat_device_get_tuning(const qmat_device *device);
 
-/* The entry in use at `index`, or NULL past the last. Likewise. */
+/* The entry in use at `index`, or NULL past the last. Likewise. It counts only those that this
+ * struct can describe: see qmat_tuning_entry_at(). */
 QMAT_API const struct qmat_tuned *qmat_tuned_at(const qmat_device *device, size_t index);
 
 /* Saves `tuned` in the file, atomically, and uses it from now on. It replaces the entry for the
@@ -903,6 +904,36 @@ QMAT_API enum qmat_status
 qmat_device_watch(qmat_device *device,
                   void (*each)(void *data, const struct qmat_setting *setting, int64_t value),
                   void *data);
+
+/* A qmat_tuned that may name shapes, and may be for fused products or attention. One with a shape
+ * comes before all that have none. docs/settings.md lists each op's lengths. */
+struct qmat_tuning_entry {
+    size_t size;
+    const char *plugin;
+    const char *op;      /* mul_mat, mul_mat_id, mul_mat_plain, fused_mul_mat or attention */
+    const char *shape;   /* such as "m=4096,k=1024-2048"; NULL for all shapes */
+    enum qmat_type type; /* of the largest weights, or of the keys */
+    enum qmat_precision precision;
+    uint32_t least_n, most_n;
+    const char *settings;
+    const char *note;
+};
+
+/* As qmat_tuned_at() and qmat_device_tune(), for all entries. */
+QMAT_API const struct qmat_tuning_entry *qmat_tuning_entry_at(const qmat_device *device,
+                                                              size_t index);
+QMAT_API enum qmat_status qmat_device_save_tuning(qmat_device *device,
+                                                  const struct qmat_tuning_entry *entry);
+
+/* Until this is called with a NULL `each`, reports every op that could be tuned as it reaches its
+ * plugin, after any lowering and slicing; those of known-answer checks may be among them. `op` is
+ * an entry for that shape alone, with n and the length of a KV cache to a factor of 2. Its settings
+ * are those that the tuning file has for the op now, or "". It lives for the call, which is on the
+ * thread that records, and must not call into qmat. Watching ops changes nothing. One thread, for
+ * the device and all that belongs to it. */
+QMAT_API enum qmat_status
+qmat_device_watch_ops(qmat_device *device,
+                      void (*each)(void *data, const struct qmat_tuning_entry *op), void *data);
 
 #ifdef __cplusplus
 }

@@ -44,6 +44,13 @@ struct qmat_op;
 QMAT_API int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op,
                                  const char *name, int64_t fallback);
 
+struct qmat_node_op;
+
+/* The same for a node; of nodes, attention is tuned. Tuned values come only during record(), so
+ * they do not change which implementation serves. */
+QMAT_API int64_t qmat_node_setting(const qmat_device *device, const struct qmat_node_op *op,
+                                   const char *name, int64_t fallback);
+
 /* A digest for cache keys. Start with `digest` 0, and pass the result on to add more bytes. */
 QMAT_API uint64_t qmat_digest(uint64_t digest, const void *data, size_t bytes);
 
@@ -319,6 +326,7 @@ struct qmat_node_op {
     const struct qmat_operand *dst;
     const void *params;
     const struct qmat_operand *dst2; /* NULL unless the opcode has a second result */
+    struct qmat_steering *steering;  /* as in qmat_op; NULL in accepts() */
 };
 
 /* Kernels for one opcode. They may serve only some types, shapes or precisions. */

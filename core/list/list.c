@@ -1,6 +1,8 @@
 /* Lists: their states, and the barriers between ops that depend on each other. */
 #include "list.h"
 
+#include "core/tuning/tuning.h"
+
 #include <stdlib.h>
 
 #define BROKEN "the list has failed, and must be reset"
@@ -150,7 +152,7 @@ enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer 
     qmat_list_order(list, accesses, count);
     enum qmat_status status = qmat_add_work(list, work);
     if (status == QMAT_OK)
-        status = offer->impl.record(&offer->impl, list->handle, op);
+        status = qmat_tuning_record_node(list->device, offer, list->handle, op);
     return qmat_list_after_recording(list, status);
 }
 

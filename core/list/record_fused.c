@@ -119,18 +119,18 @@ bool qmat_fused_is_accepted(const struct fused *fused)
     }
 }
 
-/* Each output gets the values that were tuned for its plain product, if they fit. */
+/* Each output gets the values that were tuned for it, if they fit. */
 static enum qmat_status record_tuned(qmat_list *list, struct slice *slice)
 {
     const struct fused *fused = slice->fused;
     const struct qmat_impl *impl = &offer_of(fused)->impl;
-    const struct qmat_op like = {
-        .kind = QMAT_OP_MUL_MAT, .precision = fused->precision, .y = slice->op.x};
+    const struct offer *offers[QMAT_MAX_FUSED_OUTPUTS] = {0};
     struct qmat_steering tunings[QMAT_MAX_FUSED_OUTPUTS];
     for (size_t i = 0; i < fused->count; i++) {
-        tunings[i] = qmat_tuning_of(fused->device, fused->outputs[i].weights->offer, &like);
+        offers[i] = fused->outputs[i].weights->offer;
         slice->outputs[i].steering = &tunings[i];
     }
+    qmat_tuning_of_fused(fused->device, offers, &slice->op, tunings);
     const enum qmat_status status = impl->record_fused(impl, list->handle, &slice->op);
     bool was_tuned = false;
     for (size_t i = 0; i < fused->count; i++) {

@@ -116,6 +116,8 @@ enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *s
         for (size_t piece = 0; piece < pieces; piece++) {
             struct part part;
             take_tokens(&part, op, first, slice);
+            struct qmat_steering tuning = qmat_tuning_of(list->device, selected->offer, &part.op);
+            part.op.steering = &tuning;
             if (selected->weights)
                 take_piece(&part, selected->weights, piece);
             const enum qmat_status status = record_part(list, selected->offer, &part.op);

@@ -5,6 +5,7 @@
 #include "core/common/error_bound.h"
 #include "core/common/parallel.h"
 #include "core/list/fused.h"
+#include "core/tuning/tuning.h"
 #include "select.h"
 #include "verdict.h"
 
@@ -217,7 +218,8 @@ enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offe
     TRY(check_process(device));
     enum qmat_status status = QMAT_OK;
     pthread_mutex_lock(&device->verdicts);
-    if (verify && !offer->fusion_verified && device->known_answers)
+    if (verify && !offer->fusion_verified && device->known_answers &&
+        !qmat_tuning_is_watched(device))
         status = get_verdict(device, offer);
     *right = !offer->fusion_failed && !offer->failure[0];
     pthread_mutex_unlock(&device->verdicts);

@@ -264,14 +264,13 @@ static enum qmat_status condemn(qmat_device *device, struct offer *offer, enum q
 static enum qmat_status verify_slice(qmat_device *device, struct offer *offer,
                                      const struct qmat_op *op, uint64_t tokens)
 {
-    struct known_product product = {
-        device,
-        offer,
-        op->kind,
-        op->precision,
-        op->x->type,
-        .subnormal = true,
-        .tuned = qmat_tuned_settings(device, offer, op->kind, op->precision, tokens)};
+    struct known_product product = {device,
+                                    offer,
+                                    op->kind,
+                                    op->precision,
+                                    op->x->type,
+                                    .subnormal = true,
+                                    .tuned = qmat_tuned_settings_of(device, offer, op, tokens)};
     memcpy(product.w, op->w->shape, sizeof product.w);
     memcpy(product.y, op->y->shape, sizeof product.y);
     product.y[n_dim(op)] = tokens;

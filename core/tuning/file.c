@@ -147,7 +147,8 @@ static enum qmat_status replace(const char *path, const char *text)
 }
 
 static enum qmat_status save_locked(const qmat_device *device, const char *path,
-                                    const struct qmat_tuned *tuned, struct tuning_text *parsed)
+                                    const struct qmat_tuning_entry *tuned,
+                                    struct tuning_text *parsed)
 {
     bool exists;
     TRY(qmat_tuning_start(&device->found->info, parsed));
@@ -177,7 +178,7 @@ static enum qmat_status lock_folder(const char *folder, int *lock)
 }
 
 enum qmat_status qmat_tuning_save(const qmat_device *device, const char *path,
-                                  const struct qmat_tuned *tuned, struct tuning_text *parsed)
+                                  const struct qmat_tuning_entry *tuned, struct tuning_text *parsed)
 {
     *parsed = (struct tuning_text){0};
     if (strlen(path) >= PATH_MAX)

@@ -17,7 +17,8 @@ enum qmat_status qmat_tuning_read(const char *path, const struct qmat_device_inf
 /* Amends the file as it is on disk now, unless `tuned` is NULL, and gives the new text. Likewise.
  */
 enum qmat_status qmat_tuning_save(const qmat_device *device, const char *path,
-                                  const struct qmat_tuned *tuned, struct tuning_text *parsed);
+                                  const struct qmat_tuning_entry *tuned,
+                                  struct tuning_text *parsed);
 
 #pragma GCC visibility pop
 

@@ -140,10 +140,9 @@ static void notify_watcher(const qmat_device *device, const struct qmat_steering
         op_tuning->watcher(op_tuning->watcher_data, setting, value);
 }
 
-int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, const char *name,
-                        int64_t fallback)
+static int64_t read_setting(const qmat_device *device, struct qmat_steering *op_tuning,
+                            const char *name, int64_t fallback)
 {
-    struct qmat_steering *op_tuning = op->steering;
     int64_t value = fallback;
     if (!given_by_user(device, name, &value) && op_tuning &&
         find_assignment(op_tuning->tuned, name, &value))
@@ -151,4 +150,16 @@ int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, con
     if (op_tuning && op_tuning->watcher)
         notify_watcher(device, op_tuning, name, value);
     return value;
+}
+
+int64_t qmat_op_setting(const qmat_device *device, const struct qmat_op *op, const char *name,
+                        int64_t fallback)
+{
+    return read_setting(device, op->steering, name, fallback);
+}
+
+int64_t qmat_node_setting(const qmat_device *device, const struct qmat_node_op *op,
+                          const char *name, int64_t fallback)
+{
+    return read_setting(device, op->steering, name, fallback);
 }

@@ -16,10 +16,6 @@ struct name {
     const char *text;
 };
 
-static const struct name ops[] = {{QMAT_OP_MUL_MAT, "mul_mat"},
-                                  {QMAT_OP_MUL_MAT_ID, "mul_mat_id"},
-                                  {QMAT_OP_MUL_MAT_PLAIN, "mul_mat_plain"},
-                                  {0}};
 static const struct name precisions[] = {
     {QMAT_PRECISION_FAST, "fast"}, {QMAT_PRECISION_DEFAULT, "default"}, {0}};
 
@@ -68,27 +64,32 @@ static bool take_number(char **line, uint32_t *number)
     return value >= 1 && value <= UINT32_MAX;
 }
 
-static bool ends_word(const char *at)
+/* "mul_mat" or "mul_mat(m=64,k=512)". */
+static void take_op(char **line, struct qmat_tuning_entry *tuned)
 {
-    return !*at || strchr(BLANKS, *at);
+    char *op = *line + strspn(*line, BLANKS);
+    char *end = op + strcspn(op, "(" BLANKS);
+    char *open = end + strspn(end, BLANKS);
+    char *close = *open == '(' ? strchr(open, ')') : NULL;
+    if (!close) {
+        tuned->op = take_word(line);
+        return;
+    }
+    *end = *close = '\0';
+    tuned->op = op;
+    tuned->shape = open + 1;
+    *line = close + 1;
 }
 
-/* "8", "2-4" or "129-", with any blanks around the dash. The settings follow, and the name of one
- * may start with a dash or a digit. */
-static bool take_range(char **line, struct qmat_tuned *tuned)
+static bool take_batch_sizes(char **line, struct qmat_tuning_entry *tuned)
 {
-    *line += strspn(*line, BLANKS);
-    if (!take_number(line, &tuned->least_n))
-        return false;
-    tuned->most_n = tuned->least_n;
-    char *dash = *line + strspn(*line, BLANKS);
-    if (*dash != '-' || !ends_word(dash + 1 + strspn(dash + 1, DIGITS)))
-        return ends_word(*line);
-    tuned->most_n = UINT32_MAX;
-    *line = dash + 1 + strspn(dash + 1, BLANKS);
-    if (!**line || !ends_word(*line + strspn(*line, DIGITS)))
-        return true;
-    return take_number(line, &tuned->most_n) && tuned->most_n >= tuned->least_n;
+    const char *rest = *line;
+    struct range n = {0};
+    const bool taken = qmat_take_range(&rest, BLANKS, &n);
+    *line += rest - *line;
+    tuned->least_n = n.least;
+    tuned->most_n = n.most;
+    return taken;
 }
 
 static bool are_assignments(const char *text)
@@ -116,31 +117,33 @@ static enum qmat_status add_entry(struct tuning_text *parsed, const struct tunin
 static enum qmat_status read_entry(struct tuning_text *parsed, char *line,
                                    struct tuning_entry entry)
 {
-    struct qmat_tuned *tuned = &entry.tuned;
+    struct qmat_tuning_entry *tuned = &entry.tuned;
     char *note = line;
     line = strsep(&note, "#");
     tuned->size = sizeof *tuned;
     tuned->note = note ? trim(note) : NULL;
     tuned->plugin = take_word(&line);
-    const char *op_word = take_word(&line);
+    take_op(&line, tuned);
     const char *type_word = take_word(&line);
     const char *precision_word = take_word(&line);
-    REQUIRE(take_range(&line, tuned),
+    REQUIRE(take_batch_sizes(&line, tuned),
             "its fifth field must be a range of n, such as 1, 2-4 or 129-");
     tuned->settings = trim(line);
     REQUIRE(are_assignments(tuned->settings), "its settings must have the form name=number");
 
-    const struct name *op = by_text(ops, op_word);
+    const struct tunable_op *op = qmat_tunable_op_named(tuned->op);
     const struct qmat_type_info *type = type_named(type_word);
     const struct name *precision = by_text(precisions, precision_word);
-    if (!op->text) {
-        entry.unknown = (struct unknown_field){"op", op_word};
+    if (!op) {
+        entry.unknown = (struct unknown_field){"op", tuned->op};
     } else if (!type) {
         entry.unknown = (struct unknown_field){"type", type_word};
     } else if (!precision->text) {
         entry.unknown = (struct unknown_field){"precision", precision_word};
-    } else {
-        tuned->op = (enum qmat_op_kind) op->value;
+    } else if (qmat_shape_parse(op, tuned->shape, &entry.shape) == QMAT_OK) {
+        entry.op = op;
+        tuned->op = op->name;
+        tuned->shape = qmat_shape_is_any(&entry.shape) ? NULL : tuned->shape;
         tuned->type = type->type;
         tuned->precision = (enum qmat_precision) precision->value;
     }
@@ -208,6 +211,8 @@ enum qmat_status qmat_tuning_parse(const char *text, size_t bytes, struct tuning
     *parsed = (struct tuning_text){0};
     REQUIRE(!starts_with(text, bytes, "\xff\xfe") && !starts_with(text, bytes, "\xfe\xff"),
             "it is saved as UTF-16, and must be UTF-8");
+    REQUIRE(memchr(text, '\n', bytes) || !memchr(text, '\r', bytes),
+            "its lines end in CR alone, and must end in LF or CRLF");
     parsed->text = strndup(text, bytes);
     parsed->words = strndup(text, bytes);
     if (!parsed->text || !parsed->words)
@@ -287,32 +292,39 @@ enum qmat_status qmat_tuning_start(const struct qmat_device_info *device,
     return draft_parse(&draft, parsed);
 }
 
-static void put_entry(FILE *stream, const struct qmat_tuned *tuned)
+static void put_entry(FILE *stream, const struct tuning_entry *entry)
 {
-    (void) fprintf(stream, "tuned %s %s %s %s %" PRIu32, tuned->plugin,
-                   by_value(ops, (int) tuned->op)->text, qmat_type_get(tuned->type)->name,
-                   by_value(precisions, tuned->precision)->text, tuned->least_n);
-    if (tuned->most_n == UINT32_MAX)
-        (void) fputc('-', stream);
-    else if (tuned->most_n > tuned->least_n)
-        (void) fprintf(stream, "-%" PRIu32, tuned->most_n);
+    const struct qmat_tuning_entry *tuned = &entry->tuned;
+    char text[SHAPE_TEXT_BYTES];
+    (void) fprintf(stream, "tuned %s %s", tuned->plugin, entry->op->name);
+    qmat_shape_print(entry->op, &entry->shape, text);
+    if (text[0])
+        (void) fprintf(stream, "(%s)", text);
+    (void) qmat_print_range(text, sizeof text, (struct range){tuned->least_n, tuned->most_n});
+    (void) fprintf(stream, " %s %s %s", qmat_type_get(tuned->type)->name,
+                   by_value(precisions, tuned->precision)->text, text);
     put_on_line(stream, " ", tuned->settings);
     if (tuned->note)
         put_on_line(stream, "  # ", tuned->note);
     (void) fputc('\n', stream);
 }
 
-static bool same_ops(const struct qmat_tuned *a, const struct qmat_tuned *b)
+static bool same_ops(const struct tuning_entry *left, const struct tuning_entry *right)
 {
-    return a->op == b->op && a->type == b->type && a->precision == b->precision &&
-           a->least_n == b->least_n && a->most_n == b->most_n && name_is(a->plugin, b->plugin);
+    const struct qmat_tuning_entry *a = &left->tuned, *b = &right->tuned;
+    return left->op == right->op && memcmp(&left->shape, &right->shape, sizeof left->shape) == 0 &&
+           a->type == b->type && a->precision == b->precision && a->least_n == b->least_n &&
+           a->most_n == b->most_n && name_is(a->plugin, b->plugin);
 }
 
-enum qmat_status qmat_tuning_amend(struct tuning_text *parsed, const struct qmat_tuned *tuned)
+enum qmat_status qmat_tuning_amend(struct tuning_text *parsed,
+                                   const struct qmat_tuning_entry *tuned)
 {
+    struct tuning_entry entry = {*tuned, .op = qmat_tunable_op_named(tuned->op)};
     REQUIRE(tuned->plugin[0] && !strpbrk(tuned->plugin, "#" BLANKS),
             "a plugin can only be tuned if its name is one word");
-    REQUIRE(by_value(ops, (int) tuned->op)->text, "the op must be one qmat_op_kind");
+    REQUIRE(entry.op, "qmat %s tunes no op named \"%.100s\"", qmat_version(), tuned->op);
+    TRY(qmat_shape_parse(entry.op, tuned->shape, &entry.shape));
     REQUIRE(qmat_type_get(tuned->type), "type %d is not a weight type", (int) tuned->type);
     REQUIRE(by_value(precisions, tuned->precision)->text,
             "only precisions fast and default are tuned");
@@ -323,14 +335,14 @@ enum qmat_status qmat_tuning_amend(struct tuning_text *parsed, const struct qmat
     TRY(draft_open(&draft));
     size_t at = 0;
     for (size_t i = 0; i < parsed->entry_count; i++) {
-        if (same_ops(&parsed->entries[i].tuned, tuned)) {
+        if (same_ops(&parsed->entries[i], &entry)) {
             (void) fwrite(parsed->text + at, 1, parsed->entries[i].begin - at, draft.stream);
             at = parsed->entries[i].end;
         }
     }
     (void) fwrite(parsed->text + at, 1, parsed->last_line_at - at, draft.stream);
     if (tuned->settings[strspn(tuned->settings, SEPARATORS)])
-        put_entry(draft.stream, tuned);
+        put_entry(draft.stream, &entry);
     (void) fputs(parsed->text + parsed->last_line_at, draft.stream);
     qmat_tuning_text_free(parsed);
     return draft_parse(&draft, parsed);

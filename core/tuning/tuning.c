@@ -1,30 +1,32 @@
-/* A device's tuned settings, and how they reach the ops that they are for. */
-#include "tuning.h"
+/* A device's tuning entries: reading, listing and saving them. */
 #include "core/device/device.h"
 #include "file.h"
+#include "state.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_WARNINGS 10 /* about entries of one file */
 
-struct tuning {
-    struct qmat_tuning_info info; /* owns its strings */
-    struct tuning_text file;      /* with only the entries that are in use */
-    void (*watcher)(void *data, const struct qmat_setting *setting, int64_t value);
-    void *watcher_data;
-};
-
 /* An entry may have been edited, or be from a newer version of qmat or of its plugin. */
 static enum qmat_status check_entry(const qmat_device *device, struct tuning_entry *entry)
 {
     REQUIRE(!entry->unknown.kind, "qmat %s tunes no %s named \"%.100s\"", qmat_version(),
             entry->unknown.kind, entry->unknown.word);
+    if (!entry->op) /* for the message */
+        TRY(qmat_shape_parse(qmat_tunable_op_named(entry->tuned.op), entry->tuned.shape,
+                             &entry->shape));
     const struct plugin *plugin = qmat_usable_plugin(device->context, entry->tuned.plugin);
     REQUIRE(plugin, "there is no plugin named \"%.100s\"", entry->tuned.plugin);
     entry->tuned.plugin = plugin->info.name; /* as the plugin spells it */
     REQUIRE(qmat_check_tuned_settings(plugin, entry->tuned.settings) == QMAT_OK, "it is stale: %s",
             qmat_last_error());
+    const struct qmat_tuning_entry *tuned = &entry->tuned;
+    if (entry->op && !tuned->shape)
+        entry->as_tuned = *QMAT_PARAMS(qmat_tuned, .plugin = tuned->plugin, .op = entry->op->kind,
+                                       .type = tuned->type, .precision = tuned->precision,
+                                       .least_n = tuned->least_n, .most_n = tuned->most_n,
+                                       .settings = tuned->settings, .note = tuned->note);
     return QMAT_OK;
 }
 
@@ -85,103 +87,49 @@ void qmat_tuning_close(struct tuning *tuning)
     free(tuning);
 }
 
-static bool is_for(const struct qmat_tuned *tuned, const struct offer *offer)
-{
-    return tuned->type == offer->impl.type && strcmp(tuned->plugin, offer->plugin->info.name) == 0;
-}
-
-/* Of entries that overlap, the last counts. */
-const char *qmat_tuned_settings(const qmat_device *device, const struct offer *offer,
-                                enum qmat_op_kind kind, enum qmat_precision precision, uint64_t n)
-{
-    const struct tuning *tuning = device->tuning;
-    for (size_t i = tuning->watcher ? 0 : tuning->file.entry_count; i-- > 0;) {
-        const struct qmat_tuned *tuned = &tuning->file.entries[i].tuned;
-        if (tuned->op == kind && tuned->precision == precision && n >= tuned->least_n &&
-            n <= tuned->most_n && is_for(tuned, offer))
-            return tuned->settings;
-    }
-    return NULL;
-}
-
-struct qmat_steering qmat_tuning_of(const qmat_device *device, const struct offer *offer,
-                                    const struct qmat_op *op)
-{
-    const struct tuning *tuning = device->tuning;
-    const char *tuned = op->steering ? op->steering->tuned
-                                     : qmat_tuned_settings(device, offer, op->kind, op->precision,
-                                                           op->y->shape[n_dim(op)]);
-    return (struct qmat_steering){.plugin = offer->plugin,
-                                  .tuned = tuned,
-                                  .watcher = tuning->watcher,
-                                  .watcher_data = tuning->watcher_data};
-}
-
-enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offer *offer,
-                                    void *list, const struct qmat_op *op)
-{
-    struct qmat_steering op_tuning = qmat_tuning_of(device, offer, op);
-    struct qmat_op tuned_op = *op;
-    tuned_op.steering = &op_tuning;
-    const enum qmat_status status = offer->impl.record(&offer->impl, list, &tuned_op);
-    if (status != QMAT_UNSUPPORTED || !op_tuning.was_tuned)
-        return status;
-    qmat_log(device, QMAT_LOG_DEBUG, "%s does not suit this op: %s", op_tuning.tuned,
-             qmat_last_error());
-    op_tuning.tuned = NULL;
-    return offer->impl.record(&offer->impl, list, &tuned_op);
-}
-
-uint64_t qmat_tuning_digest(uint64_t digest, const qmat_device *device, const struct offer *offer)
-{
-    const struct tuning *tuning = device->tuning;
-    for (size_t i = 0; !tuning->watcher && i < tuning->file.entry_count; i++) {
-        const struct qmat_tuned *tuned = &tuning->file.entries[i].tuned;
-        if (!is_for(tuned, offer))
-            continue;
-        const int64_t ops[] = {tuned->op, tuned->precision, tuned->least_n, tuned->most_n};
-        digest = qmat_digest(digest, ops, sizeof ops);
-        digest = qmat_digest(digest, tuned->settings, strlen(tuned->settings) + 1);
-    }
-    return digest;
-}
-
 const struct qmat_tuning_info *qmat_device_get_tuning(const qmat_device *device)
 {
     return device ? &device->tuning->info : NULL;
 }
 
-const struct qmat_tuned *qmat_tuned_at(const qmat_device *device, size_t index)
+const struct qmat_tuning_entry *qmat_tuning_entry_at(const qmat_device *device, size_t index)
 {
     const struct tuning_text *file = device ? &device->tuning->file : NULL;
     return file && index < file->entry_count ? &file->entries[index].tuned : NULL;
 }
 
-static enum qmat_status import_tuned(const qmat_device *device, struct qmat_tuned *to,
-                                     const struct qmat_tuned *from)
+const struct qmat_tuned *qmat_tuned_at(const qmat_device *device, size_t index)
 {
-    TRY(IMPORT(qmat_tuned, note, to, from));
-    REQUIRE(to->plugin && to->settings, "the plugin or the settings are NULL");
-    const struct plugin *plugin = qmat_usable_plugin(device->context, to->plugin);
-    REQUIRE(plugin, "there is no plugin named \"%s\"", to->plugin);
-    to->plugin = plugin->info.name;
-    return qmat_check_tuned_settings(plugin, to->settings);
+    const struct tuning_text *file = device ? &device->tuning->file : NULL;
+    for (size_t i = 0; file && i < file->entry_count; i++)
+        if (file->entries[i].as_tuned.op && index-- == 0)
+            return &file->entries[i].as_tuned;
+    return NULL;
 }
 
-enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *tuned)
+static enum qmat_status check_new_entry(const qmat_device *device, struct qmat_tuning_entry *entry)
+{
+    REQUIRE(entry->op, "the op is NULL");
+    REQUIRE(entry->plugin && entry->settings, "the plugin or the settings are NULL");
+    const struct plugin *plugin = qmat_usable_plugin(device->context, entry->plugin);
+    REQUIRE(plugin, "there is no plugin named \"%s\"", entry->plugin);
+    entry->plugin = plugin->info.name;
+    return qmat_check_tuned_settings(plugin, entry->settings);
+}
+
+/* `entry` has been imported, or is NULL. */
+static enum qmat_status save(qmat_device *device, struct qmat_tuning_entry *entry)
 {
     REQUIRE(device, "the device is NULL");
-    struct qmat_tuned args;
-    if (tuned)
-        TRY(import_tuned(device, &args, tuned));
+    if (entry)
+        TRY(check_new_entry(device, entry));
     struct tuning *tuning = device->tuning;
     if (!tuning->info.path)
         return FAIL(QMAT_UNSUPPORTED,
                     "there is no folder for tuning files: name one in QMAT_TUNING_DIR");
 
     struct tuning_text saved;
-    const enum qmat_status status =
-        qmat_tuning_save(device, tuning->info.path, tuned ? &args : NULL, &saved);
+    const enum qmat_status status = qmat_tuning_save(device, tuning->info.path, entry, &saved);
     qmat_tuning_text_free(status == QMAT_OK ? &tuning->file : &saved);
     TRY(status);
     tuning->file = saved;
@@ -190,6 +138,29 @@ enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *
     keep_usable_entries(device, QMAT_LOG_INFO); /* the warnings came when it opened */
     forget_verdicts(device);
     return QMAT_OK;
+}
+
+enum qmat_status qmat_device_save_tuning(qmat_device *device, const struct qmat_tuning_entry *entry)
+{
+    if (!device || !entry)
+        return save(device, NULL);
+    struct qmat_tuning_entry args;
+    TRY(IMPORT(qmat_tuning_entry, note, &args, entry));
+    return save(device, &args);
+}
+
+enum qmat_status qmat_device_tune(qmat_device *device, const struct qmat_tuned *tuned)
+{
+    if (!device || !tuned)
+        return save(device, NULL);
+    struct qmat_tuned args;
+    TRY(IMPORT(qmat_tuned, note, &args, tuned));
+    const struct tunable_op *op = qmat_tunable_op_of(args.op);
+    REQUIRE(op, "the op must be one qmat_op_kind");
+    return save(device,
+                QMAT_PARAMS(qmat_tuning_entry, .plugin = args.plugin, .op = op->name,
+                            .type = args.type, .precision = args.precision, .least_n = args.least_n,
+                            .most_n = args.most_n, .settings = args.settings, .note = args.note));
 }
 
 bool qmat_tuning_is_watched(const qmat_device *device)
@@ -206,5 +177,15 @@ enum qmat_status qmat_device_watch(qmat_device *device,
     device->tuning->watcher = each;
     device->tuning->watcher_data = data;
     forget_verdicts(device);
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_device_watch_ops(qmat_device *device,
+                                       void (*each)(void *data, const struct qmat_tuning_entry *op),
+                                       void *data)
+{
+    REQUIRE(device, "the device is NULL");
+    device->tuning->op_watcher = each;
+    device->tuning->op_watcher_data = data;
     return QMAT_OK;
 }

@@ -5,6 +5,7 @@
 #include <qmat_plugin.h>
 
 struct plugin;
+struct node_offer;
 struct offer;
 struct tuning;
 
@@ -31,20 +32,32 @@ static inline size_t n_dim(const struct qmat_op *op)
 enum qmat_status qmat_tuning_open(qmat_device *device);
 void qmat_tuning_close(struct tuning *tuning);
 
-/* It reads only the op's kind, its precision, its steering and the shape of y. */
+bool qmat_tuning_is_watched(const qmat_device *device);
+
+/* steering.c */
+
+/* For a product, or one slice of its tokens, with all rows of the weights. An op that has
+ * `steering` brings its own settings. */
 struct qmat_steering qmat_tuning_of(const qmat_device *device, const struct offer *offer,
                                     const struct qmat_op *op);
 
-/* The settings that were tuned for such an op, or NULL. */
+/* For each output of a fused product, whose weights have those offers. */
+void qmat_tuning_of_fused(const qmat_device *device, const struct offer *const *offers,
+                          const struct qmat_fused_op *op, struct qmat_steering *tunings);
+
+/* The settings that were tuned for such products of any shape, or NULL. */
 const char *qmat_tuned_settings(const qmat_device *device, const struct offer *offer,
                                 enum qmat_op_kind kind, enum qmat_precision precision, uint64_t n);
 
-bool qmat_tuning_is_watched(const qmat_device *device);
+/* Those for `n` tokens of this very product. */
+const char *qmat_tuned_settings_of(const qmat_device *device, const struct offer *offer,
+                                   const struct qmat_op *op, uint64_t n);
 
-/* The implementation's record(), with the values that were tuned for the op if they fit it. An op
- * that has `steering` brings its own. */
+/* The implementation's record(), with the values that were tuned for the op if they fit it. */
 enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offer *offer,
                                     void *list, const struct qmat_op *op);
+enum qmat_status qmat_tuning_record_node(const qmat_device *device, const struct node_offer *offer,
+                                         void *list, const struct qmat_node_op *op);
 
 /* Adds to a digest all that tuning changes in an offer's kernels. */
 uint64_t qmat_tuning_digest(uint64_t digest, const qmat_device *device, const struct offer *offer);

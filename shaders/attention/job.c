@@ -133,7 +133,7 @@ enum qmat_status attention_begin(struct attention_job *job, const qmat_vk *vk,
 
 uint32_t attention_setting(const struct attention_job *job, const char *name, uint32_t fallback)
 {
-    return (uint32_t) qmat_setting_get(job->gpu->device, name, fallback);
+    return (uint32_t) qmat_node_setting(job->gpu->device, job->op, name, fallback);
 }
 
 uint64_t attention_tiles(const struct attention_job *job)

@@ -24,7 +24,7 @@
 #define SUBGROUP_OF(kernel)                                                         \
     SETTING(kernel ".subgroup", 0, 128, "required subgroup size; 0 leaves it open", \
             TRYING(8, 16, 32, 64))
-/* Not tuned: the best number depends on the shape, and a tuned value applies to all shapes. */
+/* Not tuned: the best number depends on m, k and n, and an entry may serve many of each. */
 #define SPLITS_OF(kernel) SETTING(kernel ".splits", 1, 64, "split-k: workgroups along k")
 
 const struct qmat_setting *const kernel_settings[] = {

@@ -25,7 +25,7 @@ compile -c "$source_dir"/{reader/*,tools/{files/file,cli/text,harness/util}}.c
 for reader in "${readers[@]}"; do
     inputs=("$source_dir/tests/fuzz/$reader.c" ./*.o)
     [[ $reader != npy ]] || inputs+=("$source_dir/tools/files/npy.c")
-    [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning/text.c})
+    [[ $reader != tuning ]] || inputs=("$source_dir"/{tests/tuning/fuzz.c,core/tuning/{shape,text}.c})
     compile -o "fuzz-$reader" "${inputs[@]}" \
         -L"$build/core/.libs" -Wl,-rpath,"$build/core/.libs" -lqmat -lm
     "./fuzz-$reader" -max_total_time="$seconds" -malloc_limit_mb=64 -timeout=10 -verbosity=0 \

@@ -84,6 +84,43 @@ static void test_entries(qmat_context *context, qmat_device *device)
     qmat_device_close(later);
 }
 
+static void keep_op(void *text, const struct qmat_tuning_entry *op)
+{
+    sprintf(text, "%s %s(%s) %u-%u [%s]", op->plugin, op->op, op->shape, op->least_n, op->most_n,
+            op->settings);
+}
+
+static void test_shapes(qmat_device *device)
+{
+    float x[3 * 512] = {0};
+    float y[3 * 64];
+    char seen[512] = "";
+    struct qmat_tuning_entry entry = *QMAT_PARAMS(
+        qmat_tuning_entry, .plugin = "clocked", .op = "mul_mat", .shape = " K = 512, m=64",
+        .type = QMAT_TYPE_Q4_0, .least_n = 3, .most_n = 4, .settings = "clocked.unroll=4");
+    MUST(qmat_device_save_tuning(device, &entry));
+    tap_contains(qmat_tuning_entry_at(device, 0)->shape, "m=64,k=512", "a shape is saved neatly");
+    tap_ok(count_entries(device) == 0, "a tuner that knows no shapes is not shown that entry");
+
+    const struct matrix matrix = matrix_create(device, QMAT_TYPE_Q4_0, 64, 512);
+    MUST(qmat_device_watch_ops(device, keep_op, seen));
+    MUST(qmat_multiply(matrix.weights, x, 3, QMAT_PRECISION_DEFAULT, y));
+    MUST(qmat_device_watch_ops(device, NULL, NULL));
+    tap_contains(seen, "clocked mul_mat(m=64,k=512,batch=1) 3-4 [clocked.unroll=4]",
+                 "a watcher of ops gets an entry for the op, with the settings in force");
+    matrix_free(&matrix);
+
+    entry.shape = "rows=64";
+    tap_fails(qmat_device_save_tuning(device, &entry), QMAT_INVALID, "no length named",
+              "a bad shape");
+    entry.op = "rope";
+    tap_fails(qmat_device_save_tuning(device, &entry), QMAT_INVALID, "no op named", "a bad op");
+    entry = *qmat_tuning_entry_at(device, 0);
+    entry.settings = "";
+    MUST(qmat_device_save_tuning(device, &entry));
+    tap_ok(!qmat_tuning_entry_at(device, 0), "empty settings remove an entry with a shape");
+}
+
 static void list_setting(void *text, const struct qmat_setting *setting, int64_t value)
 {
     sprintf(strchr(text, '\0'), "%s=%d ", strchr(setting->name, '.') + 1, (int) value);
@@ -162,6 +199,7 @@ int main(void)
     tap_contains(qmat_device_get_tuning(device)->path, folder, "the parameter names the folder");
     test_refusals(device);
     test_entries(context, device);
+    test_shapes(device);
     test_watching(device);
     qmat_device_close(device);
     qmat_context_destroy(context);

@@ -1,26 +1,27 @@
 /* A libFuzzer target for core/tuning/text.c. Any bytes may be refused. What is accepted must take
  * one more entry, and give it back along with those that it had. */
+#include "core/common/names.h"
 #include "core/tuning/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static const struct qmat_tuned added = {.plugin = "p",
-                                        .op = QMAT_OP_MUL_MAT,
-                                        .type = QMAT_TYPE_Q4_0,
-                                        .least_n = 1,
-                                        .most_n = 1,
-                                        .settings = "a=1",
-                                        .note = "a\nnote"};
+static const struct qmat_tuning_entry added = {.plugin = "p",
+                                               .op = "mul_mat",
+                                               .type = QMAT_TYPE_Q4_0,
+                                               .least_n = 1,
+                                               .most_n = 1,
+                                               .settings = "a=1",
+                                               .note = "a\nnote"};
 
 static size_t count_others(const struct tuning_text *parsed)
 {
     size_t count = 0;
     for (size_t i = 0; i < parsed->entry_count; i++) {
-        const struct qmat_tuned *tuned = &parsed->entries[i].tuned;
-        count += strcmp(tuned->plugin, added.plugin) != 0 || tuned->op != added.op ||
-                 tuned->type != added.type || tuned->precision != added.precision ||
-                 tuned->most_n != added.most_n;
+        const struct qmat_tuning_entry *tuned = &parsed->entries[i].tuned;
+        count += parsed->entries[i].op != &qmat_tunable_ops[TUNABLE_MUL_MAT] || tuned->shape ||
+                 !name_is(tuned->plugin, added.plugin) || tuned->type != added.type ||
+                 tuned->precision != added.precision || tuned->most_n != added.most_n;
     }
     return count;
 }

@@ -115,6 +115,7 @@ DAMAGE = {
     "zeros after a crash": (GOOD[:-9] + "\0" * 9, "damaged|zero byte"),
     "zeros at the end": (GOOD + "\0", "zero byte"),
     "UTF-16": (GOOD.encode("utf-16"), "UTF-16"),
+    "CR alone": (GOOD.replace("\n", "\r"), "its lines end in CR alone"),
     "another kind of file": ("<!DOCTYPE html>", 'line 1 is damaged: it must be "qmat-tuning"'),
     "no driver": (GOOD.replace("driver 1.0\n", ""), "line 3 is damaged"),
     "a merge conflict": (text_with("<<<<<<< HEAD", ENTRY), "line 4 is damaged"),

@@ -124,7 +124,7 @@ static void add_tuning(cJSON *object, const qmat_device *device)
 {
     const struct qmat_tuning_info *info = qmat_device_get_tuning(device);
     size_t entries = 0;
-    while (qmat_tuned_at(device, entries))
+    while (qmat_tuning_entry_at(device, entries))
         entries++;
     cJSON *tuning = cJSON_AddObjectToObject(object, "tuning");
     json_add_text(tuning, "path", info ? info->path : NULL);
