@@ -75,8 +75,10 @@ tools_qmat_SOURCES = \
 	tools/check/test_devices.c tools/check/test_devices.h \
 	tools/cli/json.c tools/cli/json.h \
 	tools/cli/main.c \
+	tools/cli/model_workload.c tools/cli/model_workload.h \
 	tools/cli/table.c tools/cli/table.h \
-	tools/commands/bench.c \
+	tools/commands/bench.c tools/commands/bench_model.c \
+	tools/commands/bench_rows.c tools/commands/bench_rows.h \
 	tools/commands/check.c \
 	tools/commands/info.c \
 	tools/commands/mul.c \
@@ -84,10 +86,15 @@ tools_qmat_SOURCES = \
 	tools/commands/tune.c \
 	tools/files/file.c tools/files/file.h \
 	tools/files/model.c tools/files/model.h \
+	tools/files/model_heads.c tools/files/model_heads.h \
+	tools/files/model_ops.c tools/files/model_ops.h \
 	tools/files/npy.c tools/files/npy.h \
 	tools/files/sweep.c tools/files/sweep.h \
 	tools/tune/ab_timing.c tools/tune/ab_timing.h \
-	tools/tune/search.c tools/tune/search.h
+	tools/tune/search.c tools/tune/search.h \
+	tools/tune/timed_op.c tools/tune/timed_op.h \
+	tools/tune/tune_model.c tools/tune/tune_types.c \
+	tools/tune/tuner.c tools/tune/tuner.h
 tools_qmat_CPPFLAGS = $(READER_CPPFLAGS) $(CJSON_CFLAGS)
 tools_qmat_LDFLAGS = $(call FIND_LIBRARIES_AT,$(BIN_TO_LIB))
 tools_qmat_LDADD = tools/ops/libops.la reader/libmapping.la reader/libqmat-gguf.la core/libqmat.la \

@@ -2,12 +2,15 @@
  * for, so that a test knows what a tuner must find, and depends on no real time.
  *
  * CLOCKED_NAME and CLOCKED_DRIVER name the device. CLOCKED_NOISE is the percentage by which a
- * reading of the clock may be off. */
+ * reading of the clock may be off. With CLOCKED_LAYERS it has fused products and attention too.
+ * With CLOCKED_INTERRUPT, Ctrl-C is pressed when clocked.slight is first tried. */
+#include "clocked.h"
 #include "core/common/status.h"
 #include "plugins/cpu/mul_mat.h"
 #include "runtimes/cpu/queue.h"
 #include "runtimes/cpu/runtime.h"
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -89,37 +92,59 @@ static enum qmat_status choose_kernel(const struct qmat_impl *impl, const struct
     return QMAT_OK;
 }
 
+enum qmat_status clocked_pass_time(void *list, double time)
+{
+    const uint64_t ns = (uint64_t) (USUAL_NS * time);
+    return cpu_list_add(list, pass_time, &ns, sizeof ns, 0);
+}
+
 /* Nothing makes q8_0 any faster, and f32 reads no setting at all. */
+enum qmat_status clocked_plan(const struct qmat_impl *impl, const struct qmat_op *op, double *time,
+                              bool *skipped)
+{
+    static atomic_bool interrupted;
+    *time = 1;
+    *skipped = false;
+    if (op->w->type == QMAT_TYPE_F32)
+        return QMAT_OK;
+    TRY(choose_kernel(impl, op, time));
+    const int64_t cheat = READ("cheat", 0);
+    const int64_t slight = READ("slight", 0);
+    if (slight && getenv("CLOCKED_INTERRUPT") && !atomic_exchange(&interrupted, true))
+        raise(SIGINT);
+    *time *= cheat ? 0.5 : 1;
+    *time *= slight ? 0.99 : 1;
+    *time *= !READ("gamble", 0) ? 1 : op->w->shape[1] == 64 ? 0.6 : 1.2;
+    *time *= READ("private", 0) ? 0.5 : 1;
+    if (READ("broken", 0))
+        return FAIL(QMAT_FAILED, "the compiler gave up");
+    *time = op->w->type == QMAT_TYPE_Q8_0 ? 1 : *time;
+    *skipped = cheat == 1 || (cheat == 2 && op->w->shape[1] % 2);
+    return QMAT_OK;
+}
+
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
-    double time = 1;
-    int64_t cheat = 0;
-    if (impl->type != QMAT_TYPE_F32) {
-        TRY(choose_kernel(impl, op, &time));
-        cheat = READ("cheat", 0);
-        time *= cheat ? 0.5 : 1;
-        time *= READ("slight", 0) ? 0.99 : 1;
-        time *= !READ("gamble", 0) ? 1 : op->w->shape[1] == 64 ? 0.6 : 1.2;
-        time *= READ("private", 0) ? 0.5 : 1;
-        if (READ("broken", 0))
-            return FAIL(QMAT_FAILED, "the compiler gave up");
-    }
-    const uint64_t ns = (uint64_t) (USUAL_NS * (impl->type == QMAT_TYPE_Q8_0 ? 1 : time));
-    TRY(cpu_list_add(list, pass_time, &ns, sizeof ns, 0));
-    const bool skipped = cheat == 1 || (cheat == 2 && op->w->shape[1] % 2);
+    double time;
+    bool skipped;
+    TRY(clocked_plan(impl, op, &time, &skipped));
+    TRY(clocked_pass_time(list, time));
     return skipped ? QMAT_OK : cpu_record_mul_mat(impl, list, op);
 }
 
 static enum qmat_status probe(struct qmat_probe *probe)
 {
+    const bool has_layers = getenv("CLOCKED_LAYERS");
     const struct qmat_type_info *type;
     for (size_t i = 0; (type = qmat_type_at(i)); i++)
         TRY(qmat_offer(
             probe, QMAT_PARAMS(qmat_impl, .type = type->type,
                                .ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID | QMAT_OP_MUL_MAT_PLAIN,
                                .strictest = QMAT_PRECISION_EXACT, .kernels = "clocked",
-                               .data = probe->device, .record = record)));
-    return QMAT_OK;
+                               .data = probe->device, .record = record,
+                               .accepts_fused = has_layers ? clocked_accepts_fused : NULL,
+                               .record_fused = has_layers ? clocked_record_fused : NULL)));
+    return has_layers ? clocked_offer_attention(probe) : QMAT_OK;
 }
 
 static struct qmat_runtime runtime;

@@ -1,14 +1,17 @@
 # No test may see the user's own tuning, or write there.
 AM_TESTS_ENVIRONMENT += export QMAT_TUNING_DIR='';
 
-TUNING_TESTS = tests/tuning/test_files.py tests/tuning/test_search.py
-EXTRA_DIST += $(TUNING_TESTS) tests/tuning/clocked.py tests/tuning/fuzz.c tests/tuning/seed.txt
+TUNING_TESTS = tests/tuning/test_files.py tests/tuning/test_model.py tests/tuning/test_search.py \
+	tests/tuning/test_shapes.py
+EXTRA_DIST += $(TUNING_TESTS) tests/tuning/clocked.py tests/tuning/fuzz.c tests/tuning/seed.txt \
+	tests/tuning/released.txt
 
 if PLUGIN_CPU
 check_LTLIBRARIES += tests/tuning/clocked.la
-tests_tuning_clocked_la_SOURCES = tests/tuning/clocked.c
+tests_tuning_clocked_la_SOURCES = tests/tuning/clocked.c tests/tuning/clocked.h \
+	tests/tuning/clocked_layers.c
 tests_tuning_clocked_la_LDFLAGS = $(PLUGIN_LDFLAGS) $(SHARED_UNINSTALLED)
-tests_tuning_clocked_la_LIBADD = plugins/cpu/libcpu.la core/libqmat.la
+tests_tuning_clocked_la_LIBADD = plugins/cpu/libcpu.la core/libqmat.la -lm
 
 TESTS += tests/tuning/api.test
 check_PROGRAMS += tests/tuning/api.test

@@ -66,6 +66,17 @@ void host_close(struct host *host)
     qmat_context_destroy(host->context);
 }
 
+static void ignore_setting(void *data, const struct qmat_setting *setting, int64_t value)
+{
+    (void) data, (void) setting, (void) value;
+}
+
+enum qmat_status host_use_defaults(const struct host *host)
+{
+    qmat_device_watch(host->device, ignore_setting, NULL);
+    return qmat_device_set(host->device, "");
+}
+
 bool device_kind_is_slow(enum qmat_device_kind kind)
 {
     return kind == QMAT_DEVICE_CPU || kind == QMAT_DEVICE_SOFTWARE;

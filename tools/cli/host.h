@@ -16,6 +16,10 @@ bool host_open(const struct arguments *arguments, struct host *host);
 
 void host_close(struct host *host);
 
+/* Turns the tuning file off, by watching the device, and clears what qmat_device_set() gave. So the
+ * known-answer checks of the next upload see the default settings. */
+enum qmat_status host_use_defaults(const struct host *host);
+
 /* Opens the device that `name` matches, or the default one for NULL, with the other options. */
 enum qmat_status host_open_device(const struct arguments *arguments, qmat_context *context,
                                   const char *name, qmat_device **device);

@@ -45,6 +45,7 @@ static const struct {
     [OPTION_HEAD_SIZE] = {"head-size", "LIST", "channels of a head; the column k"},
     [OPTION_KV] = {"kv", "LIST", "length of the KV cache; the column m"},
     [OPTION_MASK] = {"mask", "KIND", "causal, open (all zeros) or none"},
+    [OPTION_CACHE_TYPE] = {"cache-type", "TYPE", "of a model's KV cache (default f16)"},
     [OPTION_WARMUP] = {"warmup", "SECONDS", "run this long before each timing (default 0.4)"},
     [OPTION_SWEEP] = {"sweep", "FILE", "time each line of FILE as settings; a line of - is none"},
     [OPTION_SECONDS] = {"seconds", "SECONDS", "search for about this long (default 120)"},
@@ -66,6 +67,11 @@ noreturn void usage_error(const char *format, ...)
     va_end(arguments);
     fputs("Try 'qmat help' or 'qmat help COMMAND'.\n", stderr);
     exit(EXIT_USAGE);
+}
+
+const char *option_name(enum option_id option)
+{
+    return options[option].name;
 }
 
 static bool takes(const struct command *command, int option)
@@ -246,6 +252,13 @@ uint64_t option_number(const struct arguments *arguments, enum option_id option,
 struct list option_types(const struct arguments *arguments, const char *fallback)
 {
     return parse_list(arguments, OPTION_TYPE, fallback, 0, parse_type);
+}
+
+enum qmat_type option_type(const struct arguments *arguments, enum option_id option,
+                           const char *fallback)
+{
+    return (enum qmat_type) only_item(parse_list(arguments, option, fallback, 0, parse_type),
+                                      option);
 }
 
 struct list option_precisions(const struct arguments *arguments, const char *fallback)

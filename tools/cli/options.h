@@ -33,6 +33,7 @@ enum option_id {
     OPTION_HEAD_SIZE,
     OPTION_KV,
     OPTION_MASK,
+    OPTION_CACHE_TYPE,
     OPTION_WARMUP,
     OPTION_SWEEP,
     OPTION_SECONDS,
@@ -71,6 +72,9 @@ struct arguments options_parse(const struct command *command, int argc, char **a
 
 void options_print_help(const struct command *command);
 
+/* Without its dashes. */
+const char *option_name(enum option_id option);
+
 noreturn void usage_error(const char *format, ...) QMAT_PRINTF(1);
 
 #define LIST_MAX 256
@@ -93,6 +97,9 @@ uint64_t option_number(const struct arguments *arguments, enum option_id option,
 /* An item may be "all". */
 struct list option_types(const struct arguments *arguments, const char *fallback);
 struct list option_precisions(const struct arguments *arguments, const char *fallback);
+
+enum qmat_type option_type(const struct arguments *arguments, enum option_id option,
+                           const char *fallback);
 
 /* Indices into op_registry, for the names in --op. An item may be "all", or "nodes". */
 struct list option_ops(const struct arguments *arguments, const char *fallback);

@@ -2,7 +2,6 @@
 
 #include "tools/harness/util.h"
 #include "tools/ops/registry.h"
-#include "tools/tune/ab_timing.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +36,10 @@ struct list workload_ops(const struct arguments *arguments, enum workload_purpos
         if (!op->node && implied != op_registry[0] && op != implied)
             usage_error("these options select %s, and --op names %s", implied->name, op->name);
     }
+    if (given & TAKES(CACHE_TYPE))
+        usage_error("--cache-type needs a model");
+    if (purpose == FOR_TUNING && given & TAKES(KV))
+        usage_error("--kv needs a model");
     if (!has_node && given & NODE_OPTIONS)
         usage_error("--heads, --kv-heads, --head-size, --kv and --mask need a node, such as --op "
                     "attention");

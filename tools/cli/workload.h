@@ -14,6 +14,8 @@
 /* Those that only nodes look at. */
 #define NODE_OPTIONS (TAKES(HEADS) | TAKES(KV_HEADS) | TAKES(HEAD_SIZE) | TAKES(KV) | TAKES(MASK))
 
+#define MAX_SHAPES 8 /* for tuning */
+
 enum workload_purpose {
     FOR_BENCH,
     FOR_TUNING,

@@ -1,10 +1,9 @@
 /* qmat bench: one timed row for each type, shape, plugin, precision and line of settings. */
+#include "bench_rows.h"
 #include "core/common/names.h"
-#include "tools/cli/host.h"
-#include "tools/cli/table.h"
+#include "tools/cli/model_workload.h"
 #include "tools/cli/text.h"
 #include "tools/cli/workload.h"
-#include "tools/files/sweep.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
 #include "tools/ops/fused/fused.h"
@@ -12,189 +11,60 @@
 #include "tools/ops/registry.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum column {
-    OP,
-    PLUGIN,
-    PRECISION,
-    TYPE,
-    M,
-    N,
-    K,
-    US,
-    GBPS,
-    TFLOPS,
-    ERROR,
-    SETTINGS,
-    NOTE,
-    SHAPE,
-    COLUMNS
-};
-
-static const struct table_column columns[COLUMNS] = {
-    {"op", false},   {"plugin", false},   {"precision", false}, {"type", false},  {"m", true},
-    {"n", true},     {"k", true},         {"us", true},         {"GB/s", true},   {"TFLOP/s", true},
-    {"error", true}, {"settings", false}, {"note", false},      {"shape", false},
-};
-
-struct bench {
-    struct host *hosts; /* one for each name in --plugin */
-    size_t host_count;
-    const struct host *host; /* the one that is being timed */
-    struct table table;
-    struct workload workload;
-    struct list precisions;
-    double warmup;
-    bool has_nodes;     /* or fused products; their rows have the column SHAPE */
-    struct sweep sweep; /* empty without --sweep */
-    bool failed, device_lost;
-};
-
-/* What the rows of one type, shape and batch size share. */
-struct bench_problem {
-    struct problem_size size;
-    double flops, bytes;
-    const char *shape;
-    /* Of a product: */
+struct product_subject {
     const struct profiler *profiler;
     const struct problem *problem;
     const struct reference *reference;
-    /* Of a node: */
-    struct node_profiler *node_profiler;
-    const struct node_problem *node_problem;
-    /* Of a fused product: */
-    struct fused_device *fused;
 };
 
-struct row_result {
-    enum qmat_status status;
-    double us, error;
-    char *plugin; /* or NULL */
-    char *note;   /* why the row has no time, or NULL */
+struct node_subject {
+    struct node_profiler *profiler;
+    const struct node_problem *problem;
 };
 
-static void print_row(const struct bench *bench, const char *const cell[COLUMNS])
+static void time_product(const struct bench *bench, void *subject, enum qmat_precision precision,
+                         struct row_result *result)
 {
-    char *shape = bench->has_nodes ? must_format("  %s", cell[SHAPE]) : NULL;
-    char *sweep = bench->sweep.count ? must_format("  %s  %s", cell[SETTINGS], cell[NOTE]) : NULL;
-    say("%-13s %-22s %-9s %-7s %6s %5s %6s %10s %7s %8s %8s%s%s", cell[OP], cell[PLUGIN],
-        cell[PRECISION], cell[TYPE], cell[M], cell[N], cell[K], cell[US], cell[GBPS], cell[TFLOPS],
-        cell[ERROR], shape ? shape : "", sweep ? sweep : "");
-    free(sweep);
-    free(shape);
-}
-
-static void print_result(const struct bench *bench, const struct bench_problem *shared,
-                         enum qmat_precision precision, const char *settings,
-                         const struct row_result *result)
-{
-    char numbers[COLUMNS][32] = {0};
-    const size_t size = sizeof numbers[0];
-    snprintf(numbers[M], size, "%" PRIu64, shared->size.m);
-    snprintf(numbers[N], size, "%" PRIu64, shared->size.n);
-    snprintf(numbers[K], size, "%" PRIu64, shared->size.k);
-    if (!result->status)
-        snprintf(numbers[ERROR], size, "%.1e", result->error);
-    if (!result->note) {
-        snprintf(numbers[US], size, "%.2f", result->us);
-        snprintf(numbers[GBPS], size, "%.1f", shared->bytes / result->us / 1e3);
-        snprintf(numbers[TFLOPS], size, "%.4g", shared->flops / result->us / 1e6);
-    }
-
-    const char *cell[COLUMNS];
-    for (int column = 0; column < COLUMNS; column++)
-        cell[column] = numbers[column];
-    cell[OP] = bench->workload.op->name;
-    cell[PLUGIN] = result->plugin ? result->plugin : "none";
-    cell[PRECISION] = precision_name(precision);
-    cell[TYPE] = qmat_type_get(shared->size.type)->name;
-    cell[SETTINGS] = settings;
-    cell[NOTE] = result->note ? result->note : "";
-    cell[SHAPE] = shared->shape ? shared->shape : "";
-    if (bench->table.format == TABLE_TEXT)
-        print_row(bench, cell);
-    else
-        table_add(&bench->table, cell, bench->host->info);
-}
-
-static void time_product(const struct bench *bench, const struct bench_problem *shared,
-                         enum qmat_precision precision, struct row_result *result)
-{
+    const struct product_subject *product = subject;
     struct measurement measurement;
-    result->status = profiler_time(shared->profiler, shared->problem, shared->reference, precision,
-                                   bench->warmup, &measurement);
+    result->plugin = must_format("%s", profiler_plugin(product->profiler));
+    result->status = profiler_time(product->profiler, product->problem, product->reference,
+                                   precision, bench->warmup, &measurement);
     result->us = measurement.us;
     result->error = measurement.deviation.error;
     if (!result->status && !measurement.correct)
         result->note = measurement_failure(&measurement);
 }
 
-static void time_node(const struct bench *bench, const struct bench_problem *shared,
-                      enum qmat_precision precision, struct row_result *result)
+static void time_node(const struct bench *bench, void *subject, enum qmat_precision precision,
+                      struct row_result *result)
 {
+    const struct node_subject *node = subject;
     struct verdict verdict;
-    result->plugin = node_serving_plugin(bench->host->device, shared->node_problem, precision);
+    result->plugin = node_serving_plugin(bench->host->device, node->problem, precision);
     result->status =
-        node_profiler_time(shared->node_profiler, precision, bench->warmup, &result->us, &verdict);
+        node_profiler_time(node->profiler, precision, bench->warmup, &result->us, &verdict);
     result->error = verdict.error;
     result->note = verdict.failure;
 }
 
-static void time_fused(const struct bench *bench, const struct bench_problem *shared,
-                       enum qmat_precision precision, struct row_result *result)
+static void time_fused(const struct bench *bench, void *fused, enum qmat_precision precision,
+                       struct row_result *result)
 {
     struct fused_verdict verdict;
-    result->plugin = must_format("%s", fused_device_plugin(shared->fused));
-    result->status =
-        fused_device_time(shared->fused, precision, bench->warmup, &result->us, &verdict);
+    result->plugin = must_format("%s", fused_device_plugin(fused));
+    result->status = fused_device_time(fused, precision, bench->warmup, &result->us, &verdict);
     result->error = verdict.error;
     result->note = verdict.failure;
-}
-
-static void time_row(struct bench *bench, const struct bench_problem *shared,
-                     enum qmat_precision precision, const char *settings)
-{
-    const char *type = qmat_type_get(shared->size.type)->name;
-    progress("timing %s at n=%" PRIu64 " %s", type, shared->size.n, settings);
-    struct row_result result = {.status = qmat_device_set(bench->host->device, settings)};
-    if (shared->profiler)
-        result.plugin = must_format("%s", profiler_plugin(shared->profiler));
-    if (!result.status && shared->fused)
-        time_fused(bench, shared, precision, &result);
-    else if (!result.status)
-        (shared->profiler ? time_product : time_node)(bench, shared, precision, &result);
-    if (result.status)
-        result.note = must_format("%s", qmat_last_error());
-    print_result(bench, shared, precision, settings, &result);
-
-    /* A sweep is expected to try some settings that a device cannot take. */
-    if (result.note && !(bench->sweep.count && result.status == QMAT_UNSUPPORTED)) {
-        complain("%s at n=%" PRIu64 ", precision %s: %s", type, shared->size.n,
-                 precision_name(precision), result.note);
-        bench->failed = true;
-    }
-    bench->device_lost = result.status == QMAT_DEVICE_LOST;
-    free(result.note);
-    free(result.plugin);
 }
 
 static void time_rows(struct bench *bench, const struct bench_problem *shared)
 {
-    for (size_t i = 0; i < bench->precisions.count; i++) {
-        enum qmat_precision precision = (enum qmat_precision) bench->precisions.at[i];
-        for (size_t line = 0; line < MAX(bench->sweep.count, 1) && !bench->device_lost; line++)
-            time_row(bench, shared, precision, bench->sweep.count ? bench->sweep.lines[line] : "");
-    }
-}
-
-static void fail_to_prepare(struct bench *bench, enum qmat_type type, enum qmat_status status)
-{
-    complain("%s: %s", qmat_type_get(type)->name, qmat_last_error());
-    bench->failed = true;
-    bench->device_lost = status == QMAT_DEVICE_LOST;
+    for (size_t i = 0; i < bench->precisions.count; i++)
+        bench_time_rows(bench, shared, (enum qmat_precision) bench->precisions.at[i]);
 }
 
 static void time_batch_size(struct bench *bench, const struct profiler *profiler,
@@ -204,12 +74,12 @@ static void time_batch_size(struct bench *bench, const struct profiler *profiler
     struct problem problem = op->make_problem(w, &size);
     struct reference *reference = op->reference(&problem, REFERENCE_DEFAULT);
     const struct bench_problem shared = {
+        .op = op,
         .size = size,
         .flops = op->flops(&problem),
         .bytes = (double) op->bytes(&problem),
-        .profiler = profiler,
-        .problem = &problem,
-        .reference = reference,
+        .measure = time_product,
+        .subject = &(struct product_subject){profiler, &problem, reference},
     };
     time_rows(bench, &shared);
     reference_free(reference);
@@ -226,20 +96,23 @@ static void time_node_size(struct bench *bench, enum qmat_type type, struct work
     struct node_problem problem = node_problem_make(workload->op->node, &spec, size);
     struct node_reference reference = node_reference_make(&problem, REFERENCE_DEFAULT);
     char *text = node_workload_text(workload, shape);
-    struct bench_problem shared = {
+    struct node_subject node = {.problem = &problem};
+    const struct bench_problem shared = {
+        .op = workload->op,
         .size = {.type = type, .m = problem.size.kv, .k = problem.size.d, .n = n},
         .flops = node_flops(&problem),
         .bytes = (double) node_bytes(&problem),
         .shape = text,
-        .node_problem = &problem,
+        .measure = time_node,
+        .subject = &node,
     };
     enum qmat_status status =
-        node_profiler_create(bench->host->device, &reference, &shared.node_profiler);
+        node_profiler_create(bench->host->device, &reference, 0, &node.profiler);
     if (status)
-        fail_to_prepare(bench, type, status);
+        bench_fail(bench, qmat_type_get(type)->name, status);
     else
         time_rows(bench, &shared);
-    node_profiler_free(shared.node_profiler);
+    node_profiler_free(node.profiler);
     free(text);
     node_reference_free(&reference);
     node_problem_free(&problem);
@@ -257,7 +130,9 @@ static void time_fused_size(struct bench *bench, enum qmat_type type, struct wor
                             uint64_t n)
 {
     progress("preparing %s at n=%" PRIu64, bench->workload.op->name, n);
-    struct bench_problem shared = {.size = {.type = type, .m = shape.m, .k = shape.k, .n = n}};
+    struct bench_problem shared = {.op = bench->workload.op,
+                                   .size = {.type = type, .m = shape.m, .k = shape.k, .n = n},
+                                   .measure = time_fused};
     const struct fused_case spec = fused_workload_case(shape, &shared.shape);
     struct fused_problem problem = fused_problem_make(&spec, type, n);
     struct fused_reference reference = fused_reference_make(&problem, REFERENCE_DEFAULT);
@@ -265,13 +140,15 @@ static void time_fused_size(struct bench *bench, enum qmat_type type, struct wor
     shared.bytes = (double) fused_weight_bytes(&problem);
     const size_t copies = timing_copies(bench->host->info, fused_weight_bytes(&problem));
     (void) qmat_device_set(bench->host->device, ""); /* as in time_shape() */
-    const enum qmat_status status = fused_device_create(bench->host->device, &reference,
-                                                        strictest_of(bench), copies, &shared.fused);
+    struct fused_device *fused = NULL;
+    const enum qmat_status status =
+        fused_device_create(bench->host->device, &reference, strictest_of(bench), copies, &fused);
+    shared.subject = fused;
     if (status)
-        fail_to_prepare(bench, type, status);
+        bench_fail(bench, qmat_type_get(type)->name, status);
     else
         time_rows(bench, &shared);
-    fused_device_free(shared.fused);
+    fused_device_free(fused);
     fused_reference_free(&reference);
     fused_problem_free(&problem);
 }
@@ -300,7 +177,7 @@ static void time_shape(struct bench *bench, enum qmat_type type, struct workload
     if (!status)
         status = profiler_create(bench->host->device, &w, &params, &profiler);
     if (status)
-        fail_to_prepare(bench, type, status);
+        bench_fail(bench, qmat_type_get(type)->name, status);
     for (size_t i = 0; profiler && i < workload->ns.count && !bench->device_lost; i++) {
         size.n = (uint64_t) workload->ns.at[i];
         time_batch_size(bench, profiler, &w, size);
@@ -328,34 +205,13 @@ static void time_workload(struct bench *bench)
     }
 }
 
-static void print_heading(struct bench *bench)
-{
-    struct table *table = &bench->table;
-    table->not_in_csv |= bench->sweep.count ? 0 : 1U << SETTINGS | 1U << NOTE;
-    table->not_in_csv |= bench->has_nodes ? 0 : 1U << SHAPE;
-    table_start(table);
-    if (table->format != TABLE_TEXT)
-        return;
-    for (const struct host *host = bench->hosts; host < bench->hosts + bench->host_count; host++) {
-        if (host == bench->hosts || strcmp(host->info->id, host[-1].info->id) != 0)
-            say("%s: %s, driver %s", host->info->id, host->info->name, host->info->driver);
-    }
-    const char *names[COLUMNS];
-    for (int column = 0; column < COLUMNS; column++)
-        names[column] = columns[column].name;
-    print_row(bench, names);
-}
-
 static void time_all(struct bench *bench, const struct arguments *arguments)
 {
     const struct list ops = workload_ops(arguments, FOR_BENCH);
     for (size_t i = 0; i < ops.count; i++)
         bench->has_nodes |= !op_registry[ops.at[i]]->kind;
-    print_heading(bench);
-    /* The default sizes suit the slowest device. */
-    enum qmat_device_kind kind = QMAT_DEVICE_DISCRETE;
-    for (size_t i = 0; i < bench->host_count; i++)
-        kind = MIN(kind, bench->hosts[i].info->kind);
+    bench_start(bench);
+    const enum qmat_device_kind kind = bench_slowest_kind(bench);
     for (size_t i = 0; i < ops.count; i++) {
         bench->workload = workload_read_op(arguments, op_registry[ops.at[i]], FOR_BENCH, kind);
         time_workload(bench);
@@ -384,29 +240,39 @@ static bool open_hosts(struct bench *bench, struct arguments arguments)
 static int bench(const struct arguments *arguments)
 {
     struct bench bench = {
-        .table = {table_format(arguments), columns, .count = COLUMNS},
+        .table.format = table_format(arguments),
+        .has_model = arguments->operand_count > 0,
         .precisions = option_precisions(arguments, "default"),
         .warmup = option_warmup(arguments),
     };
-    workload_check_usage(arguments, FOR_BENCH);
+    if (bench.has_model)
+        model_workload_check_usage(arguments);
+    else
+        workload_check_usage(arguments, FOR_BENCH);
+    struct model model = {0};
     const char *sweep = arguments->value[OPTION_SWEEP];
-    bench.failed = !open_hosts(&bench, *arguments) ||
+    bench.failed = (bench.has_model && !model_open(arguments->operands[0], &model)) ||
+                   !open_hosts(&bench, *arguments) ||
                    (sweep && !sweep_read(sweep, bench.hosts->device, &bench.sweep));
-    if (!bench.failed)
+    if (!bench.failed && bench.has_model)
+        bench_model(&bench, arguments, &model);
+    else if (!bench.failed)
         time_all(&bench, arguments);
     table_finish(&bench.table);
     sweep_free(&bench.sweep);
     for (size_t i = 0; i < bench.host_count; i++)
         host_close(&bench.hosts[i]);
     free(bench.hosts);
+    model_free(&model);
     return bench.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command bench_command = {
     .name = "bench",
-    .operands = "",
-    .summary = "Time the kernels, by type and shape",
-    .options =
-        TAKES(CSV) | TAKES(JSON) | PROBLEM_OPTIONS | NODE_OPTIONS | TAKES(WARMUP) | TAKES(SWEEP),
+    .operands = "[MODEL.gguf]",
+    .summary = "Time the kernels, by type and shape, or on a model's own",
+    .most_operands = 1,
+    .options = TAKES(CSV) | TAKES(JSON) | PROBLEM_OPTIONS | NODE_OPTIONS | TAKES(CACHE_TYPE) |
+               TAKES(WARMUP) | TAKES(SWEEP),
     .run = bench,
 };

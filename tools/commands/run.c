@@ -8,28 +8,14 @@
 #include "tools/harness/util.h"
 #include "tools/ops/mul_mat/ops.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_EXPERTS_USED 8
 #define NAMES_SHOWN 3
-#define SHORTEST_SIDE 32 /* of the matrices in any model's batch of them */
 
 /* Multiply-adds in the reference for one tensor. It is small, since a model has hundreds. */
 #define REFERENCE_BUDGET ((uint64_t) 1 << 23)
-
-/* The last three are checked, and the last two count toward the time of a token. */
-enum role {
-    NOT_A_MATRIX,
-    TOO_MANY_DIMS,
-    NOT_A_WEIGHT_TYPE,
-    UNKNOWN_TYPE,
-    LOOKED_UP,
-    DENSE,
-    EXPERTS
-};
 
 struct entry {
     const struct model_tensor *tensor;
@@ -52,43 +38,6 @@ struct run {
     struct run_report report;
     bool device_lost;
 };
-
-static bool is_named(const struct model_tensor *tensor, const char *pattern)
-{
-    return fnmatch(pattern, tensor->name, 0) == 0;
-}
-
-/* By llama.cpp's names. A model with no output matrix multiplies by its token embeddings. */
-static enum role role_of(const struct model_tensor *tensor, bool has_output)
-{
-    const struct matrices *w = &tensor->matrices;
-    if (!tensor->type_name)
-        return UNKNOWN_TYPE;
-    if (!qmat_type_get(w->type))
-        return NOT_A_WEIGHT_TYPE;
-    if (tensor->dims > QMAT_MAX_DIMS)
-        return TOO_MANY_DIMS;
-    if (tensor->dims < 2 || matrices_bytes(w) == 0 || is_named(tensor, "*.bias"))
-        return NOT_A_MATRIX;
-    if (is_named(tensor, "token_embd.weight"))
-        return has_output ? LOOKED_UP : DENSE;
-    if (is_named(tensor, "*_embd.weight"))
-        return LOOKED_UP;
-    return tensor->dims == 3 && is_named(tensor, "*exps*") ? EXPERTS : DENSE;
-}
-
-/* A convolution's kernel, [width, height, in, out] or [width, in, out], is one matrix with a row
- * for each output channel, as after im2col. */
-static struct matrices as_multiplied(const struct model_tensor *tensor, enum role role)
-{
-    const struct matrices *w = &tensor->matrices;
-    const bool is_kernel = MIN(w->shape[0], w->shape[1]) < SHORTEST_SIDE ||
-                           is_named(tensor, "*conv*") || is_named(tensor, "*patch_emb*");
-    if (role < LOOKED_UP || role == EXPERTS || tensor->dims < 3 || !is_kernel)
-        return *w;
-    const uint64_t m = w->shape[tensor->dims - 1];
-    return (struct matrices){w->type, {shape_elements(w->shape) / m, m, 1, 1}, w->blocks};
-}
 
 static int compare_kinds(const struct entry *left, const struct entry *right)
 {
@@ -122,8 +71,8 @@ static struct entry *sorted_entries(const struct model *model)
     struct entry *entries = must_alloc(count, sizeof *entries);
     for (size_t i = 0; i < count; i++) {
         const struct model_tensor *tensor = &model->tensors[i];
-        const enum role role = role_of(tensor, has_output);
-        entries[i] = (struct entry){tensor, as_multiplied(tensor, role), role, i};
+        const enum role role = tensor_role(tensor, has_output);
+        entries[i] = (struct entry){tensor, tensor_as_multiplied(tensor, role), role, i};
     }
     qsort(entries, count, sizeof *entries, by_kind_then_position);
     return entries;
@@ -134,10 +83,9 @@ static struct problem make_problem(const struct run *run, const struct entry *en
     const struct matrices *w = &entry->w;
     if (entry->role != EXPERTS)
         return problem_mul_mat(w, n, w->shape[2], w->shape[3], entry->position);
-    uint64_t stated = run->model->experts_used;
-    uint64_t used = MIN(stated ? stated : DEFAULT_EXPERTS_USED, w->shape[2]);
+    uint64_t used = model_experts_used(run->model, w);
     /* The down projection reads each expert's own activations. */
-    return problem_mul_mat_id(w, n, used, is_named(entry->tensor, "*down*") ? used : 1,
+    return problem_mul_mat_id(w, n, used, tensor_is_named(entry->tensor, "*down*") ? used : 1,
                               entry->position);
 }
 

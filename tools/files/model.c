@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define DEFAULT_EXPERTS_USED 8
+#define SHORTEST_SIDE 32 /* of the matrices in any model's batch of them */
+
 static void add_tensor(struct model *model, struct model_tensor tensor)
 {
     model->tensors = must_grow(model->tensors, model->tensor_count, sizeof *model->tensors);
@@ -102,4 +105,46 @@ const struct model_tensor *model_find(const struct model *model, const char *nam
         found = strcmp(model->tensors[i].name, escaped) == 0 ? &model->tensors[i] : NULL;
     free(escaped);
     return found;
+}
+
+bool tensor_is_named(const struct model_tensor *tensor, const char *pattern)
+{
+    return fnmatch(pattern, tensor->name, 0) == 0;
+}
+
+enum role tensor_role(const struct model_tensor *tensor, bool has_output)
+{
+    const struct matrices *w = &tensor->matrices;
+    if (!tensor->type_name)
+        return UNKNOWN_TYPE;
+    if (!qmat_type_get(w->type))
+        return NOT_A_WEIGHT_TYPE;
+    if (tensor->dims > QMAT_MAX_DIMS)
+        return TOO_MANY_DIMS;
+    if (tensor->dims < 2 || matrices_bytes(w) == 0 || tensor_is_named(tensor, "*.bias"))
+        return NOT_A_MATRIX;
+    if (tensor_is_named(tensor, "token_embd.weight"))
+        return has_output ? LOOKED_UP : DENSE;
+    if (tensor_is_named(tensor, "*_embd.weight"))
+        return LOOKED_UP;
+    return tensor->dims == 3 && tensor_is_named(tensor, "*exps*") ? EXPERTS : DENSE;
+}
+
+/* A convolution's kernel, [width, height, in, out] or [width, in, out], is one matrix with a row
+ * for each output channel, as after im2col. */
+struct matrices tensor_as_multiplied(const struct model_tensor *tensor, enum role role)
+{
+    const struct matrices *w = &tensor->matrices;
+    const bool is_kernel = MIN(w->shape[0], w->shape[1]) < SHORTEST_SIDE ||
+                           tensor_is_named(tensor, "*conv*") ||
+                           tensor_is_named(tensor, "*patch_emb*");
+    if (role < LOOKED_UP || role == EXPERTS || tensor->dims < 3 || !is_kernel)
+        return *w;
+    const uint64_t m = w->shape[tensor->dims - 1];
+    return (struct matrices){w->type, {shape_elements(w->shape) / m, m, 1, 1}, w->blocks};
+}
+
+uint64_t model_experts_used(const struct model *model, const struct matrices *experts)
+{
+    return MIN(model->experts_used ? model->experts_used : DEFAULT_EXPERTS_USED, experts->shape[2]);
 }

@@ -35,4 +35,26 @@ void model_free(struct model *model);
 /* NULL if there is none. `name` may be escaped or not. */
 const struct model_tensor *model_find(const struct model *model, const char *name);
 
+/* For each token, of these. */
+uint64_t model_experts_used(const struct model *model, const struct matrices *experts);
+
+/* The last three are matrices, and the last two are multiplied for each token. */
+enum role {
+    NOT_A_MATRIX,
+    TOO_MANY_DIMS,
+    NOT_A_WEIGHT_TYPE,
+    UNKNOWN_TYPE,
+    LOOKED_UP,
+    DENSE,
+    EXPERTS
+};
+
+/* `pattern` is the shell's. */
+bool tensor_is_named(const struct model_tensor *tensor, const char *pattern);
+
+/* By llama.cpp's names. A model with no output matrix multiplies by its token embeddings. */
+enum role tensor_role(const struct model_tensor *tensor, bool has_output);
+
+struct matrices tensor_as_multiplied(const struct model_tensor *tensor, enum role role);
+
 #endif

@@ -54,6 +54,11 @@ const char *profiler_plugin(const struct profiler *profiler)
     return profiler->plugin ? profiler->plugin : "none";
 }
 
+size_t profiler_copies(const struct profiler *profiler)
+{
+    return profiler->count;
+}
+
 /* All ops write the same result, so that each waits for the one before. */
 struct timed_list {
     const struct profiler *profiler;
@@ -141,7 +146,7 @@ enum qmat_status timed_list_run(struct timed_list *timed, double *op_us)
 }
 
 /* The op runs twice, because some drivers compile a kernel only when it first runs. */
-enum qmat_status timed_list_calibrate(struct timed_list *timed, size_t *ops)
+static enum qmat_status calibrate(struct timed_list *timed, size_t *ops)
 {
     double us = 0;
     enum qmat_status status = timed_list_run(timed, &us);
@@ -194,7 +199,7 @@ static enum qmat_status measure(struct timed_list *timed, double warmup, double 
     size_t ops = 0;
     enum qmat_status status = timed_list_record(timed, 1);
     if (!status)
-        status = timed_list_calibrate(timed, &ops);
+        status = calibrate(timed, &ops);
     if (!status)
         status = timed_list_record(timed, ops);
     if (!status)

@@ -28,6 +28,8 @@ void profiler_free(struct profiler *profiler);
 /* The name of the plugin that runs the op. The profiler owns it. */
 const char *profiler_plugin(const struct profiler *profiler);
 
+size_t profiler_copies(const struct profiler *profiler);
+
 struct measurement {
     double us; /* for one op, by the device's clock */
     struct deviation deviation;
@@ -63,9 +65,6 @@ enum qmat_status timed_list_record(struct timed_list *timed, size_t ops);
 
 /* Runs it, and gives the time for one op. */
 enum qmat_status timed_list_run(struct timed_list *timed, double *op_us);
-
-/* Gives the number of ops that make it long enough to time. It must hold one op. */
-enum qmat_status timed_list_calibrate(struct timed_list *timed, size_t *ops);
 
 /* Fills the result with NaN, runs the list, and compares the result with the reference. */
 enum qmat_status timed_list_verify(struct timed_list *timed, const struct reference *reference,

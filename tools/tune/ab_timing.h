@@ -3,23 +3,23 @@
 #ifndef QMAT_TOOLS_AB_TIMING_H
 #define QMAT_TOOLS_AB_TIMING_H
 
-#include "tools/harness/profiler.h"
+#include "timed_op.h"
 
-#define MAX_SHAPES 8
+#define ROUNDS 11
 
 struct ab_shape {
-    struct problem problem;
-    struct reference *reference;
-    struct timed_list *baseline, *candidate;
-    size_t ops; /* in each list */
+    struct timed_op *op;
+    size_t ops;                                 /* in each list */
+    double baseline_us[ROUNDS], ratios[ROUNDS]; /* of the comparison that is under way */
 };
 
 struct ab_timing {
     qmat_device *device;
-    const struct op *op;
-    /* The last shape is small and has partial tiles. It is verified, and not timed. */
-    struct ab_shape shapes[MAX_SHAPES + 1];
-    size_t timed; /* the number of shapes before that one */
+    double tolerated_ratio; /* the largest that a candidate's time may have on any one shape */
+    struct ab_shape *shapes;
+    size_t count;
+    size_t timed;  /* the shapes after so many are verified, and not timed */
+    bool baseline; /* which of each op's lists it is */
     /* From the latest comparison that ran all its rounds: the time of one op, as the geometric mean
      * over the shapes. */
     double baseline_us, candidate_us;
@@ -33,9 +33,8 @@ enum outcome {
     OUTCOME_DEVICE_LOST,
 };
 
-/* Takes ownership of the problem. Call ab_free() even after a failure. */
-enum qmat_status ab_add_shape(struct ab_timing *ab, const struct profiler *profiler,
-                              struct problem problem, enum qmat_precision precision);
+/* Takes ownership of the op. Those that are timed come first. */
+void ab_add_shape(struct ab_timing *ab, struct timed_op *op, bool timed);
 void ab_free(struct ab_timing *ab);
 
 /* Records one op of the first shape, and runs nothing. */

@@ -8,6 +8,7 @@
 #include "tools/harness/util.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,7 @@ struct readings {
 struct search {
     struct ab_timing *ab;
     const struct search_params *params;
+    double deadline;
     const char *best;
     struct readings read_by_best;
     struct readings latest;
@@ -33,6 +35,30 @@ struct search {
     size_t improvements;
     bool out_of_time, device_lost;
 };
+
+static volatile sig_atomic_t caught_signal;
+
+static void note_signal(int number)
+{
+    caught_signal = number;
+}
+
+void search_catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM};
+    const struct sigaction once = {.sa_handler = note_signal,
+                                   .sa_flags = SA_RESETHAND | SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct sigaction before;
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &once, NULL);
+    }
+}
+
+int search_caught_signal(void)
+{
+    return caught_signal;
+}
 
 /* Gives `readings->count` for a setting that was not read. */
 static size_t index_of(const struct readings *readings, const struct qmat_setting *setting)
@@ -98,7 +124,7 @@ static const char *remember(struct search *search, char *settings)
 
 static bool must_stop(struct search *search)
 {
-    search->out_of_time |= seconds_now() >= search->params->deadline;
+    search->out_of_time |= caught_signal || seconds_now() >= search->deadline;
     return search->out_of_time || search->device_lost;
 }
 
@@ -122,8 +148,8 @@ static bool try_settings(struct search *search, const char *proposal,
 {
     if (must_stop(search))
         return true;
-    progress("%s, %.0f s left: %s", search->params->label, search->params->deadline - seconds_now(),
-             proposal);
+    progress("%s, %.0f s left: %s", search->params->label,
+             MAX(search->params->deadline - seconds_now(), 0), proposal);
     struct readings read;
     enum qmat_status status = dry_run(search, proposal, &read);
     /* Any other failure recurs in the A/B timing, which reports it. */
@@ -180,7 +206,8 @@ static bool vary(struct search *search, size_t index, bool far)
         if (!is_in_reach(&from, from.setting->candidates[i], far))
             continue;
         char *proposal = with_setting(search->best, from.setting, from.setting->candidates[i]);
-        if (!try_settings(search, proposal, NULL))
+        /* A node whose settings are declined goes to another kernel, which does not read them. */
+        if (!try_settings(search, proposal, from.setting))
             try_with_second_change(search, proposal, from.setting);
         free(proposal);
     }
@@ -237,10 +264,14 @@ static enum qmat_status run(struct search *search, struct search_result *result,
     result->tunable = search->read_by_best.count > 0;
     if (status || !result->tunable)
         return status;
+    const struct reading *first = search->read_by_best.at;
+    result->as_defaults = with_setting("", first->setting, first->value);
     status = start(search, settings);
     if (status)
         return status;
-    try_settings(search, search->params->hint, NULL);
+    for (size_t i = 0; i < MAX_HINTS && search->params->hints[i]; i++)
+        try_settings(search, search->params->hints[i], NULL);
+    search->deadline = search->params->deadline;
     descend(search);
     if (search->device_lost || !search->improvements)
         return QMAT_OK;
@@ -261,7 +292,7 @@ static enum qmat_status run(struct search *search, struct search_result *result,
 enum qmat_status search_settings(struct ab_timing *ab, const struct search_params *params,
                                  struct search_result *result)
 {
-    struct search search = {.ab = ab, .params = params};
+    struct search search = {.ab = ab, .params = params, .deadline = params->hint_deadline};
     const char *settings = params->saved;
     *result = (struct search_result){0};
     qmat_device_watch(ab->device, note_reading, &search.latest);
@@ -275,4 +306,10 @@ enum qmat_status search_settings(struct ab_timing *ab, const struct search_param
         free(search.tried[i]);
     free((void *) search.tried);
     return search.device_lost ? QMAT_DEVICE_LOST : status;
+}
+
+void search_result_free(struct search_result *result)
+{
+    free(result->settings);
+    free(result->as_defaults);
 }

@@ -4,6 +4,7 @@
 #include "tools/harness/timing.h"
 #include "tools/harness/util.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 struct weights_copy {
@@ -90,8 +91,8 @@ static const struct qmat_tensor *if_present(const struct qmat_tensor *tensor)
 }
 
 /* Records one op, on `count` tokens from `first`. */
-static enum qmat_status record(const struct fused_device *it, const struct weights_copy *weights,
-                               uint64_t first, uint64_t count)
+static enum qmat_status record(const struct fused_device *it, qmat_list *list,
+                               const struct weights_copy *weights, uint64_t first, uint64_t count)
 {
     const struct fused_case *whole = it->problem->spec;
     const struct qmat_tensor x = guarded_slice(&it->x, 1, first, count);
@@ -129,10 +130,10 @@ static enum qmat_status record(const struct fused_device *it, const struct weigh
                                   .indices = if_present(&views[FUSED_INDICES]));
         op.outputs[i] = &outputs[i];
     }
-    return qmat_list_fused_mul_mat(it->list, &op);
+    return qmat_list_fused_mul_mat(list, &op);
 }
 
-static enum qmat_status reset_results(const struct fused_device *it)
+enum qmat_status fused_device_reset(const struct fused_device *it)
 {
     enum qmat_status status = guarded_write(&it->x, it->problem->x.bytes);
     for (size_t i = 0; !status && i < it->problem->count; i++) {
@@ -145,8 +146,18 @@ static enum qmat_status reset_results(const struct fused_device *it)
     return status;
 }
 
-static enum qmat_status judge(const struct fused_device *it, struct fused_verdict *verdict,
-                              uint64_t *digest)
+static bool are_finite(const float *values, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        if (!isfinite(values[i]))
+            return false;
+    }
+    return true;
+}
+
+/* `finite`: all results must be so, which shows a token outside the sample that was not written. */
+static enum qmat_status judge(const struct fused_device *it, bool finite,
+                              struct fused_verdict *verdict, uint64_t *digest)
 {
     enum qmat_status status = QMAT_OK;
     for (size_t i = 0; !status && i < it->problem->count; i++) {
@@ -165,6 +176,8 @@ static enum qmat_status judge(const struct fused_device *it, struct fused_verdic
             fused_compare(it->reference, i, it->precision, values, verdict);
         if (!intact && !verdict->failure)
             verdict->failure = must_format("output %zu: wrote outside the result", i);
+        if (!status && finite && !verdict->failure && !are_finite(values, count))
+            verdict->failure = must_format("output %zu: a value is missing or not finite", i);
         if (digest)
             *digest = qmat_digest(i ? *digest : 0, bytes, size);
         free(values);
@@ -182,24 +195,37 @@ enum qmat_status fused_device_verify(struct fused_device *it, enum qmat_precisio
     it->precision = precision;
     enum qmat_status status = qmat_list_reset(it->list);
     for (uint64_t first = 0; !status && first < n; first += tokens)
-        status = record(it, it->copies, first, MIN(tokens, n - first));
+        status = record(it, it->list, it->copies, first, MIN(tokens, n - first));
     if (!status)
-        status = reset_results(it);
+        status = fused_device_reset(it);
     if (!status)
         status = qmat_list_submit(it->list);
     if (!status)
         status = qmat_list_wait(it->list, QMAT_FOREVER);
-    return status ? status : judge(it, verdict, digest);
+    return status ? status : judge(it, false, verdict, digest);
 }
 
 /* All ops write the same results, so that each waits for the one before. */
+enum qmat_status fused_device_record(struct fused_device *it, qmat_list *list,
+                                     enum qmat_precision precision, size_t ops)
+{
+    it->precision = precision;
+    enum qmat_status status = qmat_list_reset(list);
+    for (size_t op = 0; !status && op < ops; op++)
+        status = record(it, list, &it->copies[op % it->copy_count], 0, it->problem->n);
+    return status;
+}
+
+enum qmat_status fused_device_judge(const struct fused_device *it, struct fused_verdict *verdict)
+{
+    *verdict = (struct fused_verdict){0};
+    return judge(it, true, verdict, NULL);
+}
+
 static enum qmat_status record_timed(struct fused_device *it, size_t ops)
 {
     it->ops = ops;
-    enum qmat_status status = qmat_list_reset(it->list);
-    for (size_t op = 0; !status && op < ops; op++)
-        status = record(it, &it->copies[op % it->copy_count], 0, it->problem->n);
-    return status;
+    return fused_device_record(it, it->list, it->precision, ops);
 }
 
 static enum qmat_status run_timed(void *data, double *op_us)
@@ -225,8 +251,8 @@ enum qmat_status fused_device_time(struct fused_device *it, enum qmat_precision 
     if (!status)
         status = record_timed(it, timing_batch_ops(it->copy_count, *us));
     if (!status)
-        status = reset_results(it);
+        status = fused_device_reset(it);
     if (!status)
         status = timing_median(run_timed, it, warmup, us);
-    return status ? status : judge(it, verdict, NULL);
+    return status ? status : fused_device_judge(it, verdict);
 }

@@ -15,7 +15,8 @@
 /* Zero leaves a step out. */
 struct output_case {
     uint64_t m;
-    bool other_type; /* the weights are not of the type under test */
+    bool other_type;                   /* the weights are not of the type under test */
+    const struct qmat_type_info *type; /* if not NULL, that of the weights and the gate */
     bool bias;
     enum qmat_activation gate;
     bool gate_other_type, gate_bias;
@@ -41,8 +42,10 @@ struct fused_case {
     bool x_f16;
     bool norm, no_norm_weight;
     float epsilon;
-    enum qmat_type small_type; /* of the norm's weight, the biases and the residual */
-    struct placement at;       /* of every tensor */
+    bool outliers;                          /* in x: see harness/outliers.h */
+    enum qmat_precision outliers_precision; /* which sets their size */
+    enum qmat_type small_type;              /* of the norm's weight, the biases and the residual */
+    struct placement at;                    /* of every tensor */
     struct output_case outputs[QMAT_MAX_FUSED_OUTPUTS];
 
     /* Changes the values, before they are rounded to their types. */
@@ -139,6 +142,13 @@ enum qmat_status fused_device_verify(struct fused_device *it, enum qmat_precisio
 /* Gives the time of one op by the method of harness/timing.h, and verifies the timed run. */
 enum qmat_status fused_device_time(struct fused_device *it, enum qmat_precision precision,
                                    double warmup, double *us, struct fused_verdict *verdict);
+
+/* The steps of that, for a list of the caller's: records `ops` ops on successive copies of the
+ * weights; resets the results before a run; and judges them after it. */
+enum qmat_status fused_device_record(struct fused_device *it, qmat_list *list,
+                                     enum qmat_precision precision, size_t ops);
+enum qmat_status fused_device_reset(const struct fused_device *it);
+enum qmat_status fused_device_judge(const struct fused_device *it, struct fused_verdict *verdict);
 
 /* workloads.c */
 void fused_read_options(const struct arguments *arguments, struct workload *workload);

@@ -2,9 +2,11 @@
 #include "fused.h"
 
 #include "tools/harness/generate.h"
+#include "tools/harness/outliers.h"
 #include "tools/harness/util.h"
 #include "tools/ops/nodes/quantize.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #define USUAL_CONTEXT 4096
@@ -62,6 +64,7 @@ static void make_output(struct fused_problem *problem, enum qmat_type type, uint
     struct output_problem *output = &problem->outputs[problem->count];
     struct fused_tensor *tensors = output->tensors;
     const uint64_t m = spec->m, n = problem->n;
+    type = spec->type ? spec->type->type : type;
     output->w = random_weights(type, spec->other_type, whole->k, m, random);
     if (spec->gate)
         output->gate = random_weights(type, spec->gate_other_type, whole->k, m, random);
@@ -87,21 +90,43 @@ static void make_output(struct fused_problem *problem, enum qmat_type type, uint
         tensors[FUSED_INDICES].values[j] = (double) (2 * (n - j));
 }
 
+static void add_outliers(struct fused_problem *problem)
+{
+    for (size_t i = 0; i < problem->count; i++) {
+        const struct matrices *w = &problem->outputs[i].w, *gate = &problem->outputs[i].gate;
+        outliers_clear_columns(w, (void *) w->blocks);
+        if (gate->blocks)
+            outliers_clear_columns(gate, (void *) gate->blocks);
+    }
+    const uint64_t k = problem->spec->k, count = k * problem->n;
+    float *outliers = must_alloc(count, sizeof *outliers);
+    struct problem product = {&problem->outputs[0].w,
+                              .src[0] = {.shape = {k, problem->n, 1, 1}, .data = outliers}};
+    outliers_add(&product, problem->spec->outliers_precision);
+    for (uint64_t i = 0; i < count; i++) {
+        if (outliers[i] != 0)
+            problem->x.values[i] = copysign(outliers[i], problem->x.values[i]);
+    }
+    free(outliers);
+}
+
 struct fused_problem fused_problem_make(const struct fused_case *spec, enum qmat_type type,
                                         uint64_t n)
 {
     struct fused_problem problem = {.spec = spec, .n = n};
     uint64_t random = 1;
-    /* With a norm, the tokens differ in size, so that each needs a factor of its own. */
     problem.x =
         random_tensor(spec->x_f16 ? QMAT_TYPE_F16 : QMAT_TYPE_F32, spec->k, n, -2, 2, &random);
-    for (uint64_t i = 0; spec->norm && i < spec->k * n; i++)
-        problem.x.values[i] *= (double) (i / spec->k % 5 + 2);
     if (spec->norm && !spec->no_norm_weight)
         problem.norm_weight = random_tensor(spec->small_type, spec->k, 1, 0.5, 1.5, &random);
     for (; problem.count < QMAT_MAX_FUSED_OUTPUTS && spec->outputs[problem.count].m;
          problem.count++)
         make_output(&problem, type, &random);
+    if (spec->outliers)
+        add_outliers(&problem);
+    /* With a norm, the tokens differ in size, so that each needs a factor of its own. */
+    for (uint64_t i = 0; spec->norm && i < spec->k * n; i++)
+        problem.x.values[i] *= (double) (i / spec->k % 5 + 2);
     if (spec->alter)
         spec->alter(&problem);
 

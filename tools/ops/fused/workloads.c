@@ -35,9 +35,7 @@ static int64_t kv_width(int64_t width)
 void fused_read_options(const struct arguments *arguments, struct workload *workload)
 {
     if (workload->purpose == FOR_TUNING)
-        usage_error(
-            "fused_mul_mat takes what was tuned for mul_mat; to compare settings for it, see "
-            "qmat bench --sweep");
+        usage_error("fused_mul_mat is tuned on a model's shapes: qmat tune MODEL.gguf");
     if (arguments->value[OPTION_BATCH] || arguments->value[OPTION_WEIGHT_BATCH])
         usage_error("fused_mul_mat has no batch dimensions");
     const bool slow = device_kind_is_slow(workload->device_kind);

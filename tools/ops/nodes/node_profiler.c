@@ -34,13 +34,19 @@ uint64_t node_bytes(const struct node_problem *problem)
     return problem->op->bytes ? problem->op->bytes(problem) : bytes_of(problem, EVERY_OPERAND);
 }
 
+uint64_t node_resident_bytes(const struct node_problem *problem)
+{
+    return bytes_of(problem, problem->op->resident);
+}
+
 enum qmat_status node_profiler_create(qmat_device *device, const struct node_reference *reference,
-                                      struct node_profiler **made)
+                                      size_t copies, struct node_profiler **made)
 {
     const struct node_problem *problem = reference->problem;
     const unsigned resident = problem->op->resident;
-    const size_t count =
-        resident ? timing_copies(qmat_device_get_info(device), bytes_of(problem, resident)) : 1;
+    const size_t usual =
+        resident ? timing_copies(qmat_device_get_info(device), node_resident_bytes(problem)) : 1;
+    const size_t count = copies ? copies : usual;
     struct node_profiler *profiler = *made = must_alloc(1, sizeof *profiler);
     profiler->reference = reference;
     profiler->copies = must_alloc(count, sizeof *profiler->copies);
@@ -72,16 +78,38 @@ void node_profiler_free(struct node_profiler *profiler)
     free(profiler);
 }
 
-static enum qmat_status record(struct node_profiler *profiler, size_t ops)
+enum qmat_status node_profiler_record(struct node_profiler *profiler, qmat_list *list,
+                                      enum qmat_precision precision, size_t ops)
 {
-    profiler->ops = ops;
-    enum qmat_status status = qmat_list_reset(profiler->list);
+    enum qmat_status status = qmat_list_reset(list);
     for (size_t op = 0, copy = 0; !status && op < ops; op++) {
-        status = device_node_record(&profiler->copies[copy], profiler->list,
-                                    profiler->reference->problem->size.n);
+        profiler->copies[copy].precision = precision;
+        status =
+            device_node_record(&profiler->copies[copy], list, profiler->reference->problem->size.n);
         copy = copy + 1 < profiler->count ? copy + 1 : 0;
     }
     return status;
+}
+
+enum qmat_status node_profiler_reset(const struct node_profiler *profiler)
+{
+    return device_node_reset(&profiler->copies[0]);
+}
+
+enum qmat_status node_profiler_judge(const struct node_profiler *profiler, struct verdict *verdict)
+{
+    struct node_results results = {0};
+    const enum qmat_status status =
+        device_node_verify(&profiler->copies[0], profiler->reference, &results, verdict);
+    node_results_free(&results);
+    return status;
+}
+
+static enum qmat_status record(struct node_profiler *profiler, enum qmat_precision precision,
+                               size_t ops)
+{
+    profiler->ops = ops;
+    return node_profiler_record(profiler, profiler->list, precision, ops);
 }
 
 static enum qmat_status run(void *data, double *op_us)
@@ -99,21 +127,15 @@ enum qmat_status node_profiler_time(struct node_profiler *profiler, enum qmat_pr
                                     double warmup, double *us, struct verdict *verdict)
 {
     *verdict = (struct verdict){0};
-    for (size_t copy = 0; copy < profiler->count; copy++)
-        profiler->copies[copy].precision = precision;
-    enum qmat_status status = record(profiler, 1);
+    enum qmat_status status = record(profiler, precision, 1);
     /* Twice, because some drivers compile a kernel only when it first runs. */
     for (int i = 0; !status && i < 2; i++)
         status = run(profiler, us);
     if (!status)
-        status = record(profiler, timing_batch_ops(profiler->count, *us));
+        status = record(profiler, precision, timing_batch_ops(profiler->count, *us));
     if (!status)
-        status = device_node_reset(&profiler->copies[0]);
+        status = node_profiler_reset(profiler);
     if (!status)
         status = timing_median(run, profiler, warmup, us);
-    struct node_results results = {0};
-    if (!status)
-        status = device_node_verify(&profiler->copies[0], profiler->reference, &results, verdict);
-    node_results_free(&results);
-    return status;
+    return status ? status : node_profiler_judge(profiler, verdict);
 }

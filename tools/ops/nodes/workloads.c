@@ -91,7 +91,8 @@ void node_read_options(const struct arguments *arguments, struct workload *workl
     const char *const *given = arguments->value;
     const struct node_op *op = workload->op->node;
     if (workload->purpose == FOR_TUNING)
-        usage_error("only products are tuned; to compare settings for %s, see qmat bench --sweep",
+        usage_error("without a model only products are tuned; to compare settings for %s, see "
+                    "qmat bench --sweep",
                     workload->op->name);
     if (given[OPTION_EXPERTS] || given[OPTION_USED] || given[OPTION_PLAIN] ||
         given[OPTION_WEIGHT_BATCH])
