@@ -28,7 +28,7 @@ PROMPT = "Pack my box with five dozen liquor jugs, and then the quick brown fox 
 TEXT = "over a lazy dog"
 
 # Flags that keep weights in host memory, and a pattern for one of those.
-OFFLOADED = {"--cpu-moe": r"blk\.1\.ffn_down_exps", "-ngl 1": r"blk\.0\.ffn_down"}
+OFFLOADED = {"--cpu-moe": r"blk\.0\.ffn_down_exps", "-ngl 1": r"blk\.0\.ffn_down"}
 
 
 def error(got, expected):
