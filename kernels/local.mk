@@ -1,11 +1,17 @@
-# Each file becomes a list of bytes, for opencl-adreno's mul_mat/sources.h to include. It starts
-# with a #line, so that a driver's messages name the file.
+# Each file becomes a list of bytes, for opencl-adreno to include. It starts with a #line, so
+# that a driver's messages name the file.
 OPENCL_FILES = \
 	kernels/common/interface.h kernels/common/prelude.cl \
-	kernels/format/decode.cl kernels/format/plain.cl kernels/format/planes.cl \
+	kernels/format/blocks.cl kernels/format/decode.cl kernels/format/plain.cl kernels/format/planes.cl \
 	kernels/mul_mat/mat_vec.cl kernels/mul_mat/mul_mat_image.cl kernels/mul_mat/mul_mat_tiled.cl \
 	kernels/mul_mat/route.cl kernels/mul_mat/thread_tile.cl kernels/mul_mat/tile.cl \
-	kernels/mul_mat/to_image.cl
+	kernels/mul_mat/to_image.cl \
+	kernels/node/params.h kernels/node/row_reduce.cl kernels/node/tensor.cl \
+	kernels/attention/attention.cl kernels/attention/merge.cl kernels/attention/partials.cl \
+	kernels/copy/copy.cl kernels/copy/move.cl kernels/copy/quantize.cl \
+	kernels/elementwise/activation.cl kernels/elementwise/binary.cl kernels/elementwise/functions.cl \
+	kernels/norm/norm.cl kernels/reduce/reduce.cl kernels/rope/rope.cl kernels/router/router.cl \
+	kernels/softmax/logits.cl kernels/softmax/softmax.cl
 EXTRA_DIST += $(OPENCL_FILES)
 
 if PLUGIN_OPENCL_ADRENO

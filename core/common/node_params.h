@@ -4,6 +4,8 @@
 
 #include "status.h"
 
+#include <math.h>
+
 /* A newer core may hand over parameters that this plugin would ignore. `bytes` is the size of the
  * struct that the plugin was built with, or 0 if the op had none. */
 static inline enum qmat_status node_params_are_known(const struct qmat_node_op *op, size_t bytes)
@@ -37,6 +39,30 @@ static inline enum qmat_status node_modes_are_known(const struct qmat_node_op *o
 static inline uint32_t rope_period(const struct qmat_rope_params *rope)
 {
     return rope->sections[0] + rope->sections[1] + rope->sections[2] + rope->sections[3];
+}
+
+/* In radians per position, before the pair's factor divides it. */
+static inline double rope_frequency(const struct qmat_rope_params *rope, size_t pair)
+{
+    const double width = fmax((double) rope->yarn_high - rope->yarn_low, 0.001);
+    const double ramp = fmin(fmax(((double) pair - rope->yarn_low) / width, 0), 1);
+    const double mix = rope->yarn_mix * (1 - ramp);
+    return pow(rope->base, -2 * (double) pair / rope->dims) *
+           (rope->frequency_scale * (1 - mix) + mix);
+}
+
+/* Which of a token's positions a pair takes. */
+static inline size_t rope_section(const struct qmat_rope_params *rope, size_t pair)
+{
+    const size_t period = rope_period(rope);
+    if (period == 0)
+        return 0;
+    size_t rest = pair % period, section = 0;
+    if (rope->interleaved)
+        return rest / 3 < rope->sections[rest % 3] ? rest % 3 : 3;
+    while (rest >= rope->sections[section])
+        rest -= rope->sections[section++];
+    return section;
 }
 
 #endif

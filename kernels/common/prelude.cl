@@ -1,5 +1,5 @@
 /* What every kernel starts with. The host concatenates these files into one program per kernel.
- * Macros that are not defined here are build options: see opencl-adreno's mul_mat/programs.c. */
+ * Macros that are not defined here are build options: see plugins/opencl-adreno/. */
 
 #if FP16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -23,8 +23,10 @@
 /* On a GPU, unrolling keeps arrays in registers. On a processor it only slows the compiler. */
 #if UNROLLED
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
 #else
 #define UNROLL _Pragma("nounroll")
+#define UNROLL_BY_4 UNROLL
 #endif
 
 #if WIDE

@@ -1,5 +1,6 @@
-/* opencl-adreno: every type on Qualcomm's GPUs, and on any OpenCL 1.2 device if asked by name. */
+/* opencl-adreno: products and nodes on Qualcomm's GPUs, and on any OpenCL 1.2 device if named. */
 #include "plugins/opencl-adreno/mul_mat/job.h"
+#include "plugins/opencl-adreno/nodes/node.h"
 
 #define MIN_LOCAL_BYTES 16384
 
@@ -58,7 +59,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
         if (format->family <= QMAT_FAMILY_FP8 && format->scale_kind <= QMAT_SCALE_UE4M3)
             TRY(qmat_offer(probe, &impl));
     }
-    return QMAT_OK;
+    return qmat_setting_get(probe->device, "adreno.nodes", true) ? offer_nodes(probe, impl.rank)
+                                                                 : QMAT_OK;
 }
 
 static const struct qmat_plugin plugin = {

@@ -55,7 +55,7 @@ struct ocl_text {
     size_t length;
 };
 
-#define OCL_MAX_PARTS 8
+#define OCL_MAX_PARTS 9
 
 struct ocl_source {
     const char *kernel;
@@ -80,8 +80,14 @@ enum qmat_status ocl_scratch_buffer(struct ocl_list *list, size_t bytes, cl_mem 
 enum qmat_status ocl_scratch_image(struct ocl_list *list, size_t width, size_t height,
                                    cl_mem *image);
 
-#define OCL_MAX_CONSTANTS 256
-#define OCL_MAX_MEMORIES 5
+/* A read-only buffer that the list's ops share. `fill` runs unless the list has one for a key of
+ * the same bytes. */
+enum qmat_status ocl_scratch_table(struct ocl_list *list, const void *key, size_t key_bytes,
+                                   size_t bytes, void (*fill)(const void *key, void *table),
+                                   cl_mem *buffer);
+
+#define OCL_MAX_CONSTANTS 384
+#define OCL_MAX_MEMORIES 7
 
 /* A kernel takes a struct of constants, and then buffers and images. Its grid has one dimension. */
 struct ocl_launch {

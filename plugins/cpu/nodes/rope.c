@@ -4,29 +4,6 @@
 
 #include <math.h>
 
-static double frequency_of(const struct qmat_rope_params *rope, size_t pair)
-{
-    const double width = fmax((double) rope->yarn_high - rope->yarn_low, 0.001);
-    const double ramp = fmin(fmax(((double) pair - rope->yarn_low) / width, 0), 1);
-    const double mix = rope->yarn_mix * (1 - ramp);
-    return pow(rope->base, -2 * (double) pair / rope->dims) *
-           (rope->frequency_scale * (1 - mix) + mix);
-}
-
-/* Which of a token's positions a pair takes. */
-static size_t section_of(const struct qmat_rope_params *rope, size_t pair)
-{
-    const size_t period = rope_period(rope);
-    if (period == 0)
-        return 0;
-    size_t rest = pair % period, section = 0;
-    if (rope->interleaved)
-        return rest / 3 < rope->sections[rest % 3] ? rest % 3 : 3;
-    while (rest >= rope->sections[section])
-        rest -= rope->sections[section++];
-    return section;
-}
-
 void cpu_rope(const struct cpu_node *node, struct cpu_index at, float *const *temporary)
 {
     const struct qmat_rope_params *rope = &node->params.rope;
@@ -36,8 +13,9 @@ void cpu_rope(const struct cpu_node *node, struct cpu_index at, float *const *te
     float *x = temporary[0];
     cpu_load_row(&node->src[0], at, x);
     for (size_t i = 0; i < pairs; i++) {
-        const int32_t *positions = cpu_row(&node->src[1], section_of(rope, i), 0, 0);
-        const double angle = positions[at.i2] * frequency_of(rope, i) / (factors ? factors[i] : 1);
+        const int32_t *positions = cpu_row(&node->src[1], rope_section(rope, i), 0, 0);
+        const double angle =
+            positions[at.i2] * rope_frequency(rope, i) / (factors ? factors[i] : 1);
         const double cosine = cos(angle) * rope->magnitude, sine = sin(angle) * rope->magnitude;
         float *first = &x[rope->offset + (neox ? i : 2 * i)], *second = first + (neox ? pairs : 1);
         const double a = *first, b = *second;

@@ -3,9 +3,7 @@
 #define QMAT_OPENCL_JOB_H
 
 #include "plugins/opencl-adreno/packing/planes.h"
-#include "runtimes/opencl/ocl.h"
-
-#define MIN_THREADS 16 /* that a workgroup must be able to have */
+#include "plugins/opencl-adreno/program.h"
 
 struct job {
     struct ocl_list *list;

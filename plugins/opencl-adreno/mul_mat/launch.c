@@ -11,30 +11,9 @@ static_assert(sizeof(struct params) <= OCL_MAX_CONSTANTS, "the params fit into a
 static enum qmat_status launch_groups(const struct job *job, struct ocl_launch *launch,
                                       uint64_t groups)
 {
-    struct params params = job->params;
-    launch->constant_bytes = sizeof params;
-    for (uint64_t first = 0; first < groups; first += job->info->max_groups) {
-        params.first_group = (uint32_t) first;
-        memcpy(launch->constants, &params, sizeof params);
-        launch->groups = MIN(groups - first, job->info->max_groups);
-        TRY(ocl_list_launch(job->list, launch));
-    }
-    return QMAT_OK;
-}
-
-/* A kernel's own limit on its workgroup is known only once it is compiled. If the launch is over
- * it, this lowers `max_threads`, for the caller to compile again. */
-static enum qmat_status heed_kernel_limit(const struct job *job, const struct ocl_launch *launch,
-                                          size_t *max_threads)
-{
-    size_t limit;
-    TRY(ocl_kernel_max_threads(job->gpu, launch->kernel, &limit));
-    if (launch->threads <= limit)
-        return QMAT_OK;
-    if (limit < MIN_THREADS)
-        return FAIL(QMAT_FAILED, "the driver gives a kernel workgroups of only %zu", limit);
-    *max_threads = limit;
-    return QMAT_OK;
+    launch->constant_bytes = sizeof job->params;
+    memcpy(launch->constants, &job->params, sizeof job->params);
+    return launch_grid(job->list, launch, groups, offsetof(struct params, first_group));
 }
 
 static enum qmat_status prepare_pass(const struct job *job,
@@ -49,7 +28,7 @@ static enum qmat_status prepare_pass(const struct job *job,
     do {
         launch->threads = max_threads;
         TRY(compile(job, launch->threads, &launch->kernel));
-        TRY(heed_kernel_limit(job, launch, &max_threads));
+        TRY(heed_kernel_limit(job->gpu, launch, &max_threads));
     } while (launch->threads > max_threads);
     return QMAT_OK;
 }
@@ -118,7 +97,7 @@ static enum qmat_status prepare_product(const struct job *job, struct plan *plan
         *plan = plan_for(job, max_threads);
         launch->threads = plan->threads;
         TRY(compile_product(job, plan, &launch->kernel));
-        TRY(heed_kernel_limit(job, launch, &max_threads));
+        TRY(heed_kernel_limit(job->gpu, launch, &max_threads));
     } while (launch->threads > max_threads);
     return QMAT_OK;
 }

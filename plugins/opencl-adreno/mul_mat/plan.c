@@ -11,17 +11,6 @@
 /* Narrower tiles would each be one more program to compile, for little gain. */
 #define MIN_TILE_N 16
 
-/* Gives 1 for 0. */
-static uint32_t round_down_pow2(uint64_t number)
-{
-    return 1U << (31 - __builtin_clz((uint32_t) MIN(number, UINT32_MAX) | 1));
-}
-
-static uint32_t round_up_pow2(uint32_t number)
-{
-    return round_down_pow2(2 * (uint64_t) number - 1);
-}
-
 /* For mul_mat_id, the average per expert. */
 static uint32_t tokens_per_matrix(const struct job *job)
 {

@@ -5,18 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Large enough for every macro below with a value of ten digits. */
-struct options {
-    char text[1024];
-};
-
-static void define(struct options *options, const char *name, int64_t value)
-{
-    const size_t used = strlen(options->text);
-    (void) snprintf(options->text + used, sizeof options->text - used, " -D%s=%" PRId64, name,
-                    value);
-}
-
 /* As bits, since the decimal point would follow the host's locale. */
 static void define_float(struct options *options, const char *name, float value)
 {
@@ -25,23 +13,10 @@ static void define_float(struct options *options, const char *name, float value)
     define(options, name, bits);
 }
 
-/* The kernels are OpenCL C 1.2. But subgroups need a later version, and so do PoCL 7's images. */
-static const char *language_of(const struct ocl_info *info)
-{
-    if (info->version >= 30)
-        return "CL3.0";
-    return info->version >= 20 ? "CL2.0" : "CL1.2";
-}
-
 static void begin(struct options *options, const struct job *job, uint32_t threads, uint32_t tile_n)
 {
-    (void) snprintf(options->text, sizeof options->text, "-cl-std=%s", language_of(job->info));
-    define(options, "THREADS", threads);
+    options_begin(options, job->info, threads, job->wide);
     define(options, "TILE_N", tile_n);
-    define(options, "WIDE", job->wide);
-    define(options, "FP16", job->info->fp16);
-    define(options, "HALF_DENORMS", job->info->half_denorms);
-    define(options, "UNROLLED", job->info->kind != QMAT_DEVICE_SOFTWARE);
 }
 
 /* Float rows may end in a partial unit. They always get the bounds check, which costs little. */

@@ -1,13 +1,8 @@
-/* The files in kernels/, as text. */
+/* The files in kernels/ that products need, as text. */
 #ifndef QMAT_OPENCL_SOURCES_H
 #define QMAT_OPENCL_SOURCES_H
 
-#include "runtimes/opencl/ocl.h"
-
-/* Each .inc file is made by the build, and defines one of these. */
-#define SOURCE(name, ...)                            \
-    static const char name##_text[] = {__VA_ARGS__}; \
-    static const struct ocl_text name = {name##_text, sizeof name##_text};
+#include "plugins/opencl-adreno/program.h"
 
 #include "kernels/common/interface.h.inc"
 #include "kernels/common/prelude.cl.inc"
