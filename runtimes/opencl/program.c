@@ -102,9 +102,23 @@ static enum qmat_status from_source(const struct ocl *gpu, const struct ocl_sour
     return build(gpu, source, program);
 }
 
+/* Asking for a binary makes PoCL compile the kernel a second time, so first see if one is kept. */
+static bool has_cache(const struct ocl *gpu)
+{
+    const uint64_t key = qmat_digest(0, __func__, sizeof __func__);
+    size_t bytes;
+    qmat_cache_store(gpu->device, key, "", 1);
+    void *kept = qmat_cache_load(gpu->device, key, &bytes);
+    const bool found = kept != NULL;
+    free(kept);
+    return found;
+}
+
 /* Errors are ignored: the next process will just compile again. */
 static void store(const struct ocl *gpu, uint64_t key, cl_program handle)
 {
+    if (!has_cache(gpu))
+        return;
     size_t bytes = 0;
     gpu->api->clGetProgramInfo(handle, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL);
     unsigned char *binary = bytes > 0 ? malloc(bytes) : NULL;
