@@ -5,12 +5,14 @@ OPENCL_FILES = \
 	kernels/format/blocks.cl kernels/format/decode.cl kernels/format/plain.cl kernels/format/planes.cl \
 	kernels/mul_mat/mat_vec.cl kernels/mul_mat/mul_mat_image.cl kernels/mul_mat/mul_mat_tiled.cl \
 	kernels/mul_mat/route.cl kernels/mul_mat/thread_tile.cl kernels/mul_mat/tile.cl \
-	kernels/mul_mat/to_image.cl \
+	kernels/mul_mat/to_image.cl kernels/mul_mat/sliced_k.cl \
+	kernels/mul_mat/fused.h kernels/mul_mat/fused_mat_vec.cl \
 	kernels/node/params.h kernels/node/row_reduce.cl kernels/node/tensor.cl \
 	kernels/attention/attention.cl kernels/attention/merge.cl kernels/attention/partials.cl \
 	kernels/copy/copy.cl kernels/copy/move.cl kernels/copy/quantize.cl \
 	kernels/elementwise/activation.cl kernels/elementwise/binary.cl kernels/elementwise/functions.cl \
-	kernels/norm/norm.cl kernels/reduce/reduce.cl kernels/rope/rope.cl kernels/router/router.cl \
+	kernels/norm/norm.cl kernels/reduce/reduce.cl kernels/rope/angles.cl kernels/rope/rope.cl \
+	kernels/router/router.cl \
 	kernels/softmax/logits.cl kernels/softmax/softmax.cl
 EXTRA_DIST += $(OPENCL_FILES)
 

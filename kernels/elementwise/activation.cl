@@ -14,10 +14,7 @@ KERNEL activation(struct activation_params p, global void *dst, global const voi
         factors = load_quad(up, &p.up, offset_of(&p.up, item.place), first, count);
 
     /* Each turn rotates the quads, so that no index into them is a variable. */
-    UNROLL for (uint i = 0; i < 4; i++, factors = factors.s1230) {
-        const float argument = clamped(clamped(x.s0, -INFINITY, p.limit), p.low, p.high);
-        const float factor = clamped(factors.s0, -p.limit, p.limit) + p.up_bias;
-        x = (float4) (x.s123, activate(p.function, argument, factor));
-    }
+    UNROLL for (uint i = 0; i < 4; i++, factors = factors.s1230)
+        x = (float4) (x.s123, activate(&p.activation, x.s0, factors.s0));
     store_quad(dst, &p.dst, offset_of(&p.dst, item.place), first, count, x);
 }

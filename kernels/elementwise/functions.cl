@@ -1,7 +1,7 @@
 /* The functions of enum qmat_activation. OpenCL's own are accurate enough, as the programs are not
  * built with relaxed arithmetic. */
 
-enum activation {
+enum {
     SILU = 1,
     GELU,
     GELU_ERF,
@@ -33,9 +33,12 @@ INLINE float times_sigmoid(float a, float x, float b)
     return a * factor / (1 + root * root) * (b * factor);
 }
 
-/* f(x) * factor. The caller clamps. */
-INLINE float activate(uint function, float x, float factor)
+/* The GLU of x and `up`. An activation alone has an `up` of 1. */
+INLINE float activate(const struct activation *p, float x, float up)
 {
+    const uint function = p->function;
+    const float factor = clamped(up, -p->limit, p->limit) + p->up_bias;
+    x = clamped(clamped(x, -INFINITY, p->limit), p->low, p->high);
     switch (function) {
     case GELU_ERF:
         return 0.5f * x * erfc(-M_SQRT1_2_F * x) * factor;

@@ -35,11 +35,15 @@ struct binary_params {
     float scale, bias;
 };
 
+struct activation {
+    unsigned function;
+    float low, high, limit, up_bias; /* the bounds are infinite where there are none */
+};
+
 struct activation_params {
     struct grid grid;
     struct tensor dst, x, up;
-    unsigned function;
-    float low, high, limit, up_bias;
+    struct activation activation;
 };
 
 struct norm_params {
@@ -61,11 +65,17 @@ struct rope_pair {
     unsigned section;
 };
 
+struct rotation {
+    struct tensor positions, factors;
+    unsigned pairs, neox;
+    float magnitude;
+};
+
 struct rope_params {
     struct grid grid;
-    struct tensor dst, x, positions, factors;
-    unsigned pairs, first_pair, neox, heads_per_thread;
-    float magnitude;
+    struct tensor dst, x;
+    struct rotation rotation;
+    unsigned first_pair, heads_per_thread;
 };
 
 /* What turns scores into logits, in softmax and attention. */

@@ -4,6 +4,7 @@ noinst_LTLIBRARIES += plugins/opencl-adreno/libadreno.la
 plugins_opencl_adreno_libadreno_la_SOURCES = \
 	plugins/opencl-adreno/plugin.c plugins/opencl-adreno/settings.c plugins/opencl-adreno/table.c \
 	plugins/opencl-adreno/program.c plugins/opencl-adreno/program.h \
+	plugins/opencl-adreno/mul_mat/fused.c \
 	plugins/opencl-adreno/mul_mat/job.c plugins/opencl-adreno/mul_mat/job.h \
 	plugins/opencl-adreno/mul_mat/launch.c plugins/opencl-adreno/mul_mat/plan.c \
 	plugins/opencl-adreno/mul_mat/programs.c plugins/opencl-adreno/mul_mat/sources.h \

@@ -49,6 +49,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
         .band_bytes = planes_band_bytes,
         .pack = planes_pack,
         .unpack = planes_unpack,
+        .accepts_fused = fused_accepts,
+        .record_fused = fused_record,
     };
     for (size_t i = 0; qmat_type_at(i); i++) {
         /* A later core may know more types. These kernels take any of a family that they know. */

@@ -58,6 +58,12 @@ static bool allows_halves(const struct job *job)
            !stores_floats(job->layout.format);
 }
 
+static bool weights_fit_images(const struct job *job)
+{
+    return !job->plain && ocl_fits_image(job->gpu, job->op->w->memory) &&
+           (!job_gate(job) || ocl_fits_image(job->gpu, job_gate(job)->memory));
+}
+
 /* `qmat tune` searches the settings that an op reads. So a member that cannot apply is not read,
  * and becomes 0. */
 void plan_override(const struct job *job, struct plan *plan)
@@ -76,8 +82,7 @@ void plan_override(const struct job *job, struct plan *plan)
         {"own_m", &plan->thread_tile_m, !mat_vec},
         {"own_n", &plan->thread_tile_n, !mat_vec},
         {"wave", &plan->wave, job->info->wave_sizes},
-        {"weight_image", &plan->weight_image,
-         !job->plain && ocl_fits_image(job->gpu, job->op->w->memory)},
+        {"weight_image", &plan->weight_image, weights_fit_images(job)},
         {"ahead", &plan->prefetch_depth, mat_vec && !stores_floats(job->layout.format)},
         {"half_products", &plan->half_products, plan->kernel == IMAGE && allows_halves(job)},
     };

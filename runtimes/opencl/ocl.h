@@ -55,7 +55,7 @@ struct ocl_text {
     size_t length;
 };
 
-#define OCL_MAX_PARTS 9
+#define OCL_MAX_PARTS 11
 
 struct ocl_source {
     const char *kernel;
@@ -86,8 +86,8 @@ enum qmat_status ocl_scratch_table(struct ocl_list *list, const void *key, size_
                                    size_t bytes, void (*fill)(const void *key, void *table),
                                    cl_mem *buffer);
 
-#define OCL_MAX_CONSTANTS 384
-#define OCL_MAX_MEMORIES 7
+#define OCL_MAX_CONSTANTS 640
+#define OCL_MAX_MEMORIES 10
 
 /* A kernel takes a struct of constants, and then buffers and images. Its grid has one dimension. */
 struct ocl_launch {

@@ -6,7 +6,7 @@ static uint64_t element_bytes(const struct qmat_operand *operand)
     return operand->stride[0] ? operand->stride[0] : OCL_TEXEL_BYTES;
 }
 
-static struct wide wide_of(uint64_t number)
+struct wide wide_of(uint64_t number)
 {
     return (struct wide){(uint32_t) number, (uint32_t) (number >> 32)};
 }

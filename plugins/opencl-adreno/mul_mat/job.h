@@ -10,6 +10,7 @@ struct job {
     struct ocl *gpu;
     const struct ocl_info *info;
     const struct qmat_op *op;
+    const struct qmat_fused_output_op *epilogue; /* NULL, unless it is a fused product */
     struct layout layout;
     bool plain;
     bool aligned;      /* every quad of a plain operand can be loaded at once */
@@ -20,6 +21,12 @@ struct job {
 };
 
 struct job job_of(void *list, const struct qmat_op *op);
+struct wide wide_of(uint64_t number);
+
+static inline const struct qmat_operand *job_gate(const struct job *job)
+{
+    return job->epilogue ? job->epilogue->gate : NULL;
+}
 
 enum kernel {
     MAT_VEC,
@@ -71,5 +78,18 @@ enum qmat_status compile_route(const struct job *job, uint32_t threads, cl_kerne
 
 /* launch.c */
 enum qmat_status job_record(struct job *job);
+
+/* Its steps, for fused.c. job_prepare() plans, compiles and tiles. */
+enum qmat_status job_prepare(struct job *job, struct plan *plan, struct ocl_launch *launch);
+enum qmat_status job_weights(const struct job *job, const struct plan *plan,
+                             const struct qmat_operand *w, cl_mem *memory);
+enum qmat_status job_codebook(const struct job *job, cl_mem *memory);
+uint64_t job_groups(const struct job *job);
+
+/* fused.c: for qmat_impl. */
+enum qmat_status fused_accepts(const struct qmat_impl *impl, void *handle,
+                               const struct qmat_fused_op *op);
+enum qmat_status fused_record(const struct qmat_impl *impl, void *list,
+                              const struct qmat_fused_op *op);
 
 #endif

@@ -60,17 +60,18 @@ enum argument {
     ARGUMENTS,
 };
 
-static enum qmat_status find_weights(const struct job *job, const struct plan *plan,
-                                     cl_mem memories[ARGUMENTS])
+enum qmat_status job_weights(const struct job *job, const struct plan *plan,
+                             const struct qmat_operand *w, cl_mem *memory)
+{
+    *memory = ocl_buffer(w->memory);
+    return plan->weight_image ? ocl_image(job->gpu, w->memory, memory) : QMAT_OK;
+}
+
+enum qmat_status job_codebook(const struct job *job, cl_mem *memory)
 {
     const struct qmat_format *format = job->layout.format;
-    memories[W] = ocl_buffer(job->op->w->memory);
-    if (plan->weight_image)
-        TRY(ocl_image(job->gpu, job->op->w->memory, &memories[W]));
-    if (codebook_bytes(format) > 0)
-        TRY(ocl_table(job->gpu, format, codebook_bytes(format), codebook_fill,
-                      &memories[CODEBOOK]));
-    return QMAT_OK;
+    const size_t bytes = codebook_bytes(format);
+    return bytes > 0 ? ocl_table(job->gpu, format, bytes, codebook_fill, memory) : QMAT_OK;
 }
 
 static enum qmat_status prepare_activations(const struct job *job, const struct plan *plan,
@@ -89,8 +90,7 @@ static enum qmat_status prepare_activations(const struct job *job, const struct 
     return QMAT_OK;
 }
 
-static enum qmat_status prepare_product(const struct job *job, struct plan *plan,
-                                        struct ocl_launch *launch)
+enum qmat_status job_prepare(struct job *job, struct plan *plan, struct ocl_launch *launch)
 {
     size_t max_threads = job->info->max_threads;
     do {
@@ -99,17 +99,22 @@ static enum qmat_status prepare_product(const struct job *job, struct plan *plan
         TRY(compile_product(job, plan, &launch->kernel));
         TRY(heed_kernel_limit(job->gpu, launch, &max_threads));
     } while (launch->threads > max_threads);
+    job_tile(job, plan);
     return QMAT_OK;
+}
+
+uint64_t job_groups(const struct job *job)
+{
+    return (uint64_t) howmany(job->params.m, job->params.tile_m) * job->params.tiles;
 }
 
 enum qmat_status job_record(struct job *job)
 {
     struct plan plan;
     struct ocl_launch launch = {.memory_count = ARGUMENTS};
-    TRY(prepare_product(job, &plan, &launch));
-    job_tile(job, &plan);
-    TRY(find_weights(job, &plan, launch.memories));
+    TRY(job_prepare(job, &plan, &launch));
+    TRY(job_weights(job, &plan, job->op->w, &launch.memories[W]));
+    TRY(job_codebook(job, &launch.memories[CODEBOOK]));
     TRY(prepare_activations(job, &plan, launch.memories));
-    const uint64_t row_tiles = howmany(job->params.m, plan.tile_m);
-    return launch_groups(job, &launch, row_tiles * job->params.tiles);
+    return launch_groups(job, &launch, job_groups(job));
 }

@@ -21,7 +21,7 @@ static uint32_t tokens_per_matrix(const struct job *job)
 /* These sizes fix the order of the sums. At precision exact tile_n is 1, so they follow from k. */
 static void fit_mat_vec(const struct job *job, size_t max_threads, struct plan *plan)
 {
-    const uint64_t local_quads = job->info->local_bytes / QUAD_BYTES;
+    const uint64_t local_quads = job->info->local_bytes / QUAD_BYTES / (job_gate(job) ? 2 : 1);
     plan->tile_n = round_down_pow2(MIN(plan->tile_n, round_up_pow2(tokens_per_matrix(job))));
     plan->threads = MIN(plan->threads, max_threads);
     plan->threads = round_down_pow2(MIN(plan->threads, local_quads / plan->tile_n));
@@ -67,7 +67,8 @@ static bool x_fits_image(const struct job *job)
 
 static enum kernel choose_kernel(const struct job *job, const struct preference *preferred)
 {
-    if (job->op->precision == QMAT_PRECISION_EXACT || job->params.k > MAX_SEQUENTIAL_K ||
+    if (job->epilogue || job->op->precision == QMAT_PRECISION_EXACT ||
+        job->params.k > MAX_SEQUENTIAL_K ||
         tokens_per_matrix(job) <= job_setting(job, "mat_vec.limit", preferred->mat_vec_limit))
         return MAT_VEC;
     return x_fits_image(job) && job_setting(job, "use_image", preferred->mul_mat == IMAGE) ? IMAGE

@@ -79,10 +79,11 @@ static void label_product(char *label, size_t bytes, const char *kernel, const s
 {
     static const char *const waves[] = {"", ", half waves", ", full waves"};
     const char *path = plan->weight_image ? "image" : "buffer";
-    (void) snprintf(label, bytes, "%s (%s from %s%s%s%s%s)", kernel, job->layout.format->info->name,
-                    job->plain ? "tensor" : path, plan->half_products ? ", halves" : "",
-                    waves[plan->wave], job->aligned ? "" : ", unaligned",
-                    job->wide ? ", wide" : "");
+    (void) snprintf(label, bytes, "%s (%s from %s%s%s%s%s%s)", kernel,
+                    job->layout.format->info->name, job->plain ? "tensor" : path,
+                    plan->half_products ? ", halves" : "", waves[plan->wave],
+                    job->aligned ? "" : ", unaligned", job->wide ? ", wide" : "",
+                    job_gate(job) ? ", gated" : "");
 }
 
 enum qmat_status compile_product(const struct job *job, const struct plan *plan, cl_kernel *kernel)
@@ -96,18 +97,25 @@ enum qmat_status compile_product(const struct job *job, const struct plan *plan,
     define_format(&options, &job->layout);
     define_plan(&options, plan);
     define(&options, "PLAIN", job->plain);
+    if (job->epilogue)
+        define(&options, "GATED", job_gate(job) != NULL);
 
     char label[128];
-    struct ocl_source source = {names[plan->kernel], label, options.text,
-                                .parts = {&interface_h, &prelude_cl, &tile_cl}};
+    struct ocl_source source = {job->epilogue ? "fused_mat_vec" : names[plan->kernel], label,
+                                options.text, .parts = {&interface_h, &prelude_cl, &tile_cl}};
     label_product(label, sizeof label, source.kernel, job, plan);
     const struct ocl_text **part = &source.parts[3];
     *part++ = job->plain ? &plain_cl : &planes_cl;
     if (!job->plain)
         *part++ = &decode_cl;
-    if (plan->kernel != MAT_VEC)
-        *part++ = &thread_tile_cl;
-    *part = bodies[plan->kernel];
+    *part++ = plan->kernel == MAT_VEC ? &sliced_k_cl : &thread_tile_cl;
+    if (job->epilogue) {
+        *part++ = &params_h;
+        *part++ = &fused_h;
+        *part++ = &tensor_cl;
+        *part++ = job_gate(job) ? &functions_cl : &angles_cl;
+    }
+    *part = job->epilogue ? &fused_mat_vec_cl : bodies[plan->kernel];
     return ocl_kernel(job->gpu, &source, kernel);
 }
 

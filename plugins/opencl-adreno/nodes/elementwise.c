@@ -30,6 +30,18 @@ enum qmat_status record_binary(struct ocl_list *list, const struct qmat_node_op 
     return node_launch(list, &launch, &params, sizeof params);
 }
 
+struct activation activation_of(const struct qmat_activation_params *activation)
+{
+    const bool clamps = activation->function == QMAT_ACTIVATION_CLAMP;
+    return (struct activation){
+        .function = activation->function,
+        .low = clamps ? activation->min : -INFINITY,
+        .high = clamps ? activation->max : INFINITY,
+        .limit = activation->limit != 0 ? activation->limit : INFINITY,
+        .up_bias = activation->up_bias,
+    };
+}
+
 enum qmat_status record_activation(struct ocl_list *list, const struct qmat_node_op *op)
 {
     const struct node_program program = {"activation", "activation", 128,
@@ -38,18 +50,12 @@ enum qmat_status record_activation(struct ocl_list *list, const struct qmat_node
         .memory_count = 3,
         .memories = {buffer_of(op->dst), buffer_of(op->src[0]), buffer_of(op->src[1])}};
     TRY(node_compile(list, op, &program, &launch));
-    const struct qmat_activation_params *activation = op->params;
-    const bool clamps = activation->function == QMAT_ACTIVATION_CLAMP;
     const struct activation_params params = {
         .grid = grid_of_items(op->dst->shape, 4),
         .dst = tensor_of(op->dst),
         .x = tensor_of(op->src[0]),
         .up = tensor_of(op->src[1]),
-        .function = activation->function,
-        .low = clamps ? activation->min : -INFINITY,
-        .high = clamps ? activation->max : INFINITY,
-        .limit = activation->limit != 0 ? activation->limit : INFINITY,
-        .up_bias = activation->up_bias,
+        .activation = activation_of(op->params),
     };
     return node_launch(list, &launch, &params, sizeof params);
 }

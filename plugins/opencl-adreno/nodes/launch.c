@@ -51,7 +51,20 @@ struct tensor tensor_of(const struct qmat_operand *operand)
     return tensor;
 }
 
-static bool is_wide(const struct qmat_operand *operand)
+/* The kernels count threads and strides in 32 bits. Only offsets may have more. */
+enum qmat_status tensor_fits(const struct qmat_operand *operand)
+{
+    if (!operand)
+        return QMAT_OK;
+    const uint64_t *shape = operand->shape;
+    bool fits = shape[0] * shape[1] * shape[2] * shape[3] <= INT32_MAX;
+    for (size_t i = 0; i < QMAT_MAX_DIMS; i++)
+        fits &= shape[i] <= 1 || operand->stride[i] / unit_bytes(operand->type) <= UINT32_MAX;
+    return fits ? QMAT_OK
+                : FAIL(QMAT_UNSUPPORTED, "it takes under 2^31 elements, and strides under 2^32");
+}
+
+bool tensor_is_wide(const struct qmat_operand *operand)
 {
     return buffer_of(operand) &&
            ocl_bytes(operand->memory) / unit_bytes(operand->type) > UINT32_MAX;
@@ -59,9 +72,9 @@ static bool is_wide(const struct qmat_operand *operand)
 
 static bool needs_wide_indices(const struct ocl *gpu, const struct qmat_node_op *op)
 {
-    bool wide = is_wide(op->dst) || is_wide(op->dst2);
+    bool wide = tensor_is_wide(op->dst) || tensor_is_wide(op->dst2);
     for (size_t i = 0; i < QMAT_MAX_SOURCES; i++)
-        wide |= is_wide(op->src[i]);
+        wide |= tensor_is_wide(op->src[i]);
     return wide || qmat_setting_get(ocl_get_device(gpu), "adreno.wide", false);
 }
 

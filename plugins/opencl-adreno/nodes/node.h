@@ -27,7 +27,9 @@ extern const struct ocl_text *const blocks_source, *const row_reduce_source;
 enum qmat_status node_compile(struct ocl_list *list, const struct qmat_node_op *op,
                               const struct node_program *program, struct ocl_launch *launch);
 
-/* Both take NULL. */
+/* These four take NULL. */
+enum qmat_status tensor_fits(const struct qmat_operand *operand);
+bool tensor_is_wide(const struct qmat_operand *operand); /* its indices need 64 bits */
 struct tensor tensor_of(const struct qmat_operand *operand);
 cl_mem buffer_of(const struct qmat_operand *operand);
 
@@ -61,6 +63,16 @@ enum qmat_status record_attention(struct ocl_list *list, const struct qmat_node_
 enum qmat_status attention_fits(const struct qmat_node_op *op);
 enum qmat_status record_router(struct ocl_list *list, const struct qmat_node_op *op);
 enum qmat_status router_fits(const struct qmat_node_op *op);
+
+/* elementwise.c */
+struct activation activation_of(const struct qmat_activation_params *activation);
+
+/* rope.c. The table has a struct rope_pair for each pair. */
+struct rotation rotation_of(const struct qmat_rope_params *rope,
+                            const struct qmat_operand *positions,
+                            const struct qmat_operand *factors);
+enum qmat_status rope_table(struct ocl_list *list, const struct qmat_rope_params *rope,
+                            cl_mem *table);
 
 /* softmax.c. `operands` are the mask and the sinks. */
 extern const struct ocl_text *const logits_source;

@@ -64,19 +64,13 @@ static enum qmat_status check_type(const struct qmat_node_op *op, enum qmat_type
                 info ? info->name : "that type");
 }
 
-/* The kernels count threads and strides in 32 bits. Only offsets may have more. */
 static enum qmat_status check_operand(const struct qmat_node_op *op,
                                       const struct qmat_operand *operand)
 {
     if (!operand)
         return QMAT_OK;
     TRY(check_type(op, operand->type));
-    const uint64_t *shape = operand->shape;
-    bool fits = shape[0] * shape[1] * shape[2] * shape[3] <= INT32_MAX;
-    for (size_t i = 0; i < QMAT_MAX_DIMS; i++)
-        fits &= shape[i] <= 1 || operand->stride[i] / unit_bytes(operand->type) <= UINT32_MAX;
-    return fits ? QMAT_OK
-                : FAIL(QMAT_UNSUPPORTED, "it takes under 2^31 elements, and strides under 2^32");
+    return tensor_fits(operand);
 }
 
 static enum qmat_status accepts(const struct qmat_node_impl *impl, void *handle,

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "kernels/rope/angles.cl.inc"
 #include "kernels/rope/rope.cl.inc"
 
 #define MAX_HEADS_PER_THREAD 8
@@ -22,6 +23,26 @@ static void fill_table(const void *key, void *table)
     }
 }
 
+enum qmat_status rope_table(struct ocl_list *list, const struct qmat_rope_params *rope,
+                            cl_mem *table)
+{
+    return ocl_scratch_table(list, rope, sizeof *rope, rope->dims / 2 * sizeof(struct rope_pair),
+                             fill_table, table);
+}
+
+struct rotation rotation_of(const struct qmat_rope_params *rope,
+                            const struct qmat_operand *positions,
+                            const struct qmat_operand *factors)
+{
+    return (struct rotation){
+        .positions = tensor_of(positions),
+        .factors = tensor_of(factors),
+        .pairs = rope->dims / 2,
+        .neox = rope->layout == QMAT_ROPE_NEOX,
+        .magnitude = rope->magnitude,
+    };
+}
+
 static uint32_t heads_per_thread(const uint64_t *shape)
 {
     const uint64_t pairs = shape[0] * shape[1] * shape[2] * shape[3] / 2;
@@ -34,26 +55,21 @@ static uint32_t heads_per_thread(const uint64_t *shape)
 enum qmat_status record_rope(struct ocl_list *list, const struct qmat_node_op *op)
 {
     const struct qmat_rope_params *rope = op->params;
-    const struct node_program program = {"rope", "rope", 128, .parts = {&rope_cl}};
+    const struct node_program program = {"rope", "rope", 128, .parts = {&angles_cl, &rope_cl}};
     struct ocl_launch launch = {.memory_count = 5,
                                 .memories = {buffer_of(op->dst), buffer_of(op->src[0]),
                                              buffer_of(op->src[1]), buffer_of(op->src[2])}};
     TRY(node_compile(list, op, &program, &launch));
-    TRY(ocl_scratch_table(list, rope, sizeof *rope, rope->dims / 2 * sizeof(struct rope_pair),
-                          fill_table, &launch.memories[4]));
+    TRY(rope_table(list, rope, &launch.memories[4]));
     const uint64_t *shape = op->dst->shape;
     const uint32_t heads = heads_per_thread(shape);
     const struct rope_params params = {
         .grid = grid_of_items((uint64_t[]){shape[0], shape[1] / heads, shape[2], shape[3]}, 2),
         .dst = tensor_of(op->dst),
         .x = tensor_of(op->src[0]),
-        .positions = tensor_of(op->src[1]),
-        .factors = tensor_of(op->src[2]),
-        .pairs = rope->dims / 2,
+        .rotation = rotation_of(rope, op->src[1], op->src[2]),
         .first_pair = rope->offset / 2,
-        .neox = rope->layout == QMAT_ROPE_NEOX,
         .heads_per_thread = heads,
-        .magnitude = rope->magnitude,
     };
     return node_launch(list, &launch, &params, sizeof params);
 }
