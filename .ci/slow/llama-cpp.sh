@@ -22,6 +22,11 @@ with_llama() (
     "${@:2}"
 )
 
+# on_pocl [VARIABLE=VALUE...] COMMAND...: PoCL has a cache of its own, and compiles twice for qmat's.
+on_pocl() {
+    with_llama opencl:0 env QMAT_PLUGIN=opencl-adreno QMAT_CACHE_DIR="" "$@"
+}
+
 small_model_agrees() {
     mkdir -p "$copy/models" && ln -s "$copy"/.toolchain/smollm2/*.gguf "$copy/models" &&
         with_llama cpu bench/llama perplexity cpu:0 --context 128 --chunks 1 --jobs 1
@@ -56,7 +61,9 @@ stage() {
     check "llama-server on the cpu plugin" with_llama cpu bench/llama models cpu:0 --jobs 1
     check "llama-server on lavapipe" with_llama llvmpipe bench/llama models llvmpipe --jobs 1 \
         --select '^(gemma2|bert): attention on|^llama: (attention off|q8_0 shift|LoRA)|^llama on two RPC'
-    check "llama-server with products only" with_llama opencl:0 env QMAT_PLUGIN=opencl-adreno \
+    check "llama-server on PoCL" on_pocl \
+        bench/llama models opencl:0 --jobs 1 --select '^llama: attention on|^mixtral with flags: none'
+    check "llama-server with products only" on_pocl QMAT_SETTINGS=adreno.nodes=0 \
         bench/llama models opencl:0 --jobs 1 --products-only \
         --select '^llama: (attention|q8_0|context|LoRA)|flags: (none|-ngl 1|--cpu-moe)'
 

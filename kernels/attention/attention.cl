@@ -28,7 +28,8 @@ struct shared {
     float shares[ROWS][4 * KEYS];
     float weights[KEYS][ROWS];
     float lane_values[ROWS][ROW_LANES]; /* each lane's largest logit; at the end, its total */
-    float rescales[ROWS], peaks[ROWS];  /* peaks: the largest logit of the tile, or at the end of all */
+    float peaks[ROWS];                  /* the largest logit of the tile; at the end, of all */
+    float rescales[ROWS];
     uchar visible[KEYS][ROWS];
 };
 
@@ -47,7 +48,7 @@ struct softmax {
     float logits[LANE_KEYS]; /* the mask, until the scores are there */
 };
 
-/* Sums of weighted values. `recent` gathers a tile, and keeps what adding it to `all` rounds off. */
+/* Sums of weighted values. `recent` gathers a tile, and keeps what `all` rounds off. */
 struct sums {
     float4 all[ROWS], recent[ROWS];
 };
@@ -103,7 +104,8 @@ INLINE void load_mask(const struct attention_params *p, const struct work *work,
     }
 }
 
-INLINE index_t cache_row(const struct tensor *cache, index_t head, const struct work *work, uint key)
+INLINE index_t cache_row(const struct tensor *cache, index_t head, const struct work *work,
+                         uint key)
 {
     return head + (index_t) min(key, work->end - 1) * cache->stride[1];
 }

@@ -33,6 +33,13 @@ INLINE float times_sigmoid(float a, float x, float b)
     return a * factor / (1 + root * root) * (b * factor);
 }
 
+/* PoCL's log1p() drops the last bit of a subnormal. */
+INLINE float softplus(float x)
+{
+    const float e = exp(-fabs(x));
+    return fmax(x, 0) + (e < FLT_EPSILON ? e : log1p(e));
+}
+
 /* The GLU of x and `up`. An activation alone has an `up` of 1. */
 INLINE float activate(const struct activation *p, float x, float up)
 {
@@ -47,7 +54,7 @@ INLINE float activate(const struct activation *p, float x, float up)
     case TANH:
         return tanh(x) * factor;
     case SOFTPLUS:
-        return (fmax(x, 0) + log1p(exp(-fabs(x)))) * factor;
+        return softplus(x) * factor;
     case EXP:
         return exp(x) * factor;
     case LOG:

@@ -18,12 +18,14 @@ INLINE uint row_of_slot(const struct fused_params *p, uint slot)
 INLINE float optional_element(global const void *memory, const struct tensor *t, uint row,
                               uint token)
 {
-    return t->type == ABSENT ? 0 : load_one(memory, t->type, offset_of(t, (uint4) (row, token, 0, 0)));
+    const index_t at = offset_of(t, (uint4) (row, token, 0, 0));
+    return t->type == ABSENT ? 0 : load_one(memory, t->type, at);
 }
 
-KERNEL fused_mat_vec(struct fused_params params, KERNEL_WEIGHTS w, global const uint *restrict codebook,
-                     global const void *x, global void *y, global const void *bias,
-                     global const void *residual, global const uint *indices,
+KERNEL fused_mat_vec(struct fused_params params, KERNEL_WEIGHTS w,
+                     global const uint *restrict codebook, global const void *x, global void *y,
+                     global const void *bias, global const void *residual,
+                     global const uint *indices,
 #if GATED
                      KERNEL_WEIGHTS gate, global const void *gate_bias)
 #else
@@ -49,7 +51,8 @@ KERNEL fused_mat_vec(struct fused_params params, KERNEL_WEIGHTS w, global const 
         if (tile.first_row + slot >= p->m)
             continue;
         const uint token = tile.first + column, row = row_of_slot(f, tile.first_row + slot);
-        float value = add_slices(p, &sums[0], column, slot) + optional_element(bias, &f->bias, row, 0);
+        float value =
+            add_slices(p, &sums[0], column, slot) + optional_element(bias, &f->bias, row, 0);
 #if GATED
         value = activate(&f->activation,
                          add_slices(p, &sums[1], column, slot) +
@@ -62,7 +65,8 @@ KERNEL fused_mat_vec(struct fused_params params, KERNEL_WEIGHTS w, global const 
             const uint other_row = row_of_slot(f, tile.first_row + (slot ^ apart));
             const float other = add_slices(p, &sums[0], column, slot ^ apart) +
                                 optional_element(bias, &f->bias, other_row, 0);
-            const float2 turn = cosine_and_sine(&f->rotation, positions, factors, table, pair, token);
+            const float2 turn =
+                cosine_and_sine(&f->rotation, positions, factors, table, pair, token);
             value = value * turn.s0 + (slot & apart ? other : -other) * turn.s1;
         }
 #endif

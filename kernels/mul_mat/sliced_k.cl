@@ -41,7 +41,8 @@ INLINE void multiply_slice(const struct params *p, WEIGHTS w, global const uint 
     struct unit next;
     if (PREFETCH_DEPTH)
         load_unit(p, w, rows, min(thread >> slice_shift, last), &next);
-    for (uint unit_index = thread >> slice_shift; unit_index < tile->units; unit_index += k_slices) {
+    for (uint unit_index = thread >> slice_shift; unit_index < tile->units;
+         unit_index += k_slices) {
         struct unit unit;
         if (PREFETCH_DEPTH) {
             unit = next;

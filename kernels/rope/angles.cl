@@ -19,8 +19,10 @@ INLINE float2 cosine_and_sine(const struct rotation *p, global const int *positi
                               global const float *factors, global const struct rope_pair *table,
                               uint pair, uint token)
 {
-    const int position = positions[offset_of(&p->positions, (uint4) (token, table[pair].section, 0, 0))];
-    const float factor = p->factors.type == ABSENT ? 1 : factors[index_of(p->factors.offset) + pair];
+    const int position =
+        positions[offset_of(&p->positions, (uint4) (token, table[pair].section, 0, 0))];
+    const float factor =
+        p->factors.type == ABSENT ? 1 : factors[index_of(p->factors.offset) + pair];
     const float turns = turns_of(table[pair].high, table[pair].low, factor, position);
     return (float2) (cospi(2 * turns), sinpi(2 * turns)) * p->magnitude;
 }

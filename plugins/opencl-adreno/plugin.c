@@ -39,6 +39,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
 {
     const struct ocl_info *info = ocl_get_info(probe->handle);
     TRY(check_device(info, probe->forced));
+    const bool has_nodes = qmat_setting_get(probe->device, "adreno.nodes", true);
     struct qmat_impl impl = {
         .size = sizeof impl,
         .strictest = QMAT_PRECISION_EXACT,
@@ -49,8 +50,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
         .band_bytes = planes_band_bytes,
         .pack = planes_pack,
         .unpack = planes_unpack,
-        .accepts_fused = fused_accepts,
-        .record_fused = fused_record,
+        .accepts_fused = has_nodes ? fused_accepts : NULL,
+        .record_fused = has_nodes ? fused_record : NULL,
     };
     for (size_t i = 0; qmat_type_at(i); i++) {
         /* A later core may know more types. These kernels take any of a family that they know. */
@@ -61,8 +62,7 @@ static enum qmat_status probe(struct qmat_probe *probe)
         if (format->family <= QMAT_FAMILY_FP8 && format->scale_kind <= QMAT_SCALE_UE4M3)
             TRY(qmat_offer(probe, &impl));
     }
-    return qmat_setting_get(probe->device, "adreno.nodes", true) ? offer_nodes(probe, impl.rank)
-                                                                 : QMAT_OK;
+    return has_nodes ? offer_nodes(probe, impl.rank) : QMAT_OK;
 }
 
 static const struct qmat_plugin plugin = {

@@ -25,7 +25,7 @@ const struct qmat_setting *const adreno_settings[] = {
             QMAT_CANDIDATES(1, 4, 8, 32)),
     SWITCH("use_image", "for larger batches, 1 is the image kernel and 0 the tiled one"),
     SETTING("wide", 0, 1, "1 uses 64-bit indices even where 32 bits would do", .at_open = false),
-    SETTING("nodes", 0, 1, "0 offers products only", .at_open = true),
+    SETTING("nodes", 0, 1, "0 offers plain products only: no nodes and no fusion", .at_open = true),
 
     SETTING("mat_vec.threads", 4, 1024, "threads per workgroup",
             QMAT_CANDIDATES(64, 128, 256, 512, 1024)),

@@ -2,6 +2,7 @@
  *
  *   adapter.test                 on the cpu plugin, or on QMAT_DEVICE
  *   adapter.test products-only   on a QMAT_DEVICE whose plugins have no nodes
+ *   adapter.test unpinned        on one with nodes, but no pinned memory and no timestamps
  *   adapter.test no-gpu          with no QMAT_DEVICE, on a machine with no GPU
  *   adapter.test list            prints the devices
  */
@@ -186,6 +187,11 @@ int main(int argc, char **argv)
         test_device(GGML_BACKEND_DEVICE_TYPE_ACCEL, "products only");
         test_weights();
         test_products_only();
+    } else if (strcmp(mode, "unpinned") == 0) {
+        test_device(GGML_BACKEND_DEVICE_TYPE_GPU, "), with ");
+        test_weights();
+        test_routers();
+        test_fusion();
     } else {
         test_device(GGML_BACKEND_DEVICE_TYPE_GPU, "), with ");
         test_lack_of_memory();

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
-# The adapter on a device whose plugin has products only, and whose runtime pins no memory.
+# The adapter on OpenCL, whose runtime pins no memory: with nodes, and with products only.
 # shellcheck source=tests/opencl/drivers.sh
 source "${top_srcdir:?}/tests/opencl/drivers.sh"
 
 passes() {
-    QMAT_DEVICE=opencl logged "$top_builddir/tests/ggml/adapter.test" products-only &&
-        says "ok 1 - " "!not ok"
+    QMAT_DEVICE=opencl logged "$top_builddir/tests/ggml/adapter.test" "$@" && says "ok 1 - " "!not ok"
 }
 
 use_driver QMAT_TEST_POCL
-point "ggml's CPU back end does the rest" passes
+point "it is a GPU" passes unpinned
+QMAT_SETTINGS=adreno.nodes=0 point "without nodes, ggml's CPU back end does the rest" \
+    passes products-only
 done_testing

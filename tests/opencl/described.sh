@@ -42,6 +42,14 @@ expect records packed q4_K default 512 "mul_mat_image (q4_K from image, full wav
 expect records packed q4_K exact 512 "mat_vec (q4_K" "!mul_mat_"
 expect records experts q4_K default 512 "kernel route" mul_mat_image
 expect records plain f16 default 512 "mul_mat_image (f16 from tensor, full waves)"
+expect records fused q4_K default 1 "fused_mat_vec (q4_K from image, half waves, gated)" \
+    "fused_mat_vec (q4_K from image, half waves)" "kernel norm" "!kernel rope" "!kernel binary"
+expect records fused q4_K default 512 mul_mat_image "kernel rope" "kernel activation" \
+    "!fused_mat_vec"
+expect records attention q8_0 default 1 "attention (128 of q8_0, 128 of q8_0, 4 rows)" \
+    "kernel merge"
+expect records attention f16 default 512 "attention (128 of f16, 128 of f16, 8 rows)" \
+    "!kernel merge"
 
 QMAT_TEST_DEVICE=830
 expect info_says "Device opencl:0 (default)" "opencl-adreno serves"
@@ -108,4 +116,7 @@ tier "subnormal scales and weights, where halves are flushed" "" "mat_vec (q6_K;
     q6_K,f16,nvfp4 default 'tiny,tiny-weights,outlier*'
 QMAT_TEST_THREADS=48 tier "kernels that take smaller workgroups than the device" "" \
     "mat_vec (q8_0;mul_mat_image (q8_0;route;to_image" q8_0 default all-to-one
+node_tier "an Adreno's workgroups in attention" "" "8 rows;merge" attention --type f16 \
+    --precision default --case tokens,sinks
+node_tier "and in a row's reduction" "" "norm" rms_norm --type f32 --case tails,long-rows
 done_testing

@@ -2,8 +2,8 @@
 # What the OpenCL tests share.
 #
 # PoCL takes most of a second to compile a program, and there is one for each format, kernel and
-# alignment, so a test names as few as it can. QMAT_TEST_THOROUGH=1 makes `tier` run all of
-# `qmat check` instead.
+# alignment, so a test names as few as it can. QMAT_TEST_THOROUGH=1 makes `tier` and
+# `node_tier` run every case of their ops instead.
 # shellcheck source=tests/support/tap.sh
 source "${top_srcdir:?}/tests/support/tap.sh"
 
@@ -57,13 +57,26 @@ conforms() {
         "!Kernel:" "${texts[@]}"
 }
 
-# tier NAME SETTINGS TEXTS TYPES PRECISIONS CASES: one test point. The known answer is left out, as
-# it would compile kernels that the cases do not.
+# tier NAME SETTINGS TEXTS TYPES PRECISIONS CASES: one test point, of plain products. The known
+# answer is left out, as it would compile kernels that the cases do not.
 tier() {
     local narrowing=(--type "$4" --precision "$5" --case "$6")
     ! thorough || narrowing=()
-    point "$1" conforms "$3" --settings "core.known_answers=0,$2" "${narrowing[@]}"
+    point "$1" conforms "$3" --settings "core.known_answers=0,adreno.nodes=0,$2" "${narrowing[@]}"
 }
+
+# node_tier NAME SETTINGS TEXTS OPS OPTION...: the same for nodes and fused products, none of which
+# may be declined. The options narrow it.
+node_tier() {
+    local narrowing=("${@:5}")
+    ! thorough || narrowing=()
+    point "$1" conforms "$3" --settings "core.known_answers=0,$2" --strict --op "$4" \
+        "${narrowing[@]}"
+}
+
+# shellcheck disable=SC2034 # the tests use this
+small_nodes=copy,get_rows,set_rows,add,sub,mul,div,scale,add_id,activation,glu,rms_norm,layer_norm
+small_nodes+=,l2_norm,reduce,rope,softmax,top_k,router
 
 # Settings that send every op to one kernel.
 # shellcheck disable=SC2034 # the tests use these

@@ -1,7 +1,8 @@
 include bench/opencl/local.mk
 
-# Sanitizers would see nothing in the first three that the rest does not show them.
-OPENCL_KERNEL_TESTS = tests/opencl/types.sh tests/opencl/shapes.sh tests/opencl/oclgrind.sh
+# Sanitizers would see nothing in the first four that the rest does not show them.
+OPENCL_KERNEL_TESTS = tests/opencl/types.sh tests/opencl/shapes.sh tests/opencl/nodes.sh \
+	tests/opencl/oclgrind.sh
 OPENCL_HOST_TESTS = tests/opencl/described.sh tests/opencl/runtime.sh
 EXTRA_DIST += $(OPENCL_KERNEL_TESTS) $(OPENCL_HOST_TESTS) tests/opencl/drivers.sh \
 	tests/opencl/emulated_halves.cl

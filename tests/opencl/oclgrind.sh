@@ -17,6 +17,15 @@ tier "rows that end within a quad" "" "mat_vec (;mul_mat_tiled" f16 default plai
 tier "the same through images, with experts" "$image" "route;mul_mat_image" f16 default experts/tails
 tier "ids out of range" "" "route;mat_vec (" q8_0 default none-in-range
 
+node_tier "nodes" "" "copy;binary;activation;norm;reduce;rope;softmax;router" "$small_nodes" \
+    --type f32 --case odd-strides,in-place-strided,out-of-range,offset-in-place,nan-and-bias
+node_tier "blocks, and indices out of range" "" quantize copy,get_rows,set_rows --type q8_0 \
+    --case 'reshape-*-blocks,out-of-range-i64'
+node_tier "attention" "" "attention (64" attention --type f16 --precision default \
+    --case past-the-mask,all-masked-with-sinks
+node_tier "fused products" "$mat_vec" "fused_mat_vec" fused_mul_mat --type f16 --precision default \
+    --case odd-k
+
 # spoilt DEFINITION TEXT: with a built-in function replaced, Oclgrind says so.
 spoilt() {
     ! OCLGRIND_BUILD_OPTIONS=-D$1 conforms "" --settings core.known_answers=0 --type q8_0 \

@@ -83,13 +83,10 @@ enum qmat_status fused_accepts(const struct qmat_impl *impl, void *handle,
 
 static bool has_wide_operand(const struct qmat_fused_output_op *output)
 {
-    const struct qmat_operand *operands[] = {output->y,         output->bias,    output->gate_bias,
-                                             output->positions, output->factors, output->residual,
-                                             output->indices};
-    bool wide = output->gate && ocl_bytes(output->gate->memory) / OCL_TEXEL_BYTES > UINT32_MAX;
-    for (size_t i = 0; i < COUNT(operands); i++)
-        wide |= tensor_is_wide(operands[i]);
-    return wide;
+    return (output->gate && ocl_bytes(output->gate->memory) / OCL_TEXEL_BYTES > UINT32_MAX) ||
+           tensor_is_wide(output->bias) || tensor_is_wide(output->gate_bias) ||
+           tensor_is_wide(output->positions) || tensor_is_wide(output->factors) ||
+           tensor_is_wide(output->residual) || tensor_is_wide(output->indices);
 }
 
 static struct fused_params params_of(const struct job *job)

@@ -86,8 +86,8 @@ enum qmat_status node_compile(struct ocl_list *list, const struct qmat_node_op *
     struct options options;
     struct ocl_source source = {program->kernel, program->label, options.text,
                                 .parts = {&interface_h, &prelude_cl, &params_h, &tensor_cl}};
-    memcpy((void *) &source.parts[OCL_MAX_PARTS - COUNT(program->parts)],
-           (const void *) program->parts, sizeof program->parts);
+    memcpy((void *) &source.parts[COMMON_PARTS], (const void *) program->parts,
+           sizeof program->parts);
     size_t max_threads =
         MIN(info->max_threads,
             info->kind == QMAT_DEVICE_SOFTWARE ? SOFTWARE_THREADS : program->threads);

@@ -6,6 +6,9 @@
 #include "kernels/node/params.h"
 #include "plugins/opencl-adreno/program.h"
 
+/* Every program starts with so many files: kernels/node/tensor.cl, and what that needs. */
+#define COMMON_PARTS 4
+
 struct macro {
     const char *name;
     int64_t value;
@@ -14,8 +17,7 @@ struct macro {
 struct node_program {
     const char *kernel, *label;
     uint32_t threads; /* the most that a workgroup should have, on a GPU */
-    /* These follow the files that every node has: kernels/node/tensor.cl, and what that needs. */
-    const struct ocl_text *parts[OCL_MAX_PARTS - 4];
+    const struct ocl_text *parts[OCL_MAX_PARTS - COMMON_PARTS];
     struct macro macros[8]; /* up to one without a name */
 };
 
