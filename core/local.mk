@@ -24,7 +24,7 @@ core_libqmat_la_SOURCES = \
 	core/selection/create_weights.c core/selection/known_node.c core/selection/known_product.c \
 	core/selection/select.c core/selection/select.h core/selection/select_node.c \
 	core/selection/known_product.h core/selection/verdict.c core/selection/verdict.h \
-	core/selection/verify_product.c \
+	core/selection/requirements.c core/selection/select_partial.c core/selection/verify_product.c \
 	core/tuning/file.c core/tuning/file.h core/tuning/settings.c core/tuning/shape.c \
 	core/tuning/shape.h core/tuning/state.h core/tuning/steering.c core/tuning/text.c \
 	core/tuning/text.h core/tuning/tuning.c core/tuning/tuning.h \

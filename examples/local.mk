@@ -5,7 +5,7 @@ examples_host_LDADD = core/libqmat.la
 # These are built against an installed qmat, by tests/packaging.
 EXTRA_DIST += examples/CMakeLists.txt examples/engine.py
 EXTRA_DIST += examples/host.py examples/plugin/Makefile.am examples/plugin/configure.ac \
-	examples/plugin/plugin.c examples/plugin/q4_0.comp
+	examples/plugin/plugin.c examples/plugin/add.comp examples/plugin/mat_vec.comp
 
 noinst_PROGRAMS += examples/engine
 examples_engine_SOURCES = examples/engine.c

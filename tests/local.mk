@@ -56,6 +56,7 @@ core_tests = \
 	tests/core/arguments.test tests/core/caches.test tests/cpu/plugin.test tests/core/devices.test tests/core/lists.test \
 	tests/core/fused.test tests/core/known_answers.test tests/core/loader.test \
 	tests/core/memory.test tests/core/nodes.test tests/core/pack.test tests/core/half_types.test \
+	tests/core/partial.test \
 	tests/core/selection.test tests/core/struct_sizes.test tests/core/threads.test
 check_PROGRAMS += $(core_tests) tests/core/fork.test tests/core/scaling.test tests/stress/soak.test
 TESTS += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh $(core_tests) \
@@ -88,6 +89,8 @@ tests_core_memory_test_SOURCES = tests/core/memory.c
 tests_core_memory_test_LDADD = tests/support/libfixture.la
 tests_core_nodes_test_SOURCES = tests/core/nodes.c
 tests_core_nodes_test_LDADD = tests/support/libfixture.la
+tests_core_partial_test_SOURCES = tests/core/partial.c
+tests_core_partial_test_LDADD = tests/support/libfixture.la
 tests_core_scaling_test_SOURCES = tests/core/scaling.c
 tests_core_scaling_test_LDADD = tests/support/libfixture.la
 tests_core_selection_test_SOURCES = tests/core/selection.c

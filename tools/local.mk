@@ -71,6 +71,7 @@ tools_ops_libops_la_SOURCES += \
 
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \
+	tools/check/partial_plugin.c tools/check/partial_plugin.h \
 	tools/check/plan.c tools/check/plan.h \
 	tools/check/test_devices.c tools/check/test_devices.h \
 	tools/cli/json.c tools/cli/json.h \

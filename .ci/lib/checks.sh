@@ -40,6 +40,12 @@ make_in() {
     make -C "$1" --no-print-directory -j"$(nproc)" "${@:2}"
 }
 
+# conda-forge's llama.cpp is linked to a BLAS back end, whose library alone is a gigabyte. This stands in.
+build_no_blas() {
+    cc -shared -fPIC -Wl,-soname,libggml-blas.so.0 -x c - -o build/no-blas.so \
+        <<<'void *ggml_backend_blas_reg(void) { return 0; }'
+}
+
 # configure_sanitized FOLDER FLAGS: as build/ was, and with its shaders.
 configure_sanitized() (
     local options folder=$PWD/$1 configure=$PWD/configure

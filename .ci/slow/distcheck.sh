@@ -3,9 +3,13 @@
 inputs=(. :!docs :!README.md :!bench/results :!.ci/quick)
 
 # The tests themselves have just run, so of those only the quick one on exported symbols is repeated,
-# under other flags. `make installcheck`, which this includes, builds the examples.
+# under other flags. `make installcheck`, which this includes, builds the examples, and runs
+# llama.cpp 9222 with the example plugin.
 distcheck() {
-    PATH=${toolchain:?}/vulkan/bin:$PATH make_in build distcheck \
+    local llama=(GGML_BACKEND_PATH="$PWD/build/hosts/ggml/.libs/libggml-qmat.so" GGML_DISABLE_VULKAN=1
+        LD_PRELOAD="$PWD/build/no-blas.so" GALLIVM_PERF=nopt XDG_CACHE_HOME="${toolchain:?}/cache")
+    build_no_blas || return
+    QMAT_TEST_LLAMA=${llama[*]} PATH=$toolchain/vulkan/bin:$PATH:${ggml:?}/bin make_in build distcheck \
         DISTCHECK_CONFIGURE_FLAGS="CFLAGS=-O0" \
         TESTS=tests/packaging/symbols.sh check_PROGRAMS= check_LTLIBRARIES= &>build/distcheck.log ||
         { tail -n 80 build/distcheck.log && false; } &&

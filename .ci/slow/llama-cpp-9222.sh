@@ -3,10 +3,8 @@
 inputs=(core runtimes plugins shaders hosts tests/ggml bench/llama)
 adapter=$PWD/build/hosts/ggml/.libs/libggml-qmat.so
 
-# conda-forge's llama.cpp is linked to a BLAS back end, whose library alone is a gigabyte. This stands in.
 build_ggml_programs() {
-    cc -shared -fPIC -Wl,-soname,libggml-blas.so.0 -x c - -o build/no-blas.so \
-        <<<'void *ggml_backend_blas_reg(void) { return 0; }' &&
+    build_no_blas &&
         c++ -std=c++17 -pthread -I"${ggml:?}/include" -c -o build/test-backend-ops.o \
             "${ggml_source:?}/tests/test-backend-ops.cpp" &&
         c++ -pthread build/test-backend-ops.o -o build/test-backend-ops -L"$ggml/lib" -lggml -lggml-base \

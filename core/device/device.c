@@ -27,7 +27,8 @@ static enum qmat_status run_probe_step(struct plugin_probe *probe,
     return QMAT_OK;
 }
 
-static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
+/* `forced` is a plugin's name, or NULL. */
+static enum qmat_status probe_plugins(qmat_device *device, const char *forced, bool alone)
 {
     const qmat_context *context = device->context;
     const struct qmat_runtime *runtime = device->runtime;
@@ -39,12 +40,13 @@ static enum qmat_status probe_plugins(qmat_device *device, const char *forced)
         const struct plugin *plugin = &context->plugins[i];
         if (!plugin->runtime || &plugin->runtime->api != runtime)
             continue;
-        if (forced && !name_is(forced, plugin->info.name))
+        const bool is_forced = forced && name_is(forced, plugin->info.name);
+        if (alone && !is_forced)
             continue;
         struct plugin_probe *probe = next++;
         probe->plugin = plugin;
         probe->api =
-            (struct qmat_probe){sizeof probe->api, device, device->handle, forced != NULL, NULL};
+            (struct qmat_probe){sizeof probe->api, device, device->handle, is_forced, NULL};
         TRY(run_probe_step(probe, plugin->api.request));
     }
     if (runtime->start)
@@ -86,8 +88,9 @@ static enum qmat_status open_handle(qmat_device *device, const void *native)
                   : device->runtime->open(instance, device->found->number, device, &device->handle);
 }
 
-static enum qmat_status open_found(qmat_context *context, const struct found_device *found,
-                                   const struct qmat_device_params *params, qmat_device **result)
+static enum qmat_status open_and_probe(qmat_context *context, const struct found_device *found,
+                                       const struct qmat_device_params *params, bool alone,
+                                       qmat_device **result)
 {
     if (context->generation != qmat_process_generation() && found->info.kind != QMAT_DEVICE_CPU)
         return FAIL(QMAT_DEVICE_LOST, "the context was created before fork(), and only the parent "
@@ -107,7 +110,7 @@ static enum qmat_status open_found(qmat_context *context, const struct found_dev
         status = open_handle(device, params->native);
     device->opened = status == QMAT_OK;
     if (status == QMAT_OK)
-        status = probe_plugins(device, params->plugin);
+        status = probe_plugins(device, params->plugin, alone);
     if (status == QMAT_OK)
         status = qmat_tuning_open(device);
     if (status == QMAT_OK)
@@ -115,6 +118,21 @@ static enum qmat_status open_found(qmat_context *context, const struct found_dev
     else
         qmat_device_close(device);
     return status;
+}
+
+/* A named plugin with partial implementations needs others to hold the weights. That shows only
+ * when it probes, and the others must ask for their features before then. So it opens twice. */
+static enum qmat_status open_found(qmat_context *context, const struct found_device *found,
+                                   const struct qmat_device_params *params, qmat_device **result)
+{
+    TRY(open_and_probe(context, found, params, params->plugin != NULL, result));
+    if (params->plugin && qmat_has_partial_offers(*result)) {
+        qmat_device_close(*result);
+        *result = NULL;
+        TRY(open_and_probe(context, found, params, false, result));
+    }
+    qmat_warn_of_unknown_packings(*result);
+    return QMAT_OK;
 }
 
 static bool matches(const struct qmat_device_info *info, const char *wanted)

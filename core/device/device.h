@@ -20,6 +20,7 @@ struct plugin_probe {
 struct offer {
     struct qmat_impl impl;
     const struct plugin *plugin;
+    bool forced;                 /* its plugin was named: it comes first, and none stands in */
     uint64_t verified;           /* the op kinds whose known answer came out right */
     char failure[FAILURE_BYTES]; /* why it was set aside, or "" */
     bool fusion_verified, fusion_failed;
@@ -27,11 +28,23 @@ struct offer {
     size_t passed_count;
 };
 
+/* It holds no weights, and serves the ops that it accepts on those of a holder. */
+static inline bool offer_is_partial(const struct offer *offer)
+{
+    return offer->impl.accepts != NULL;
+}
+
+/* NULL for a private one. */
+static inline const char *packing_name(const struct qmat_impl *impl)
+{
+    return impl->packing || impl->band_rows ? impl->packing : "gguf";
+}
+
 /* The same for qmat_offer_node(). */
 struct node_offer {
     struct qmat_node_impl impl;
     const struct plugin *plugin;
-    bool verified;
+    bool forced, verified;
     char failure[FAILURE_BYTES];
 };
 
@@ -127,6 +140,9 @@ enum tensor_option {
 
 /* offers.c */
 void qmat_withdraw_offers(qmat_device *device, const struct plugin *plugin);
+bool qmat_has_partial_offers(const qmat_device *device);
+/* Warns once of each plugin that reads a packing which no other has, such as another version. */
+void qmat_warn_of_unknown_packings(const qmat_device *device);
 
 /* buffer.c */
 enum qmat_status qmat_check_range(const qmat_buffer *buffer, uint64_t offset, uint64_t bytes);

@@ -200,7 +200,8 @@ struct qmat_device_params {
     /* An id, a runtime, or part of a device's name. NULL: QMAT_DEVICE, or else any. Of the devices
      * that match, the best one that a plugin serves is opened. */
     const char *device;
-    /* Use this plugin alone, even on another vendor's device if that has the features. NULL:
+    /* Use this plugin alone, even on another vendor's device if that has the features. If it has
+     * kernels for only some shapes, it comes first, and the others serve what it declines. NULL:
      * QMAT_PLUGIN, or else all plugins; "" is all plugins. */
     const char *plugin;
     /* "name=number,name=number": see qmat_setting_at(). NULL: QMAT_SETTINGS. */
@@ -271,8 +272,9 @@ struct qmat_choice {
 };
 
 /* Calls `each` with every plugin's answer to the `ops` on `type`, the one that serves first. A
- * choice is valid during that call. With `verify`, known-answer checks that are still due run now,
- * which may compile kernels; without it, they are taken to pass. Any thread. */
+ * later one serves too if it takes some shapes from the first. A choice is valid during that call.
+ * With `verify`, known-answer checks that are still due run now, which may compile kernels; without
+ * it, they are taken to pass. Any thread. */
 QMAT_API enum qmat_status
 qmat_device_explain(qmat_device *device, enum qmat_type type, uint64_t ops, bool verify,
                     void (*each)(void *data, const struct qmat_choice *choice), void *data);
@@ -375,7 +377,7 @@ struct qmat_weights_info {
     enum qmat_type type;
     uint64_t shape[QMAT_MAX_DIMS];
     uint64_t device_bytes;
-    const char *plugin; /* that serves them */
+    const char *plugin; /* that holds them, and serves unless qmat_list_get_plugin() differs */
     const char *kernels;
 };
 
@@ -441,6 +443,10 @@ QMAT_API enum qmat_status qmat_list_mul_mat_id(qmat_list *list, const struct qma
  * other data until the next packing. One thread, for the list and the weights. */
 QMAT_API enum qmat_status qmat_list_pack(qmat_list *list, qmat_weights *weights,
                                          const qmat_buffer *from, uint64_t offset);
+
+/* The plugin that serves the list's latest product, or NULL if it has none. That may depend on the
+ * op's shape. The context owns the name. One thread. */
+QMAT_API const char *qmat_list_get_plugin(const qmat_list *list);
 
 /* Copies between two ranges that do not overlap. One thread. */
 QMAT_API enum qmat_status qmat_list_copy(qmat_list *list, qmat_buffer *to, uint64_t to_offset,

@@ -3,8 +3,8 @@
  *
  * A plugin is a shared object that links to libqmat and exports qmat_plugin_entry(). It names a
  * runtime, which owns the memory and queues of some kind of device, and on each such device it
- * offers implementations: a packing of one weight type with the kernels that read it, or the
- * kernels of one node.
+ * offers implementations: a packing of one weight type with the kernels that read it; kernels for
+ * some ops on another plugin's packing; or the kernels of one node.
  *
  * The core checks every argument of the host first. A callback never sees an empty op, a range
  * outside its buffer or a result that overlaps an input, except as a node allows. A callback that
@@ -313,6 +313,25 @@ struct qmat_impl {
     enum qmat_status (*record_pack)(const struct qmat_impl *impl, void *list,
                                     const struct qmat_operand *w,
                                     const struct qmat_operand *blocks);
+
+    /* The name of the packing, with its version, such as QMAT_VK_TILED. Any change of the layout
+     * needs a new name. NULL: the packing is private, or with `band_rows` 0, the GGUF bytes. Lives
+     * until the device closes. */
+    const char *packing;
+
+    /* Makes this a partial implementation. It holds no weights, and its `band_rows` is 0. It is
+     * asked about each op on weights whose own implementation has a lower rank and the same
+     * `packing`; on a plain tensor, only the rank counts. It declines with
+     * qmat_fail(QMAT_UNSUPPORTED, ...), and the next is asked. It is never asked at precision
+     * exact, where one kernel must serve all batch sizes.
+     *
+     * It sees each part of an op that record() would get. It compiles nothing, and does not look at
+     * `memory`, which may be NULL. `handle` is the runtime's. Any thread.
+     *
+     * A fused product whose plain product it accepts goes to its own accepts_fused(), or else is
+     * lowered to plain ops. */
+    enum qmat_status (*accepts)(const struct qmat_impl *impl, void *handle,
+                                const struct qmat_op *op);
 };
 
 /* A qmat_node that the core has validated. Its result is not empty. `params` has this core's size,

@@ -14,7 +14,23 @@ struct fused {
     const struct qmat_norm_params *norm;
     struct qmat_fused_output outputs[QMAT_MAX_FUSED_OUTPUTS];
     size_t count;
+    /* For each output's weights and gate, a partial implementation that takes the place of their
+     * own; or NULL. */
+    const struct offer *partials[QMAT_MAX_FUSED_OUTPUTS][2];
 };
+
+/* The matrices are numbered from 0 to 2 * count: each output's weights, then its gate or NULL. */
+static inline const qmat_weights *fused_weights(const struct fused *fused, size_t matrix)
+{
+    return matrix % 2 ? fused->outputs[matrix / 2].gate : fused->outputs[matrix / 2].weights;
+}
+
+/* What serves a matrix that is not NULL. */
+static inline const struct offer *fused_offer(const struct fused *fused, size_t matrix)
+{
+    const struct offer *partial = fused->partials[matrix / 2][matrix % 2];
+    return partial ? partial : fused_weights(fused, matrix)->offer;
+}
 
 #pragma GCC visibility push(hidden)
 

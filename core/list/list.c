@@ -86,6 +86,7 @@ enum qmat_status qmat_list_reset(qmat_list *list)
     list->pending_count = 0;
     list->work = 0;
     list->timestamps = 0;
+    list->latest_product = NULL;
     if (status == QMAT_OK)
         free_temporaries(list);
     list->unwritten_count = 0;
@@ -142,7 +143,13 @@ enum qmat_status qmat_list_record(qmat_list *list, const struct selected_op *sel
 {
     qmat_list_order(list, accesses, count);
     TRY(qmat_list_after_recording(list, qmat_record_slices(list, selected)));
+    list->latest_product = selected->offer;
     return qmat_list_note_weights(list, selected->weights);
+}
+
+const char *qmat_list_get_plugin(const qmat_list *list)
+{
+    return list && list->latest_product ? list->latest_product->plugin->info.name : NULL;
 }
 
 enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer *offer,

@@ -23,6 +23,7 @@ struct qmat_list {
     const qmat_weights **unwritten; /* those that lacked rows when they were recorded */
     size_t unwritten_count;
     size_t timestamps;
+    const struct offer *latest_product; /* or NULL */
 };
 
 /* A validated op, and the implementation that was selected for it. */
@@ -69,6 +70,8 @@ void qmat_locate_piece(struct qmat_operand *w, const qmat_weights *weights, size
 uint64_t qmat_tokens_in_op_slice(const qmat_device *device, const struct qmat_op *op);
 /* Keeps up to `count` indices of one dimension, from `first` on. */
 void qmat_narrow(struct qmat_operand *tensor, size_t dim, uint64_t first, uint64_t count);
+/* Whether a partial implementation takes every part. If not, qmat_last_error() says why. */
+bool qmat_accepts_slices(const qmat_device *device, const struct selected_op *selected);
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected);
 
 #pragma GCC visibility pop

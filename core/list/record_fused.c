@@ -1,4 +1,4 @@
-/* Hands a fused product to the plugin of its weights, in slices as slices.c does. */
+/* Hands a fused product to the plugin that serves its weights, in slices as slices.c does. */
 #include "fused.h"
 
 #include "core/tuning/tuning.h"
@@ -76,15 +76,11 @@ static void make_slice(struct slice *slice, const struct fused *fused, uint64_t 
     }
 }
 
-static const struct offer *offer_of(const struct fused *fused)
+static bool can_join(const struct fused *fused, size_t matrix)
 {
-    return fused->outputs[0].weights->offer;
-}
-
-static bool can_join(const struct offer *offer, const qmat_weights *weights)
-{
-    return !weights || (weights->piece_count == 1 && weights->offer->plugin == offer->plugin &&
-                        weights->offer->impl.record_fused == offer->impl.record_fused);
+    const struct offer *first = fused_offer(fused, 0), *offer = fused_offer(fused, matrix);
+    return fused_weights(fused, matrix)->piece_count == 1 && offer->plugin == first->plugin &&
+           offer->impl.record_fused == first->impl.record_fused;
 }
 
 static double token_work(const struct fused *fused)
@@ -100,11 +96,11 @@ static double token_work(const struct fused *fused)
 
 bool qmat_fused_is_accepted(const struct fused *fused)
 {
-    const struct offer *offer = offer_of(fused);
+    const struct offer *offer = fused_offer(fused, 0);
     if (!offer->impl.record_fused)
         return false;
-    for (size_t i = 0; i < fused->count; i++)
-        if (!can_join(offer, fused->outputs[i].weights) || !can_join(offer, fused->outputs[i].gate))
+    for (size_t i = 0; i < 2 * fused->count; i++)
+        if (fused_weights(fused, i) && !can_join(fused, i))
             return false;
 
     /* Of the slices, only the last has another size. */
@@ -123,11 +119,11 @@ bool qmat_fused_is_accepted(const struct fused *fused)
 static enum qmat_status record_tuned(qmat_list *list, struct slice *slice)
 {
     const struct fused *fused = slice->fused;
-    const struct qmat_impl *impl = &offer_of(fused)->impl;
+    const struct qmat_impl *impl = &fused_offer(fused, 0)->impl;
     const struct offer *offers[QMAT_MAX_FUSED_OUTPUTS] = {0};
     struct qmat_steering tunings[QMAT_MAX_FUSED_OUTPUTS];
     for (size_t i = 0; i < fused->count; i++) {
-        offers[i] = fused->outputs[i].weights->offer;
+        offers[i] = fused_offer(fused, 2 * i);
         slice->outputs[i].steering = &tunings[i];
     }
     qmat_tuning_of_fused(fused->device, offers, &slice->op, tunings);
@@ -164,6 +160,7 @@ static enum qmat_status record_slices(qmat_list *list, const struct fused *fused
 enum qmat_status qmat_record_fused(qmat_list *list, const struct fused *fused)
 {
     TRY(qmat_list_after_recording(list, record_slices(list, fused)));
+    list->latest_product = fused_offer(fused, 0);
     for (size_t i = 0; i < fused->count; i++) {
         TRY(qmat_list_note_weights(list, fused->outputs[i].weights));
         TRY(qmat_list_note_weights(list, fused->outputs[i].gate));

@@ -107,6 +107,26 @@ static enum qmat_status record_part(qmat_list *list, const struct offer *offer,
     return qmat_tuning_record(list->device, offer, list->handle, op);
 }
 
+bool qmat_accepts_slices(const qmat_device *device, const struct selected_op *selected)
+{
+    const struct qmat_op *op = selected->op;
+    const struct qmat_impl *impl = &selected->offer->impl;
+    const uint64_t slice = qmat_tokens_in_op_slice(device, op);
+    const size_t pieces = selected->weights ? selected->weights->piece_count : 1;
+    qmat_fail(QMAT_OK, "it gave no reason");
+    for (uint64_t first = 0; first < op->y->shape[n_dim(op)]; first += slice) {
+        for (size_t piece = 0; piece < pieces; piece++) {
+            struct part part;
+            take_tokens(&part, op, first, slice);
+            if (selected->weights)
+                take_piece(&part, selected->weights, piece);
+            if (impl->accepts(impl, device->handle, &part.op) != QMAT_OK)
+                return false;
+        }
+    }
+    return true;
+}
+
 enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *selected)
 {
     const struct qmat_op *op = selected->op;

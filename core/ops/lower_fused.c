@@ -129,10 +129,10 @@ static enum qmat_status can_fuse(const struct lowering *it, const struct fused *
 {
     *can = qmat_setting_get(part->device, "core.fusion", 1) && qmat_fused_is_accepted(part);
     for (size_t i = 0; i < 2 * part->count && *can; i++) {
-        const struct qmat_fused_output *output = &part->outputs[i / 2];
-        const qmat_weights *weights = i % 2 ? output->gate : output->weights;
+        const qmat_weights *weights = fused_weights(part, i);
         if (weights)
-            TRY(qmat_verify_fused(part->device, weights->offer, it->list, can));
+            TRY(qmat_verify_fused(part->device, fused_offer(part, i), weights->offer, it->list,
+                                  can));
     }
     return QMAT_OK;
 }
@@ -145,7 +145,33 @@ static struct fused alone(const struct fused *head, size_t index)
                           .n = head->n,
                           .x = head->x,
                           .outputs = {head->outputs[index]},
-                          .count = 1};
+                          .count = 1,
+                          .partials = {{head->partials[index][0], head->partials[index][1]}}};
+}
+
+/* A partial implementation that would serve a matrix as a plain product keeps it. Otherwise the
+ * fused kernels of the weights' own plugin would bypass it in nearly every op of a model. */
+static enum qmat_status find_partial(struct lowering *it, size_t matrix)
+{
+    struct fused *head = &it->head;
+    const struct qmat_fused_output *output = &head->outputs[matrix / 2];
+    const qmat_weights *weights = fused_weights(head, matrix);
+    if (!weights || !qmat_has_partial_above(head->device, weights->offer))
+        return QMAT_OK;
+    const uint64_t k = weights->info.shape[0], m = weights->info.shape[1];
+    const struct qmat_tensor normed = dense_tensor(k, head->n), value = dense_tensor(m, head->n);
+    struct qmat_operand w = {sizeof w, .type = weights->info.type, .shape = {k, m, 1, 1}}, x, y;
+    TRY(qmat_import_tensor("x", head->device, head->norm ? &normed : head->x, TENSOR_NO_BUFFER, &x,
+                           &(struct access){0}));
+    TRY(qmat_import_tensor("y", head->device, end_of_steps(output, STEPS) ? &value : output->y,
+                           TENSOR_NO_BUFFER, &y, &(struct access){0}));
+    struct selected_op selected = {QMAT_PARAMS(qmat_op, .kind = QMAT_OP_MUL_MAT,
+                                               .precision = head->precision, .w = &w, .x = &x,
+                                               .y = &y),
+                                   weights, weights->offer};
+    TRY(qmat_select_partial(head->device, &selected, it->list));
+    head->partials[matrix / 2][matrix % 2] = selected.offer;
+    return QMAT_OK;
 }
 
 /* Takes steps off the end of an epilogue until its plugin accepts the rest. */
@@ -245,6 +271,8 @@ static enum qmat_status lower(struct lowering *it, bool moves_x)
 {
     if (moves_x)
         TRY(move_x(it));
+    for (size_t i = 0; i < 2 * it->head.count; i++)
+        TRY(find_partial(it, i));
     for (size_t i = 0; i < it->head.count; i++)
         TRY(split_output(it, i));
     TRY(add_products(it));

@@ -59,7 +59,6 @@ static enum qmat_status import_weights(const qmat_list *list, const qmat_weights
     return QMAT_OK;
 }
 
-/* Packed weights have their implementation; for a plain w, one is selected. */
 static enum qmat_status record_product(qmat_list *list, const struct call *call)
 {
     const struct qmat_op *op = &call->op;
@@ -68,9 +67,9 @@ static enum qmat_status record_product(qmat_list *list, const struct call *call)
     for (size_t role = 0; role < ROLES; role++)
         if (call->access[role].end > 0)
             accesses[count++] = call->access[role];
-    const struct offer *offer;
-    TRY(qmat_select_for_op(list->device, op, call->weights ? call->weights->offer : NULL, &offer));
-    return qmat_list_record(list, &(struct selected_op){op, call->weights, offer}, accesses, count);
+    struct selected_op selected = {op, call->weights, NULL};
+    TRY(qmat_select_for_op(list->device, &selected));
+    return qmat_list_record(list, &selected, accesses, count);
 }
 
 static enum qmat_status make_f32_temporary(qmat_list *list, const struct call *call, enum role role,

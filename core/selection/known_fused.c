@@ -9,6 +9,7 @@
 #include "select.h"
 #include "verdict.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -35,7 +36,7 @@ struct operands {
 
 struct problem {
     qmat_device *device;
-    const struct offer *offer;
+    const struct offer *offer, *holder;
     struct operands host;
     uint8_t blocks[sizeof(float) * M * K];
     float w[MATRICES][M * K]; /* the second is the gate */
@@ -56,7 +57,7 @@ static enum qmat_status set_up(struct problem *problem)
     for (size_t i = 0; i < MATRICES; i++) {
         qmat_known_blocks(format, (size_t) M * K, false, &seed, problem->blocks);
         TRY(qmat_decode(format->info->type, problem->blocks, (size_t) M * K, problem->w[i]));
-        TRY(qmat_weights_allocate(problem->device, problem->offer, (uint64_t[]){K, M, 1, 1}, NULL,
+        TRY(qmat_weights_allocate(problem->device, problem->holder, (uint64_t[]){K, M, 1, 1}, NULL,
                                   0, &problem->weights[i]));
         TRY(qmat_weights_write(problem->weights[i], 0, M, problem->blocks));
     }
@@ -115,6 +116,7 @@ static enum qmat_status compute(void *data, size_t index)
                      .positions = TENSOR(positions, I32, n, 1),
                      .indices = TENSOR(indices, I32, n, 1)}},
         .count = 2,
+        .partials = {{problem->offer, problem->offer}, {problem->offer}},
     };
     if (!qmat_fused_is_accepted(&fused)) {
         run->n = 0;
@@ -128,19 +130,30 @@ static enum qmat_status compute(void *data, size_t index)
     return qmat_buffer_read(run->buffer, 0, &run->result, sizeof run->result);
 }
 
-static bool is_near(const float *got, const double *expected, double bound)
+/* If not, qmat_last_error() names the worst row, and the `steps` that led to it. */
+static bool is_near(const float *got, const double *expected, double bound, const char *steps)
 {
-    double error = 0, norm = 0;
+    double error = 0, norm = 0, largest = 0;
+    size_t worst = 0;
     for (size_t i = 0; i < M; i++) {
-        error += (got[i] - expected[i]) * (got[i] - expected[i]);
+        const double square = (got[i] - expected[i]) * (got[i] - expected[i]);
+        error += square;
         norm += expected[i] * expected[i];
+        if (square > largest || isnan(square)) {
+            largest = square;
+            worst = i;
+        }
     }
-    return error <= bound * bound * norm;
+    if (error <= bound * bound * norm)
+        return true;
+    qmat_fail(QMAT_OK, "row %zu is %.7g, not %.7g, after %s", worst, got[worst], expected[worst],
+              steps);
+    return false;
 }
 
-static bool is_right(const struct problem *problem, const struct operands *result, size_t j)
+static bool is_right(const struct problem *problem, const struct run *run, size_t j)
 {
-    const struct operands *host = &problem->host;
+    const struct operands *host = &problem->host, *result = &run->result;
     double gated[M], rotated[M];
     for (size_t i = 0; i < M; i++) {
         double sums[MATRICES] = {0};
@@ -159,17 +172,24 @@ static bool is_right(const struct problem *problem, const struct operands *resul
     /* A gate multiplies two products, and bf16 adds its rounding. */
     const double bound = mul_mat_error_bound(problem->offer->impl.type, precision_of(problem));
     float cached[M];
-    return qmat_decode(QMAT_TYPE_BF16, result->cache[host->indices[j]], M, cached) == QMAT_OK &&
-           is_near(result->gated[j], gated, 3 * bound) && is_near(cached, rotated, bound + 4e-3);
+    if (qmat_decode(QMAT_TYPE_BF16, result->cache[host->indices[j]], M, cached) == QMAT_OK &&
+        is_near(result->gated[j], gated, 3 * bound, "norm, bias, gate and residual") &&
+        is_near(cached, rotated, bound + 4e-3, "norm, rope and a store by index in bf16"))
+        return true;
+    qmat_fail(QMAT_OK, "the result was wrong: on %s at m=%d n=%" PRIu64 " k=%d, in token %zu, %s",
+              qmat_type_get(problem->offer->impl.type)->name, M, run->n, K, j, qmat_last_error());
+    return false;
 }
 
-static enum qmat_status compute_verdict(qmat_device *device, const struct offer *offer, bool *right)
+static enum qmat_status compute_verdict(qmat_device *device, const struct offer *offer,
+                                        const struct offer *holder, bool *right)
 {
     struct problem *problem = calloc(1, sizeof *problem);
     if (!problem)
         return NO_MEMORY();
     problem->device = device;
     problem->offer = offer;
+    problem->holder = holder;
     enum qmat_status status = set_up(problem);
     /* In parallel, since nearly all of the time goes into compiling kernels. */
     if (status == QMAT_OK)
@@ -177,7 +197,7 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct offer 
     *right = status == QMAT_OK;
     for (struct run *run = problem->runs; run < problem->runs + COUNT(problem->runs); run++) {
         for (size_t j = 0; *right && j < run->n; j++)
-            *right = is_right(problem, &run->result, j);
+            *right = is_right(problem, run, j);
         qmat_list_destroy(run->list);
         qmat_buffer_destroy(run->buffer);
     }
@@ -188,13 +208,14 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct offer 
 }
 
 /* With the verdicts locked. Only trouble that is not the plugin's is an error. */
-static enum qmat_status get_verdict(qmat_device *device, const struct offer *offer)
+static enum qmat_status get_verdict(qmat_device *device, const struct offer *offer,
+                                    const struct offer *holder)
 {
     const uint64_t key = qmat_verdict_key(device, offer->plugin, offer->impl.kernels, "fused", 5);
     bool right = false;
     enum qmat_status status = QMAT_OK;
     if (!qmat_verdict_load(device, key, &right)) {
-        status = compute_verdict(device, offer, &right);
+        status = compute_verdict(device, offer, holder, &right);
         if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
             return status;
         if (status == QMAT_OK)
@@ -202,7 +223,7 @@ static enum qmat_status get_verdict(qmat_device *device, const struct offer *off
     }
     char failure[FAILURE_BYTES];
     if (!right)
-        qmat_set_aside(device, offer->plugin, "fused products", status, failure);
+        qmat_set_aside(device, offer->plugin, "--op", "fused_mul_mat", failure);
     for (struct offer *it = device->offers; it < device->offers + device->offer_count; it++) {
         if (it->plugin == offer->plugin && it->impl.record_fused == offer->impl.record_fused) {
             it->fusion_verified = true;
@@ -212,15 +233,15 @@ static enum qmat_status get_verdict(qmat_device *device, const struct offer *off
     return QMAT_OK;
 }
 
-enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer, bool verify,
-                                   bool *right)
+enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer,
+                                   const struct offer *holder, bool verify, bool *right)
 {
     TRY(check_process(device));
     enum qmat_status status = QMAT_OK;
     pthread_mutex_lock(&device->verdicts);
     if (verify && !offer->fusion_verified && device->known_answers &&
         !qmat_tuning_is_watched(device))
-        status = get_verdict(device, offer);
+        status = get_verdict(device, offer, holder);
     *right = !offer->fusion_failed && !offer->failure[0];
     pthread_mutex_unlock(&device->verdicts);
     return status;

@@ -145,20 +145,31 @@ static enum qmat_status read_result(struct run *run, size_t slot, float *values)
     return QMAT_OK;
 }
 
+/* If not, qmat_last_error() says how. */
 static bool matches_fingerprint(const struct run *run)
 {
     const struct known_node *known = run->known;
-    double projection[PROJECTIONS] = {0};
+    double projection[PROJECTIONS] = {0}, squares = 0;
     uint32_t seed = 2;
-    for (uint64_t i = 0; i < run->elements[0] + run->elements[DST2]; i++)
+    for (uint64_t i = 0; i < run->elements[0] + run->elements[DST2]; i++) {
+        squares += (double) run->result[i] * run->result[i];
         for (size_t p = 0; p < PROJECTIONS; p++)
             projection[p] += random_byte(&seed) >> 7 ? -run->result[i] : run->result[i];
-    bool right = true;
+    }
     for (size_t p = 0; p < PROJECTIONS; p++) {
         const double error = projection[p] - known->projection[p];
-        right &= error * error <= TOLERANCE * TOLERANCE * known->squared_norm;
+        if (error * error <= TOLERANCE * TOLERANCE * known->squared_norm)
+            continue;
+        const uint64_t *shape = known->operand[0].shape;
+        qmat_fail(QMAT_OK,
+                  "the result was wrong: with the shape [%" PRIu64 ", %" PRIu64 ", %" PRIu64
+                  "], its sum with random signs is %.6g, not %.6g, and its sum of squares is %.6g, "
+                  "against %.6g",
+                  shape[0], shape[1], shape[2], projection[p], known->projection[p], squares,
+                  known->squared_norm);
+        return false;
     }
-    return right;
+    return true;
 }
 
 /* A node that the implementation declines is not its to get right. */
@@ -198,7 +209,7 @@ static enum qmat_status compute(qmat_device *device, const struct node_offer *of
     TRY(read_result(run, 0, run->result));
     if (op.dst2)
         TRY(read_result(run, DST2, run->result + run->elements[0]));
-    *right &= matches_fingerprint(run);
+    *right = matches_fingerprint(run);
     return QMAT_OK;
 }
 
@@ -206,7 +217,7 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct node_o
                                         bool *right)
 {
     *right = true;
-    for (size_t i = 0; i < COUNT(known_nodes); i++) {
+    for (size_t i = 0; i < COUNT(known_nodes) && *right; i++) {
         if (known_nodes[i].opcode != offer->impl.opcode)
             continue;
         struct run *run = calloc(1, sizeof *run);
@@ -242,7 +253,7 @@ enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer)
     }
     offer->verified = status == QMAT_OK && right;
     if (!offer->verified)
-        qmat_set_aside(device, offer->plugin, qmat_opcode_name(offer->impl.opcode), status,
+        qmat_set_aside(device, offer->plugin, "--op", qmat_opcode_name(offer->impl.opcode),
                        offer->failure);
     return QMAT_OK;
 }

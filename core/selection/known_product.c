@@ -135,12 +135,12 @@ static enum qmat_status compute_expected(struct run *run)
 
 static uint64_t band_rows_of(const struct known_product *product)
 {
-    return product->kind == QMAT_OP_MUL_MAT_PLAIN ? 0 : product->offer->impl.band_rows;
+    return product->kind == QMAT_OP_MUL_MAT_PLAIN ? 0 : product->holder->impl.band_rows;
 }
 
 static uint64_t band_bytes_of(const struct known_product *product)
 {
-    const struct qmat_impl *impl = &product->offer->impl;
+    const struct qmat_impl *impl = &product->holder->impl;
     return band_rows_of(product) ? impl->band_bytes(impl, product->w[0])
                                  : row_bytes(qmat_type_get(impl->type), product->w[0]);
 }
@@ -186,7 +186,7 @@ static enum qmat_status allocate(struct run *run)
 
 static enum qmat_status make_operands(struct run *run)
 {
-    const struct qmat_impl *impl = &run->product->offer->impl;
+    const struct qmat_impl *impl = &run->product->holder->impl;
     const uint64_t row = row_bytes(run->type, run->k);
     uint32_t seed = 1;
     qmat_known_blocks(qmat_format_get(impl->type), run->rows * run->k, run->product->subnormal,
@@ -248,7 +248,7 @@ static enum qmat_status record_product(struct run *run)
     }
     accesses[Y].writes = true;
     if (packed) {
-        TRY(qmat_weights_allocate(product->device, product->offer, w, run->operand[W].buffer, 0,
+        TRY(qmat_weights_allocate(product->device, product->holder, w, run->operand[W].buffer, 0,
                                   &run->weights));
         TRY(qmat_weights_mark_written(run->weights, 0, w[1] * w[2] * w[3]));
     }
@@ -257,13 +257,23 @@ static enum qmat_status record_product(struct run *run)
                     .w = &operands[W], .x = &operands[X], .y = &operands[Y],
                     .ids = product->kind == QMAT_OP_MUL_MAT_ID ? &operands[IDS] : NULL,
                     .steering = &(struct qmat_steering){.tuned = product->tuned});
-    return qmat_list_record(run->list, &(struct selected_op){op, run->weights, product->offer},
-                            accesses, ROLES);
+    const struct selected_op selected = {op, run->weights, product->offer};
+    if (offer_is_partial(product->offer) && !qmat_accepts_slices(product->device, &selected))
+        return QMAT_UNSUPPORTED;
+    return qmat_list_record(run->list, &selected, accesses, ROLES);
+}
+
+static const char *kind_name(enum qmat_op_kind kind)
+{
+    return kind == QMAT_OP_MUL_MAT      ? "mul_mat"
+           : kind == QMAT_OP_MUL_MAT_ID ? "mul_mat_id"
+                                        : "mul_mat_plain";
 }
 
 /* Rows are judged a period at a time, so that one wrong element is not lost among many. */
 static bool is_right(const struct run *run, uint64_t vector)
 {
+    static const char *const precisions[] = {"fast", "default", "exact"};
     const struct known_product *product = run->product;
     const double bound = MARGIN * mul_mat_error_bound(run->type->type, product->precision);
     const double *expected = run->expected[vector % run->tokens];
@@ -286,9 +296,9 @@ static bool is_right(const struct run *run, uint64_t vector)
                         : i;
         qmat_fail(QMAT_OK,
                   "the result was wrong: at m=%" PRIu64 " n=%" PRIu64 " k=%" PRIu64 ", row %" PRIu64
-                  " of token %" PRIu64 " is %.7g, not %.7g",
+                  " of token %" PRIu64 " is %.7g, not %.7g (%s, precision %s)",
                   run->m, run->vectors, run->k, first + worst, vector, y[first + worst],
-                  expected[worst]);
+                  expected[worst], kind_name(product->kind), precisions[product->precision + 1]);
         return false;
     }
     return true;

@@ -6,7 +6,7 @@
 
 struct known_product {
     qmat_device *device;
-    const struct offer *offer;
+    const struct offer *offer, *holder;
     enum qmat_op_kind kind;
     enum qmat_precision precision;
     enum qmat_type x_type;
@@ -21,7 +21,8 @@ struct known_product {
 /* The bytes of one of its matrices; 0 if the implementation does not take its k. */
 uint64_t qmat_known_matrix_bytes(const struct known_product *product);
 
-/* Runs it. After a wrong result, qmat_last_error() says how wrong. */
+/* Runs it. After a wrong result, qmat_last_error() says how wrong. QMAT_UNSUPPORTED if the
+ * implementation declines it. */
 enum qmat_status qmat_run_known_product(const struct known_product *product, bool *right);
 
 #pragma GCC visibility pop

@@ -2,7 +2,7 @@
 #ifndef QMAT_SELECT_H
 #define QMAT_SELECT_H
 
-#include "core/device/device.h"
+#include "core/list/list.h"
 
 /* What is asked of an implementation. */
 struct requirements {
@@ -12,20 +12,35 @@ struct requirements {
     uint64_t k; /* 0 if not known */
 };
 
+#define NO_STAND_IN "does not stand in for a plugin that was asked for by name"
+
 #pragma GCC visibility push(hidden)
 
-/* select.c */
+/* requirements.c */
 enum qmat_status qmat_check_precision(enum qmat_precision precision);
+const char *qmat_impl_mismatch(const struct qmat_impl *impl, const struct requirements *required);
+
+/* select.c */
 enum qmat_status qmat_select(qmat_device *device, const struct requirements *required,
                              const struct offer **offer);
-/* The offer that has got the op's variant right: `packing` for packed weights, or if that is NULL,
- * the best for a plain tensor. */
-enum qmat_status qmat_select_for_op(qmat_device *device, const struct qmat_op *op,
-                                    const struct offer *packing, const struct offer **offer);
-const char *qmat_impl_mismatch(const struct qmat_impl *impl, const struct requirements *required);
+/* Fills in the offer, which has got the op's variant right: a partial one that accepts the op, or
+ * else that of the packed weights, or the best for a plain tensor. */
+enum qmat_status qmat_select_for_op(qmat_device *device, struct selected_op *selected);
 /* Why an implementation that could serve is not the one that does. */
-void qmat_explain_rank(int32_t rank, int32_t best_rank, const struct plugin *best,
+void qmat_explain_rank(int32_t rank, int32_t best_rank, const struct plugin *best, bool forced,
                        char text[MESSAGE_BYTES]);
+
+/* select_partial.c. A `holder` is the offer that packs the weights, here and below. For an offer
+ * that is not partial, it is that offer itself. */
+
+/* True, with the reason, if the two have different packings. */
+bool qmat_partial_misreads(const struct offer *partial, const struct offer *holder,
+                           char text[MESSAGE_BYTES]);
+bool qmat_has_partial_above(const qmat_device *device, const struct offer *holder);
+/* `selected` comes with the holder, and gets in its place the best partial offer above that which
+ * accepts the op. Without `verify`, known answers that are due are taken to pass. */
+enum qmat_status qmat_select_partial(qmat_device *device, struct selected_op *selected,
+                                     bool verify);
 
 /* select_node.c. Without `verify`, known answers that are due are taken to pass. */
 enum qmat_status qmat_select_node(qmat_device *device, const struct qmat_node_op *op, bool verify,
@@ -39,8 +54,8 @@ enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer)
 
 /* known_fused.c. Whether the offer may fuse; one that is set aside may not. Without `verify`, a
  * known answer that is due is taken to pass. */
-enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer, bool verify,
-                                   bool *right);
+enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer,
+                                   const struct offer *holder, bool verify, bool *right);
 
 /* known_product.c */
 /* `count` weights for a known answer. With `subnormal`, about half of their scales are that. */
@@ -51,12 +66,12 @@ void qmat_known_blocks(const struct qmat_format *format, size_t count, bool subn
 enum qmat_status qmat_run_known_pack(qmat_device *device, const struct offer *offer, bool *right);
 
 /* verify_product.c */
-enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
+enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const struct offer *holder,
                              const struct requirements *required);
 /* Before an op is recorded. If its variant miscomputes, the offer is set aside, and the status is
  * QMAT_UNSUPPORTED. */
 enum qmat_status qmat_verify_variant(qmat_device *device, const struct offer *offer,
-                                     const struct qmat_op *op);
+                                     const struct offer *holder, const struct qmat_op *op);
 
 #pragma GCC visibility pop
 

@@ -19,9 +19,10 @@ static enum qmat_status find_best(qmat_device *device, const struct qmat_node_op
                                   const struct node_offer **best)
 {
     char reasons[MESSAGE_BYTES] = "";
+    bool may_stand_in = true;
     for (size_t i = 0; i < device->node_offer_count; i++) {
         struct node_offer *offer = &device->node_offers[i];
-        if (offer->impl.opcode != op->opcode)
+        if (offer->impl.opcode != op->opcode || (!offer->forced && !may_stand_in))
             continue;
         enum qmat_status status = ask(device, offer, op);
         if (status == QMAT_OK && verify && !offer->verified) {
@@ -32,6 +33,7 @@ static enum qmat_status find_best(qmat_device *device, const struct qmat_node_op
             *best = offer;
             return QMAT_OK;
         }
+        may_stand_in &= !(offer->forced && offer->failure[0]);
         const size_t used = strlen(reasons);
         (void) snprintf(reasons + used, sizeof reasons - used, "; %s %s", offer->plugin->info.name,
                         qmat_last_error());
@@ -59,9 +61,10 @@ static void give_reason(qmat_device *device, const struct qmat_node_op *op,
     const bool accepted = ask(device, offer, op) == QMAT_OK;
     pthread_mutex_unlock(&device->verdicts);
     if (!accepted || !best)
-        (void) snprintf(text, MESSAGE_BYTES, "%s", qmat_last_error());
+        (void) snprintf(text, MESSAGE_BYTES, "%s", accepted ? NO_STAND_IN : qmat_last_error());
     else
-        qmat_explain_rank(offer->impl.rank, best->impl.rank, best->plugin, text);
+        qmat_explain_rank(offer->impl.rank, best->impl.rank, best->plugin,
+                          best->forced && !offer->forced, text);
 }
 
 enum qmat_status qmat_explain_node(qmat_device *device, const struct qmat_node_op *op, bool verify,

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define EARLIER "in an earlier run, "
+
 uint64_t qmat_verdict_key(const qmat_device *device, const struct plugin *plugin,
                           const char *kernels, const void *identity, size_t bytes)
 {
@@ -15,27 +17,44 @@ uint64_t qmat_verdict_key(const qmat_device *device, const struct plugin *plugin
     return key;
 }
 
+/* An entry is the byte 1, or the byte 0 and a text. */
 bool qmat_verdict_load(const qmat_device *device, uint64_t key, bool *right)
 {
     size_t bytes;
-    uint8_t *cached = qmat_cache_load(device, key, &bytes);
+    char *cached = qmat_cache_load(device, key, &bytes);
     if (!cached)
         return false;
     *right = bytes == 1 && *cached == 1;
+    if (!*right && bytes > 1)
+        qmat_fail(QMAT_OK, EARLIER "%.*s", (int) MIN(bytes - 1, FAILURE_BYTES), cached + 1);
+    else if (!*right)
+        qmat_fail(QMAT_OK, EARLIER "the result was wrong");
     free(cached);
     return true;
 }
 
 void qmat_verdict_store(const qmat_device *device, uint64_t key, bool right)
 {
-    qmat_cache_store(device, key, &(uint8_t){right}, 1);
+    char entry[1 + MESSAGE_BYTES] = {(char) right}, *text = entry + 1;
+    if (right) {
+        qmat_cache_store(device, key, entry, 1);
+        return;
+    }
+    (void) snprintf(text, MESSAGE_BYTES, "%s", qmat_last_error());
+    qmat_cache_store(device, key, entry, 1 + strlen(text));
+    qmat_fail(QMAT_OK, "%s", text);
 }
 
-void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, const char *subject,
-                    enum qmat_status status, char failure[FAILURE_BYTES])
+void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, const char *option,
+                    const char *subject, char failure[FAILURE_BYTES])
 {
-    (void) snprintf(failure, FAILURE_BYTES, "failed its known-answer check: %.200s",
-                    status == QMAT_OK ? "the result was wrong" : qmat_last_error());
-    qmat_log(device, QMAT_LOG_WARNING, "setting %s aside for %s on %s: it %s", plugin->info.name,
-             subject, device->found->info.name, failure);
+    (void) snprintf(failure, FAILURE_BYTES, "failed its known-answer check: %.220s",
+                    qmat_last_error());
+    const char *overrides = device->overrides ? device->overrides : "";
+    qmat_log(device, QMAT_LOG_WARNING,
+             "setting %s aside for %s on %s: it %s; to debug, run: qmat check --device %s --plugin "
+             "%s %s %s --settings '%s%s%s%score.known_answers=0'",
+             plugin->info.name, subject, device->found->info.name, failure, device->found->info.id,
+             plugin->info.name, option, subject, device->settings, *device->settings ? "," : "",
+             overrides, *overrides ? "," : "");
 }

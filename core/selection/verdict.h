@@ -16,13 +16,15 @@ static inline uint8_t random_byte(uint32_t *seed)
  * the plugin's implementations apart. */
 uint64_t qmat_verdict_key(const qmat_device *device, const struct plugin *plugin,
                           const char *kernels, const void *identity, size_t bytes);
+/* A wrong verdict keeps qmat_last_error(), which says what was wrong: loading it sets that again,
+ * and storing it leaves that as it was. */
 bool qmat_verdict_load(const qmat_device *device, uint64_t key, bool *right);
 void qmat_verdict_store(const qmat_device *device, uint64_t key, bool right);
 
-/* Fills in `failure`, and warns. `status` is that of the run: QMAT_OK if only its result was wrong.
- */
-void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, const char *subject,
-                    enum qmat_status status, char failure[FAILURE_BYTES]);
+/* Fills in `failure` from qmat_last_error(), and warns. `option` and `subject` select the failed
+ * implementation's cases in `qmat check`. */
+void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, const char *option,
+                    const char *subject, char failure[FAILURE_BYTES]);
 
 #pragma GCC visibility pop
 

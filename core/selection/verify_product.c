@@ -56,18 +56,20 @@ static enum qmat_status note_passed(struct offer *offer, uint64_t key)
     return QMAT_OK;
 }
 
-static uint64_t key_of(const qmat_device *device, const struct offer *offer, enum qmat_op_kind kind)
+static uint64_t key_of(const qmat_device *device, const struct offer *offer,
+                       const struct offer *holder, enum qmat_op_kind kind)
 {
-    const uint64_t numbers[] = {(uint64_t) offer->impl.type, (uint64_t) offer->impl.rank, kind};
+    const uint64_t numbers[] = {(uint64_t) offer->impl.type, (uint64_t) offer->impl.rank, kind,
+                                holder->plugin->build};
     return qmat_verdict_key(device, offer->plugin, offer->impl.kernels, numbers, sizeof numbers);
 }
 
 /* The first check */
 
 static uint64_t first_key(const qmat_device *device, const struct offer *offer,
-                          enum qmat_op_kind kind)
+                          const struct offer *holder, enum qmat_op_kind kind)
 {
-    return qmat_tuning_digest(key_of(device, offer, kind), device, offer);
+    return qmat_tuning_digest(key_of(device, offer, holder, kind), device, offer);
 }
 
 /* One token reaches the mat-vec kernels, and N the others. */
@@ -96,8 +98,9 @@ static enum qmat_status run_first(void *data, size_t index)
         qmat_tuned_settings(product.device, product.offer, product.kind, product.precision, run->n);
     bool right;
     const enum qmat_status status = qmat_run_known_product(&product, &right);
-    /* Settings that were made for other shapes need not suit this one. */
-    if (status == QMAT_UNSUPPORTED && product.device->overrides && product.device->overrides[0])
+    /* Kernels and settings that were made for other shapes need not suit this one. */
+    const bool overridden = product.device->overrides && product.device->overrides[0];
+    if (status == QMAT_UNSUPPORTED && (overridden || offer_is_partial(product.offer)))
         return QMAT_OK;
     TRY(status);
     if (!right)
@@ -116,14 +119,15 @@ static enum qmat_status check_pack(qmat_device *device, const struct offer *offe
 }
 
 static enum qmat_status check_first(qmat_device *device, const struct offer *offer,
-                                    enum qmat_op_kind kind, uint64_t key)
+                                    const struct offer *holder, enum qmat_op_kind kind,
+                                    uint64_t key)
 {
     bool right;
     if (qmat_verdict_load(device, key, &right))
-        return right ? QMAT_OK : FAIL(QMAT_FAILED, "the result was wrong, in an earlier run");
+        return right ? QMAT_OK : QMAT_FAILED;
     if (kind == QMAT_OP_PACK)
         return check_pack(device, offer, key);
-    struct first_check check = {.product = {device, offer, kind, .x_type = QMAT_TYPE_F32,
+    struct first_check check = {.product = {device, offer, holder, kind, .x_type = QMAT_TYPE_F32,
                                             .w = {K, M, 1, 1}, .y = {M, 1, 1, 1}}};
     /* In parallel, since nearly all of the time goes into compiling a kernel for each. */
     const enum qmat_status status =
@@ -134,7 +138,7 @@ static enum qmat_status check_first(qmat_device *device, const struct offer *off
 }
 
 /* Sets `offer->failure` if it fails. Only trouble that is not the implementation's is an error. */
-enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
+enum qmat_status qmat_verify(qmat_device *device, struct offer *offer, const struct offer *holder,
                              const struct requirements *required)
 {
     if (!device->known_answers)
@@ -142,16 +146,17 @@ enum qmat_status qmat_verify(qmat_device *device, struct offer *offer,
     for (uint64_t due = required->ops & ~offer->verified; due && !offer->failure[0];
          due &= due - 1) {
         const enum qmat_op_kind kind = (enum qmat_op_kind)(due & -due);
-        const uint64_t key = first_key(device, offer, kind);
+        const uint64_t key = first_key(device, offer, holder, kind);
         enum qmat_status status = QMAT_OK;
-        if (!has_passed(offer, key) && (status = check_first(device, offer, kind, key)) == QMAT_OK)
+        if (!has_passed(offer, key) &&
+            (status = check_first(device, offer, holder, kind, key)) == QMAT_OK)
             status = note_passed(offer, key);
         if (is_fatal(status))
             return status;
         if (status == QMAT_OK)
             offer->verified |= kind;
         else
-            qmat_set_aside(device, offer->plugin, qmat_type_get(offer->impl.type)->name, status,
+            qmat_set_aside(device, offer->plugin, "--type", qmat_type_get(offer->impl.type)->name,
                            offer->failure);
     }
     return QMAT_OK;
@@ -182,8 +187,9 @@ static uint64_t variant_key(const struct known_product *product)
                                 octave(w[2] * w[3]),
                                 class_of_tokens(y[experts ? 2 : 1]),
                                 octave(experts ? y[1] : y[2] * y[3])};
-    const uint64_t key = qmat_digest(key_of(product->device, product->offer, product->kind),
-                                     numbers, sizeof numbers);
+    const uint64_t key =
+        qmat_digest(key_of(product->device, product->offer, product->holder, product->kind),
+                    numbers, sizeof numbers);
     return product->tuned ? qmat_digest(key, product->tuned, strlen(product->tuned)) : key;
 }
 
@@ -205,7 +211,7 @@ static void shrink(struct known_product *product)
 {
     uint64_t *w = product->w, *y = product->y;
     const bool experts = product->kind == QMAT_OP_MUL_MAT_ID;
-    const uint64_t band = MAX(product->offer->impl.band_rows, 1);
+    const uint64_t band = MAX(product->holder->impl.band_rows, 1);
     uint64_t *tokens = &y[experts ? 2 : 1];
     w[0] = MIN(w[0], MAX_K + w[0] % QMAT_SPAN);
     *tokens = MIN(*tokens, MAX_TOKENS);
@@ -231,10 +237,8 @@ static void shrink(struct known_product *product)
 /* A variant that is refused in this shape cannot be checked, and is left to the op itself. */
 static enum qmat_status check_variant(struct known_product *product, uint64_t key, bool *right)
 {
-    if (qmat_verdict_load(product->device, key, right)) {
-        qmat_fail(QMAT_OK, "the result was wrong, in an earlier run");
+    if (qmat_verdict_load(product->device, key, right))
         return QMAT_OK;
-    }
     shrink(product);
     const enum qmat_status status = qmat_run_known_product(product, right);
     if (status == QMAT_UNSUPPORTED) {
@@ -246,26 +250,29 @@ static enum qmat_status check_variant(struct known_product *product, uint64_t ke
     return QMAT_OK;
 }
 
-/* Weights that are packed already cannot change hands. Later ones do, in later processes too. */
-static enum qmat_status condemn(qmat_device *device, struct offer *offer, enum qmat_op_kind kind)
+/* Weights that it has packed already cannot change hands. Later ones do, in later processes too. */
+static enum qmat_status condemn(qmat_device *device, struct offer *offer,
+                                const struct offer *holder, enum qmat_op_kind kind)
 {
     char failure[FAILURE_BYTES];
-    qmat_set_aside(device, offer->plugin, qmat_type_get(offer->impl.type)->name, QMAT_FAILED,
-                   failure);
-    qmat_verdict_store(device, first_key(device, offer, kind), false);
+    qmat_verdict_store(device, first_key(device, offer, holder, kind), false);
+    qmat_set_aside(device, offer->plugin, "--type", qmat_type_get(offer->impl.type)->name, failure);
     pthread_mutex_lock(&device->verdicts);
     memcpy(offer->failure, failure, sizeof failure);
     pthread_mutex_unlock(&device->verdicts);
-    return FAIL(QMAT_UNSUPPORTED, "%s %s; create the weights again, for the next plugin to serve",
-                offer->plugin->info.name, failure);
+    return FAIL(
+        QMAT_UNSUPPORTED, "%s %s%s", offer->plugin->info.name, failure,
+        offer_is_partial(offer) ? "" : "; create the weights again, for the next plugin to serve");
 }
 
 /* The lock is not held meanwhile, so two threads may both run a check. */
 static enum qmat_status verify_slice(qmat_device *device, struct offer *offer,
-                                     const struct qmat_op *op, uint64_t tokens)
+                                     const struct offer *holder, const struct qmat_op *op,
+                                     uint64_t tokens)
 {
     struct known_product product = {device,
                                     offer,
+                                    holder,
                                     op->kind,
                                     op->precision,
                                     op->x->type,
@@ -283,7 +290,7 @@ static enum qmat_status verify_slice(qmat_device *device, struct offer *offer,
 
     TRY(check_variant(&product, key, &right));
     if (!right)
-        return condemn(device, offer, op->kind);
+        return condemn(device, offer, holder, op->kind);
     pthread_mutex_lock(&device->verdicts);
     const enum qmat_status status = note_passed(offer, key);
     pthread_mutex_unlock(&device->verdicts);
@@ -292,12 +299,12 @@ static enum qmat_status verify_slice(qmat_device *device, struct offer *offer,
 
 /* A tuner checks its own candidates, and must see the settings of no other op. */
 enum qmat_status qmat_verify_variant(qmat_device *device, const struct offer *offer,
-                                     const struct qmat_op *op)
+                                     const struct offer *holder, const struct qmat_op *op)
 {
     if (!device->known_answers || qmat_tuning_is_watched(device))
         return QMAT_OK;
     struct offer *own = &device->offers[offer - device->offers];
     const uint64_t tokens = op->y->shape[n_dim(op)], slice = qmat_tokens_in_op_slice(device, op);
-    TRY(verify_slice(device, own, op, slice));
-    return tokens % slice ? verify_slice(device, own, op, tokens % slice) : QMAT_OK;
+    TRY(verify_slice(device, own, holder, op, slice));
+    return tokens % slice ? verify_slice(device, own, holder, op, tokens % slice) : QMAT_OK;
 }

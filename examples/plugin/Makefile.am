@@ -4,9 +4,13 @@ example_la_CFLAGS = -Wall -Wextra $(QMAT_CFLAGS)
 example_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^qmat_plugin_entry$$'
 example_la_LIBADD = $(QMAT_LIBS)
 
-EXTRA_DIST = q4_0.comp
-BUILT_SOURCES = q4_0.inc
-CLEANFILES = q4_0.inc
+EXTRA_DIST = add.comp mat_vec.comp
+BUILT_SOURCES = add.inc mat_vec.inc
+CLEANFILES = $(BUILT_SOURCES)
 
-q4_0.inc: q4_0.comp
-	$(GLSLC) -O --target-env=vulkan1.2 -mfmt=num -o $@ $(srcdir)/q4_0.comp
+SUFFIXES = .comp .inc
+.comp.inc:
+	$(GLSLC) -O --target-env=vulkan1.2 -mfmt=num -I$(shaderdir) -o $@ $<
+
+# After an upgrade of qmat, the shader must follow the packing's name in qmat_vulkan.h.
+mat_vec.inc: $(shaderdir)/qmat_tiled.glsl

@@ -8,6 +8,7 @@ LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([QMAT], [qmat-vulkan])
 PKG_CHECK_VAR([plugindir], [qmat], [plugindir])
+PKG_CHECK_VAR([shaderdir], [qmat-vulkan], [shaderdir])
 
 AC_ARG_VAR([GLSLC], [shaderc's GLSL compiler])
 AC_PATH_PROG([GLSLC], [glslc])

@@ -1,79 +1,136 @@
-/* A whole qmat plugin: one Vulkan kernel, for q4_0. Other plugins serve the other types, on the
- * same device. The kernel is written to be read, and is slower than the one that it replaces. */
+/* A whole qmat plugin, with two Vulkan kernels: a mat-vec for one token, and an add. Other plugins
+ * hold the weights and serve all that these decline, such as a prompt. The kernels are written to
+ * be read, not to be fast. */
 #include <qmat_vulkan.h>
 
-static const uint32_t spirv[] = {
-#include "q4_0.inc"
+#include <string.h>
+
+static const enum qmat_type types[] = {QMAT_TYPE_Q4_0, QMAT_TYPE_Q8_0, QMAT_TYPE_Q4_K,
+                                       QMAT_TYPE_Q6_K};
+
+static uint64_t row_count(const struct qmat_operand *tensor)
+{
+    return tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+}
+
+static uint64_t group_count(uint64_t length, uint32_t per_group)
+{
+    return (length + per_group - 1) / per_group;
+}
+
+static enum qmat_status fits_a_dispatch(const qmat_vk *vk, uint64_t groups)
+{
+    return groups <= qmat_vk_get_info(vk)->max_groups[0]
+               ? QMAT_OK
+               : qmat_fail(QMAT_UNSUPPORTED, "it would need too many workgroups");
+}
+
+/* The mat-vec */
+
+#define MAT_VEC_ROWS 16 /* of a workgroup */
+
+static const uint32_t mat_vec_spirv[] = {
+#include "mat_vec.inc"
 };
 
-/* The push constants of q4_0.comp. Strides are in bytes. */
-struct arguments {
-    VkDeviceAddress w, x, y, ids;
-    uint64_t w_stride, expert_stride, x_stride, y_stride;
-    uint32_t blocks, rows, x_columns, y_columns, experts;
+struct mat_vec_arguments {
+    VkDeviceAddress w, x, y, codebook;
+    uint32_t m, k, band_bytes;
 };
 
-static VkDeviceAddress matrix_at(const struct qmat_operand *operand, uint64_t b, uint64_t c)
-{
-    return qmat_vk_address(operand) + b * operand->stride[2] + c * operand->stride[3];
-}
-
-/* For matrix (b, c) of the result. In mul_mat_id that is token b, with a column for each id. */
-static struct arguments arguments_for(const struct qmat_op *op, uint64_t b, uint64_t c)
-{
-    const struct qmat_operand *w = op->w, *x = op->x, *y = op->y;
-    struct arguments arguments = {
-        .x = matrix_at(x, b, c),
-        .y = matrix_at(y, b, c),
-        .w_stride = w->stride[1],
-        .expert_stride = w->stride[2],
-        .x_stride = x->stride[1],
-        .y_stride = y->stride[1],
-        .blocks = w->shape[0] / 32,
-        .rows = y->shape[0],
-        .x_columns = x->shape[1],
-        .y_columns = y->shape[1],
-    };
-    if (op->kind == QMAT_OP_MUL_MAT_ID) {
-        arguments.w = qmat_vk_address(w);
-        arguments.ids = qmat_vk_address(op->ids) + b * op->ids->stride[1];
-        arguments.experts = w->shape[2];
-    } else {
-        arguments.w = matrix_at(w, b * w->shape[2] / y->shape[2], c * w->shape[3] / y->shape[3]);
-        arguments.experts = 1;
-    }
-    return arguments;
-}
-
-static uint32_t at_most(uint32_t limit, uint64_t count)
-{
-    return count < limit ? count : limit;
-}
-
-static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
+static enum qmat_status accepts_mat_vec(const struct qmat_impl *impl, void *vk,
+                                        const struct qmat_op *op)
 {
     (void) impl;
-    qmat_vk *vk = qmat_vk_of_list(list);
-    const uint32_t constants[] = {op->x->type == QMAT_TYPE_F16, op->kind == QMAT_OP_MUL_MAT_ID};
-    const struct qmat_vk_kernel *kernel =
-        QMAT_PARAMS(qmat_vk_kernel, .name = "q4_0", .spirv = spirv, .spirv_bytes = sizeof spirv,
-                    .constants = constants, .constant_count = 2);
-    const qmat_vk_pipeline *pipeline;
-    enum qmat_status status = qmat_vk_prepare(vk, kernel, &pipeline);
-
-    /* The dispatches write different matrices, so they need no barriers between them. */
-    const uint32_t *limit = qmat_vk_get_info(vk)->max_groups;
-    const uint64_t *shape = op->y->shape;
-    for (uint64_t i = 0; status == QMAT_OK && i < shape[2] * shape[3]; i++) {
-        const struct arguments arguments = arguments_for(op, i % shape[2], i / shape[2]);
-        status = qmat_vk_dispatch(list, pipeline, &arguments, sizeof arguments,
-                                  at_most(limit[0], shape[0]), at_most(limit[1], shape[1]), 1);
-    }
-    return status;
+    if (row_count(op->y) != 1 || op->x->type != QMAT_TYPE_F32)
+        return qmat_fail(QMAT_UNSUPPORTED, "it takes one token of f32");
+    return fits_a_dispatch(vk, group_count(op->y->shape[0], MAT_VEC_ROWS));
 }
 
-/* A vendor would also decline here if qmat_vk_get_info()->vendor_id is another's, unless
- * probe->forced is set. */
+static enum qmat_status record_mat_vec(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_op *op)
+{
+    qmat_vk *vk = qmat_vk_of_list(list);
+    struct mat_vec_arguments arguments = {
+        .w = qmat_vk_address(op->w),
+        .x = qmat_vk_address(op->x),
+        .y = qmat_vk_address(op->y),
+        .m = op->w->shape[1],
+        .k = op->w->shape[0],
+        .band_bytes = op->w->stride[1],
+    };
+    uint32_t constants[QMAT_VK_FORMAT_CONSTANTS];
+    const struct qmat_vk_kernel *kernel =
+        QMAT_PARAMS(qmat_vk_kernel, .name = "example mat-vec", .spirv = mat_vec_spirv,
+                    .spirv_bytes = sizeof mat_vec_spirv, .constants = constants,
+                    .constant_count = QMAT_VK_FORMAT_CONSTANTS);
+    const qmat_vk_pipeline *pipeline = NULL;
+    enum qmat_status status = qmat_vk_describe_weights(vk, impl, constants, &arguments.codebook);
+    if (status == QMAT_OK)
+        status = qmat_vk_prepare(vk, kernel, &pipeline);
+    if (status != QMAT_OK)
+        return status;
+    return qmat_vk_dispatch(list, pipeline, &arguments, sizeof arguments,
+                            group_count(arguments.m, MAT_VEC_ROWS), 1, 1);
+}
+
+/* The add */
+
+#define ADD_THREADS 64
+
+static const uint32_t add_spirv[] = {
+#include "add.inc"
+};
+
+struct add_arguments {
+    VkDeviceAddress a, b, sum;
+    uint32_t count;
+};
+
+static bool is_dense_f32(const struct qmat_operand *tensor)
+{
+    uint64_t stride = sizeof(float);
+    for (int dim = 0; dim < QMAT_MAX_DIMS; stride *= tensor->shape[dim++])
+        if (tensor->shape[dim] > 1 && tensor->stride[dim] != stride)
+            return false;
+    return tensor->type == QMAT_TYPE_F32;
+}
+
+static enum qmat_status accepts_add(const struct qmat_node_impl *impl, void *vk,
+                                    const struct qmat_node_op *op)
+{
+    (void) impl;
+    const struct qmat_operand *a = op->src[0], *b = op->src[1];
+    if (op->src[2] || op->params || !is_dense_f32(a) || !is_dense_f32(b) ||
+        !is_dense_f32(op->dst) || memcmp(a->shape, b->shape, sizeof a->shape) != 0)
+        return qmat_fail(QMAT_UNSUPPORTED, "it takes two contiguous f32 tensors of one shape");
+    const uint64_t length = a->shape[0] * row_count(a);
+    if (length > INT32_MAX / sizeof(float))
+        return qmat_fail(QMAT_UNSUPPORTED, "it takes tensors of under 2 GiB");
+    return fits_a_dispatch(vk, group_count(length, ADD_THREADS));
+}
+
+static enum qmat_status record_add(const struct qmat_node_impl *impl, void *list,
+                                   const struct qmat_node_op *op)
+{
+    (void) impl;
+    const struct add_arguments arguments = {qmat_vk_address(op->src[0]),
+                                            qmat_vk_address(op->src[1]), qmat_vk_address(op->dst),
+                                            op->dst->shape[0] * row_count(op->dst)};
+    const struct qmat_vk_kernel *kernel = QMAT_PARAMS(
+        qmat_vk_kernel, .name = "example add", .spirv = add_spirv, .spirv_bytes = sizeof add_spirv);
+    const qmat_vk_pipeline *pipeline = NULL;
+    const enum qmat_status status = qmat_vk_prepare(qmat_vk_of_list(list), kernel, &pipeline);
+    if (status != QMAT_OK)
+        return status;
+    return qmat_vk_dispatch(list, pipeline, &arguments, sizeof arguments,
+                            group_count(arguments.count, ADD_THREADS), 1, 1);
+}
+
+/* The plugin */
+
+/* qmat_tiled.glsl needs this feature. A vendor would also decline here if
+ * qmat_vk_get_info()->vendor_id is another's, unless probe->forced is set. */
 static enum qmat_status request(struct qmat_probe *probe)
 {
     VkPhysicalDeviceVulkan11Features features = {
@@ -90,14 +147,19 @@ static enum qmat_status request(struct qmat_probe *probe)
     return qmat_vk_enable(probe->handle, NULL, &wanted, sizeof wanted);
 }
 
-/* With no band_rows, the device holds the GGUF bytes as they are. */
 static enum qmat_status probe(struct qmat_probe *probe)
 {
-    return qmat_offer(probe,
-                      QMAT_PARAMS(qmat_impl, .type = QMAT_TYPE_Q4_0,
-                                  .ops = QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID,
-                                  .strictest = QMAT_PRECISION_EXACT, .rank = QMAT_RANK_VENDOR + 1,
-                                  .kernels = "a workgroup for each row", .record = record));
+    enum qmat_status status = qmat_offer_node(
+        probe,
+        QMAT_PARAMS(qmat_node_impl, .opcode = QMAT_NODE_ADD, .rank = QMAT_RANK_VENDOR + 1,
+                    .kernels = "contiguous f32", .accepts = accepts_add, .record = record_add));
+    for (size_t i = 0; status == QMAT_OK && i < sizeof types / sizeof *types; i++)
+        status = qmat_offer(probe, QMAT_PARAMS(qmat_impl, .type = types[i], .ops = QMAT_OP_MUL_MAT,
+                                               .rank = QMAT_RANK_VENDOR + 1,
+                                               .kernels = "mat-vec for one token",
+                                               .packing = QMAT_VK_TILED, .accepts = accepts_mat_vec,
+                                               .record = record_mat_vec));
+    return status;
 }
 
 static const struct qmat_plugin plugin = {

@@ -99,7 +99,7 @@ static bool read_offload_min_batch(int64_t *tokens)
 static void forward_log(void *data, enum qmat_log_level level, const char *message)
 {
     (void) data;
-    if (level == QMAT_LOG_WARNING)
+    if (level == QMAT_LOG_WARNING || is_switched_on("GGML_QMAT_VERBOSE"))
         report(GGML_LOG_LEVEL_WARN, "%s", message);
 }
 

@@ -43,6 +43,6 @@ enum qmat_status record_tiled_pack(const struct qmat_impl *impl, void *list,
                         howmany(job.args.m, BAND_ROWS) * (uint64_t) job.args.n *
                             (BAND_ROWS / PANEL_ROWS),
                         {[THREADS] = SPAN_THREADS * power_of_2_below(spans), [TILE_N] = pitch}};
-    describe_format(&job.tiling, pass.constant);
+    tiled_constants(&job.tiling, pass.constant);
     return record_passes(&job, &pass, 1, 0);
 }

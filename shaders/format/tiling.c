@@ -1,6 +1,8 @@
 /* The layout of each format in the tiled packing, and its codebook. */
 #include "tiling.h"
 
+#include <string.h>
+
 #define TABLE_ZERO 128
 
 static void lay_out_codes(struct tiling *tiling)
@@ -68,6 +70,41 @@ uint64_t tiled_band_bytes(const struct qmat_impl *impl, uint64_t k)
         units * tiling.record_bytes + units / tiling.block_units * tiling.block_entry_bytes;
     /* The row exponents come last. Rounding up keeps every band's tiles aligned to cache lines. */
     return roundup(BAND_ROWS / 2 * pair_bytes + BAND_ROWS, 128);
+}
+
+static uint32_t bits_of(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+void tiled_constants(const struct tiling *tiling, uint32_t *constant)
+{
+    const struct qmat_format *format = tiling->format;
+    constant[FAMILY] = stores_floats(format) ? QMAT_FAMILY_FLOAT : format->family;
+    constant[IS_BF16] = format->info->type == QMAT_TYPE_BF16;
+    constant[CODE_BITS] = tiling->code_bits;
+    constant[ZERO] = tiling->zero;
+    constant[GRID_WIDTH] = format->grid_width;
+    constant[SIGN_BITS] = format->sign_bits;
+    constant[NUDGE_WEIGHTS] = format->nudge_weights;
+    constant[GROUP_WEIGHTS] = format->group_weights ? format->group_weights : UNIT_WEIGHTS;
+    constant[SCALE_KIND] = format->scale_kind;
+    constant[SCALE_BITS] = format->scale_bits;
+    constant[SCALE_STEP] = bits_of(format->scale_step);
+    constant[SCALE_BASE] = bits_of(format->scale_base);
+    constant[HALVES] = format->halves;
+    constant[MIN_BITS] = format->min_bits;
+    constant[LOW_BITS] = tiling->low_bits;
+    constant[ROW_WORDS] = tiling->row_words;
+    constant[EXTRA_BYTES] = tiling->extra_bytes;
+    constant[NUDGES_AT] = tiling->nudges_at;
+    constant[SCALES_AT] = tiling->scales_at;
+    constant[MINS_AT] = tiling->mins_at;
+    constant[BLOCK_UNITS] = tiling->block_units;
+    constant[BLOCK_ENTRY_BYTES] = tiling->block_entry_bytes;
+    constant[CODEBOOK_ENTRIES] = tiling->codebook_entries;
 }
 
 void tiled_codebook(const void *source, void *table)

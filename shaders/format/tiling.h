@@ -1,4 +1,5 @@
-/* The tiled packing of weights, which every Vulkan kernel reads. records.glsl describes it. */
+/* The tiled packing of weights, which every Vulkan kernel reads. records.glsl describes it.
+ * Plugins outside this tree read it too: any change of the layout needs a new QMAT_VK_TILED. */
 #ifndef QMAT_KERNELS_TILING_H
 #define QMAT_KERNELS_TILING_H
 
@@ -6,6 +7,11 @@
 #include "core/common/status.h"
 
 #include "shaders/mul_mat/interface.h"
+
+#define CONSTANT_ID(id, name) name = (id),
+enum constant {
+    FOR_EACH_CONSTANT(CONSTANT_ID) CONSTANT_COUNT
+};
 
 /* Where the fields of a format go. It follows from the format alone. */
 struct tiling {
@@ -42,6 +48,9 @@ static inline size_t codebook_bytes(const struct tiling *tiling)
 {
     return (size_t) tiling->codebook_entries * tiling->codebook_entry_bytes;
 }
+
+/* Sets the specialisation constants of the format, from FAMILY to CODEBOOK_ENTRIES. */
+void tiled_constants(const struct tiling *tiling, uint32_t *constant);
 
 /* For qmat_vk_constant(): from a qmat_format, the table that shaders/format/codebook.glsl reads. */
 void tiled_codebook(const void *source, void *table);

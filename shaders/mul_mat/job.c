@@ -1,8 +1,6 @@
 /* Translates an op into the shaders' push constants and specialisation constants. */
 #include "launch.h"
 
-#include <string.h>
-
 /* For drivers that do not report an SM count. Too high a guess only splits work too finely. */
 #define GUESSED_COMPUTE_UNITS 32
 
@@ -152,41 +150,6 @@ struct pass activation_pass(const struct job *job, const struct shader *shader)
                                       [X_ALIGNED] = is_aligned(x, 4 * x->stride[0])}};
 }
 
-static uint32_t bits_of(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-void describe_format(const struct tiling *tiling, uint32_t *constant)
-{
-    const struct qmat_format *format = tiling->format;
-    constant[FAMILY] = stores_floats(format) ? QMAT_FAMILY_FLOAT : format->family;
-    constant[IS_BF16] = format->info->type == QMAT_TYPE_BF16;
-    constant[CODE_BITS] = tiling->code_bits;
-    constant[ZERO] = tiling->zero;
-    constant[GRID_WIDTH] = format->grid_width;
-    constant[SIGN_BITS] = format->sign_bits;
-    constant[NUDGE_WEIGHTS] = format->nudge_weights;
-    constant[GROUP_WEIGHTS] = format->group_weights ? format->group_weights : UNIT_WEIGHTS;
-    constant[SCALE_KIND] = format->scale_kind;
-    constant[SCALE_BITS] = format->scale_bits;
-    constant[SCALE_STEP] = bits_of(format->scale_step);
-    constant[SCALE_BASE] = bits_of(format->scale_base);
-    constant[HALVES] = format->halves;
-    constant[MIN_BITS] = format->min_bits;
-    constant[LOW_BITS] = tiling->low_bits;
-    constant[ROW_WORDS] = tiling->row_words;
-    constant[EXTRA_BYTES] = tiling->extra_bytes;
-    constant[NUDGES_AT] = tiling->nudges_at;
-    constant[SCALES_AT] = tiling->scales_at;
-    constant[MINS_AT] = tiling->mins_at;
-    constant[BLOCK_UNITS] = tiling->block_units;
-    constant[BLOCK_ENTRY_BYTES] = tiling->block_entry_bytes;
-    constant[CODEBOOK_ENTRIES] = tiling->codebook_entries;
-}
-
 static enum qmat_status require_subgroup(const struct qmat_vk_info *gpu, const struct plan *plan,
                                          struct pass *pass)
 {
@@ -214,7 +177,7 @@ enum qmat_status main_pass(const struct job *job, const struct plan *plan, uint6
         copies /= 2;
 
     uint32_t *constant = pass->constant;
-    describe_format(&job->tiling, constant);
+    tiled_constants(&job->tiling, constant);
     constant[CODEBOOK_COPIES] = copies;
     constant[BATCH] = job->batch;
     constant[STORED] = job->stored;

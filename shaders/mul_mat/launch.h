@@ -5,11 +5,6 @@
 
 #include "kernels.h"
 
-#define CONSTANT_ID(id, name) name = (id),
-enum constant {
-    FOR_EACH_CONSTANT(CONSTANT_ID) CONSTANT_COUNT
-};
-
 struct pass {
     const struct shader *shader;
     uint64_t workgroups;
@@ -42,9 +37,6 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
 struct pass activation_pass(const struct job *job, const struct shader *shader);
 enum qmat_status main_pass(const struct job *job, const struct plan *plan, uint64_t shared_bytes,
                            struct pass *pass);
-
-/* job.c: the constants that decode.glsl needs. */
-void describe_format(const struct tiling *tiling, uint32_t *constant);
 
 /* job.c: the split-k factor nearest to `splits` that leaves each workgroup a step at least, and at
  * most `max_k` weights of a row. */

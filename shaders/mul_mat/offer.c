@@ -9,6 +9,7 @@ enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_
         return QMAT_OK;
     struct qmat_impl offer = *impl;
     offer.strictest = QMAT_PRECISION_EXACT;
+    offer.packing = QMAT_VK_TILED;
     offer.band_rows = BAND_ROWS;
     offer.band_bytes = tiled_band_bytes;
     offer.pack = tiled_pack;

@@ -93,6 +93,29 @@ def test_forced_plugin_that_lacks_a_type_fails():
     assert tests == ["not ok 1 - values/random q2_K (no plugin)"]
 
 
+def test_partial_plugin_is_checked_on_what_it_serves():
+    options = ("--plugin", "mat-vec", "--case", "values/random,many-vectors")
+    tests, _ = results(*options, "--type", "q8_0,q2_K", **fakes("generic", "mat-vec"))
+    assert tests == [
+        "ok 1 - values/random q8_0 (generic, mat-vec)",
+        "ok 2 - shapes/many-vectors q8_0 (generic) # SKIP declined",
+    ]
+    refused("check", *options, "--precision", "exact", saying="served none", **fakes())
+
+
+def test_partial_plugin_that_is_wrong_or_stale_fails():
+    plugins = fakes("generic", "wrong-mat-vec", "stale-mat-vec")
+    for name, words in [("wrong-mat-vec", "known-answer"), ("stale-mat-vec", "packing padded-0")]:
+        options = ("--plugin", name, "--case", "values/random", "--type", "q8_0")
+        _, lines = results(*options, status=1, **plugins)
+        assert words in lines[3]
+
+
+def test_plugin_with_one_node_is_checked_on_that():
+    listed = qmat("check", "--plugin", "vendor-add", "--list", **fakes("generic", "vendor-add"))
+    assert {name.split("/")[0] for name in listed.stdout.split()} == {"add"}
+
+
 def test_missing_plugin_bails_out():
     done = refused("check", "--plugin", "absent", saying="absent")
     assert done.stdout.startswith("Bail out!")

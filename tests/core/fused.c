@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     M = 32,
@@ -145,8 +146,11 @@ static void test_division(void)
 
     begin(FAKES("fuses-wrongly", "nodes"), NULL);
     MUST(qmat_list_fused_mul_mat(list, ONE(Y(4), BIAS, RESIDUAL)));
-    tap_contains(fixture->warnings, "setting fuses-wrongly aside for fused products",
+    tap_contains(fixture->warnings, "setting fuses-wrongly aside for fused_mul_mat",
                  "wrong fusion fails its known answer");
+    tap_ok(strstr(fixture->warnings, "on q8_0 at m=40 n=1 k=512, in token 0, row ") &&
+               strstr(fixture->warnings, ", after norm, bias, gate and residual; to debug, run: "),
+           "the warning says what was wrong, and how to go on");
     tap_ok(fake_state.records == 1 && adds_rightly(), "and the plugin's plain products serve");
     end();
 }

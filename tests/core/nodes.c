@@ -200,6 +200,12 @@ static void test_known_answers(void)
         MUST(qmat_list_node(bench.list, LONG_ADD));
         tap_ok(run_and_read(bench, 515) == 70, "the next serves in place of a wrong kernel");
         tap_contains(bench.fixture->warnings, "setting wrong-add aside for add", "with a warning");
+        tap_contains(bench.fixture->warnings, ", not -68.8145, and its sum of squares is ",
+                     "that says what was expected, also from the cache");
+        tap_contains(bench.fixture->warnings,
+                     "qmat check --device cpu:0 --plugin wrong-add --op add --settings "
+                     "'core.known_answers=0'",
+                     "and how to go on");
         tap_ok(fake_state.records == (run == 0), "the verdict is computed once, and cached");
         explains(bench, LONG_ADD, "wrong-add failed its known-answer check");
         bench_free(bench);

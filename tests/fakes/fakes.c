@@ -7,7 +7,11 @@
 #include "runtimes/cpu/runtime.h"
 #include "tools/harness/util.h"
 
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct fake_state fake_state;
 
@@ -119,6 +123,7 @@ struct offering {
     bool packs_wrongly; /* on the device */
     int32_t rank;       /* of a general one, above the generic rank */
     record_fn *record;  /* NULL: the cpu plugin's */
+    const char *packing;
     enum qmat_status (*accepts_fused)(const struct qmat_impl *, void *,
                                       const struct qmat_fused_op *);
     enum qmat_status (*record_fused)(const struct qmat_impl *, void *,
@@ -143,6 +148,7 @@ static enum qmat_status offer(struct qmat_probe *probe, const struct offering *o
         .accepts_fused = offering->accepts_fused,
         .record_fused = offering->record_fused,
         .record_pack = offering->packs_wrongly ? record_wrong_pack : NULL,
+        .packing = offering->packing,
     };
     if (!offering->general)
         return qmat_offer(probe, &impl);
@@ -169,7 +175,7 @@ static enum qmat_status offer(struct qmat_probe *probe, const struct offering *o
 PROBE(probe_generic, .general = true)
 PROBE(probe_gated, .general = true, .record = record_gated)
 PROBE(probe_vendor, .record = NULL)
-PROBE(probe_banded, .banded = true, .record = record_banded)
+PROBE(probe_banded, .banded = true, .packing = "padded-1", .record = record_banded)
 PROBE(probe_wrong_pack, .banded = true, .packs_wrongly = true, .record = record_banded)
 PROBE(probe_miscomputes, .record = record_wrong_sign)
 PROBE(probe_skips_last_tile, .record = record_without_last_tile)
@@ -260,6 +266,65 @@ static enum qmat_status record_with_bias(const struct qmat_impl *impl, void *lis
 PROBE(probe_fuses_bias, .accepts_fused = accepts_bias, .record_fused = record_with_bias)
 PROBE(probe_fuses_wrongly, .accepts_fused = accepts_all, .record_fused = record_with_bias)
 
+/* Partial implementations, for one token of packed q8_0 or of plain f16. */
+
+static enum qmat_status accepts_one_token(const struct qmat_impl *impl, void *handle,
+                                          const struct qmat_op *op)
+{
+    (void) impl, (void) handle;
+    const uint64_t *shape = op->y->shape;
+    return shape[1] * shape[2] * shape[3] == 1 ? QMAT_OK
+                                               : qmat_fail(QMAT_UNSUPPORTED, "it takes one token");
+}
+
+static enum qmat_status record_partial(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_op *op)
+{
+    if (accepts_one_token(impl, NULL, op) != QMAT_OK)
+        return qmat_fail(QMAT_FAILED, "it was given an op that it declines");
+    fake_state.partial_records++;
+    const struct offering *offering = impl->data;
+    return (offering->record ? offering->record : cpu_record_mul_mat)(impl, list, op);
+}
+
+static enum qmat_status offer_partial(struct qmat_probe *probe, const struct offering *offering)
+{
+    enum qmat_status status = QMAT_OK;
+    const enum qmat_type types[] = {QMAT_TYPE_Q8_0, QMAT_TYPE_F16};
+    for (size_t i = 0; !status && i < COUNT_OF(types); i++)
+        status = qmat_offer(
+            probe,
+            QMAT_PARAMS(
+                qmat_impl, .type = types[i],
+                .ops = i ? QMAT_OP_MUL_MAT_PLAIN : QMAT_OP_MUL_MAT | QMAT_OP_MUL_MAT_ID,
+                .strictest = QMAT_PRECISION_EXACT, .rank = QMAT_RANK_VENDOR + 1 + offering->rank,
+                .kernels = "a fake mat-vec", .data = offering, .record = record_partial,
+                .accepts_fused = offering->accepts_fused, .record_fused = offering->record_fused,
+                .packing = offering->packing, .accepts = accepts_one_token));
+    return status;
+}
+
+#define PARTIAL(name, ...)                                     \
+    static enum qmat_status name(struct qmat_probe *probe)     \
+    {                                                          \
+        static const struct offering offering = {__VA_ARGS__}; \
+        return offer_partial(probe, &offering);                \
+    }
+
+static enum qmat_status record_wrong_if_tall(const struct qmat_impl *impl, void *list,
+                                             const struct qmat_op *op)
+{
+    return (op->w->shape[1] >= 1024 ? record_wrong_sign : cpu_record_mul_mat)(impl, list, op);
+}
+
+PARTIAL(probe_mat_vec, .record = NULL)
+PARTIAL(probe_low_mat_vec, .rank = -QMAT_RANK_VENDOR)
+PARTIAL(probe_padded_mat_vec, .packing = "padded-1", .record = record_banded)
+PARTIAL(probe_stale_mat_vec, .packing = "padded-0")
+PARTIAL(probe_wrong_mat_vec, .record = record_wrong_sign)
+PARTIAL(probe_flawed_mat_vec, .record = record_wrong_if_tall)
+PARTIAL(probe_fusing_mat_vec, .accepts_fused = accepts_bias, .record_fused = record_with_bias)
+
 /* The fake "flawed" */
 
 static qmat_device *flawed_device;
@@ -308,6 +373,34 @@ static enum qmat_status probe_flawed(struct qmat_probe *probe)
     return offer(probe, &offering);
 }
 
+/* Drivers at their worst, for qmat report. */
+
+static enum qmat_status record_crash(const struct qmat_impl *impl, void *list,
+                                     const struct qmat_op *op)
+{
+    (void) impl, (void) list, (void) op;
+    (void) raise(SIGKILL); /* which leaves no core dump */
+    return QMAT_FAILED;
+}
+
+static enum qmat_status record_hang(const struct qmat_impl *impl, void *list,
+                                    const struct qmat_op *op)
+{
+    (void) impl, (void) list, (void) op;
+    pause();
+    return QMAT_FAILED;
+}
+
+PROBE(probe_crashes, .record = record_crash)
+PROBE(probe_hangs, .record = record_hang)
+
+static enum qmat_status probe_telling_paths(struct qmat_probe *probe)
+{
+    (void) probe;
+    (void) fputs("driver: no '/opt/zzdriver 2: zzbeta/zzfirmware.bin' or ~/.zzrc\n", stderr);
+    return qmat_fail(QMAT_UNSUPPORTED, "user %s cannot open ../zzdriver/zznode", getenv("LOGNAME"));
+}
+
 static enum qmat_status probe_then_fail(struct qmat_probe *probe)
 {
     probe->state = &fake_state;
@@ -344,6 +437,16 @@ static const struct qmat_plugin fakes[] = {
     WELL_FORMED("wrong-add", probe_wrong_add),
     WELL_FORMED("fuses-bias", probe_fuses_bias),
     WELL_FORMED("fuses-wrongly", probe_fuses_wrongly),
+    WELL_FORMED("mat-vec", probe_mat_vec),
+    WELL_FORMED("low-mat-vec", probe_low_mat_vec),
+    WELL_FORMED("padded-mat-vec", probe_padded_mat_vec),
+    WELL_FORMED("stale-mat-vec", probe_stale_mat_vec),
+    WELL_FORMED("wrong-mat-vec", probe_wrong_mat_vec),
+    WELL_FORMED("flawed-mat-vec", probe_flawed_mat_vec),
+    WELL_FORMED("fusing-mat-vec", probe_fusing_mat_vec),
+    WELL_FORMED("crashes", probe_crashes),
+    WELL_FORMED("hangs", probe_hangs),
+    WELL_FORMED("tells-paths", probe_telling_paths),
     WELL_FORMED("gated", probe_gated),
     WELL_FORMED("vendor-a", probe_vendor),
     WELL_FORMED("vendor-b", probe_vendor),

@@ -22,11 +22,12 @@ enum fake_flaw {
 
 struct fake_state {
     enum fake_flaw flaw;
-    size_t records;       /* ops that any fake has recorded */
-    size_t fused_records; /* apart from those */
-    size_t barriers;      /* that the core has asked for */
-    size_t finishes;      /* calls of qmat_plugin.finish */
-    sem_t *gate;          /* if not NULL, each op of the fake "gated" takes it before it runs */
+    size_t records;         /* ops that any fake has recorded */
+    size_t fused_records;   /* apart from those */
+    size_t partial_records; /* likewise: plain ops that a fake mat-vec has recorded */
+    size_t barriers;        /* that the core has asked for */
+    size_t finishes;        /* calls of qmat_plugin.finish */
+    sem_t *gate;            /* if not NULL, each op of the fake "gated" takes it before it runs */
 };
 
 /* For tests that use the fakes from one thread. */

@@ -7,7 +7,7 @@ set -o pipefail
 scratch=$(mktemp -d) || exit
 trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
-cp -R "$top_srcdir/examples" "$top_srcdir/tests/packaging/abi" . && chmod -R u+w . || exit
+cp -R "$top_srcdir/examples" "$top_srcdir"/tests/packaging/{abi,released_plugin} . && chmod -R u+w . || exit
 
 unset QMAT_PLUGIN_PATH QMAT_PLUGIN QMAT_SETTINGS
 export QMAT_DEVICE=cpu QMAT_CACHE_DIR="" QMAT_TUNING_DIR="" XDG_CACHE_HOME=$scratch/cache
@@ -107,35 +107,77 @@ build_plugin() (
         MAKEFLAGS="" make install plugindir="$QMAT_PLUGIN_PATH"
 )
 
-# In `qmat info`, the line before a plugin's verdict ends the list of types that it is about.
-serves_q4_0_alone() {
+# build_variant SED-SCRIPT: the example, edited, in its place.
+build_variant() {
+    sed "$1" examples/plugin/plugin.c >examples/plugin/variant.c &&
+        build_with qmat-vulkan -shared -fPIC examples/plugin/variant.c -o plugins/example.so
+}
+
+# says PATTERN COMMAND...: whatever its exit status is.
+says() {
+    grep -E -- "$1" <<<"$("${@:2}" 2>&1)"
+}
+
+info_has_both() {
     local listed
     listed=$(qmat info) &&
-        prints "    q4_0:" grep -v serves <(grep -B 1 '^ *example serves' <<<"$listed") &&
-        grep 'vulkan-generic-simt serves' <<<"$listed"
+        grep -A 2 -x '    q4_0, q8_0, q4_K, q6_K:' <<<"$listed" | grep 'example serves (mat-vec.* on the same weights' &&
+        grep 'example serves (contiguous f32)' <<<"$listed"
 }
 
-# passes_check OPTION...: and no other plugin stood in.
+# passes_check PATTERN OPTION...: every test passed, in a name that ends so.
 passes_check() {
     local points
-    points=$(qmat check --type q4_0 "$@" | grep -v '^[#1]') &&
-        ! grep -v '^ok .* q4_0 (example)$' <<<"$points"
+    points=$(qmat check "${@:2}" | grep -v '^[#1]') && ! grep -Ev "^ok .*$1\$" <<<"$points"
 }
 
-shows_in_bench() {
-    qmat bench --type q4_0 --m 32 --k 256 --n 1 --warmup 0 --csv | grep '^mul_mat,example,'
+# bench_names TYPES N: the plugins that served, if their results were right.
+bench_names() {
+    local rows
+    rows=$(qmat bench --type "$1" --m 70 --k 768 --n "$2" --warmup 0 --csv) &&
+        tail -n +2 <<<"$rows" | cut -d , -f 2 | uniq | xargs
 }
 
-old_plugin_passes() {
-    build_with qmat-vulkan -shared -fPIC -Iabi examples/plugin/plugin.c -o plugins/example.so &&
-        passes_check --case random,experts/basic
+decodes_other_types() {
+    local types=f16,iq4_nl,iq2_xs,tq1_0,f8_e4m3 all
+    thorough && types=all
+    all=$(grep -o 'QMAT_TYPE_[A-Z0-9_]* = [0-9]*,' "$(pkg-config --variable=includedir qmat)/qmat.h" |
+        grep -v '_I[0-9]' | sed 's/ = .*/,/' | xargs)
+    build_variant "/types\[\] =/,/;/c static const enum qmat_type types[] = {$all};" &&
+        QMAT_SETTINGS=core.known_answers=0 prints example bench_names $types 1
 }
 
+other_version_is_set_aside() {
+    build_variant 's/= QMAT_VK_TILED/= "vulkan-tiled-0"/' &&
+        says 'not example: reads the packing vulkan-tiled-0, but .* as vulkan-tiled-[1-9]' qmat info &&
+        says 'warning: setting example aside' qmat info &&
+        QMAT_SETTINGS=core.known_answers=0 prints vulkan-generic-simt bench_names q4_0 1 2>/dev/null
+}
+
+# The example of the first release holds q4_0 itself, and serves every shape.
+released_plugin_passes() {
+    glslc -O --target-env=vulkan1.2 -mfmt=num -o released_plugin/q4_0.{inc,comp} &&
+        build_with qmat-vulkan -shared -fPIC -Iabi released_plugin/plugin.c -o plugins/example.so &&
+        passes_check 'q4_0 \(example\)' --type q4_0 --thorough \
+            --case 'values/random,experts/basic,shapes/*broadcast,permuted,f16-offsets,out-of-range'
+}
+
+both='\(vulkan-generic-simt, example\)'
 ok "the example plugin builds with its own configure" build_plugin
-ok "it takes over q4_0 and no other type" serves_q4_0_alone
-ok "it passes qmat check" passes_check
-ok "it keeps to strides, batches and ids" \
-    passes_check --thorough --case 'shapes/*broadcast,permuted,f16-offsets,out-of-range'
-ok "it shows in qmat bench" shows_in_bench
-ok "it works when built against the first headers" old_plugin_passes
+ok "qmat info says what it serves" info_has_both
+ok "it serves one token, and ours two" prints "example vulkan-generic-simt" bench_names q4_0 1,2
+ok "its mat-vec passes qmat check" passes_check "$both" --plugin example --precision default \
+    --type q8_0 --case values/random,shapes/offsets
+ok "fused products reach it" passes_check "$both" --plugin example --precision default \
+    --type q8_0 --op fused_mul_mat --case residual
+ok "its add passes" passes_check '\(example\)' --plugin example --op add --type f32 --case random,in-place
+# With llama-server on the PATH, this holds the variables that it needs: GGML_BACKEND_PATH=... at least.
+if [[ ${QMAT_TEST_LLAMA-} ]]; then
+    read -ra variables <<<"$QMAT_TEST_LLAMA"
+    ok "in llama.cpp it serves single tokens, and ours the prompt" \
+        env "${variables[@]}" "$PYTHON" -B "$top_srcdir/tests/packaging/in_llama.py" llvmpipe
+fi
+ok "the installed shaders decode each family of types" decodes_other_types
+ok "for another version of the packing, it is set aside" other_version_is_set_aside
+ok "a plugin of the first release works as it did" released_plugin_passes
 done_testing

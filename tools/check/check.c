@@ -1,5 +1,6 @@
 #include "check.h"
 
+#include "core/common/names.h"
 #include "tools/harness/util.h"
 
 #include <stdlib.h>
@@ -37,12 +38,17 @@ void check_decline(struct check *check, const char *label)
 
 bool check_run(struct check *check, qmat_list *list)
 {
+    check_note_plugin(check, qmat_list_get_plugin(list));
     return check_ok(check, qmat_list_submit(list)) &&
            check_ok(check, qmat_list_wait(list, QMAT_FOREVER));
 }
 
 void check_note_plugin(struct check *check, const char *plugin)
 {
+    if (!plugin)
+        return;
+    check->reached_partial_plugin |=
+        check->partial_plugin && name_is(check->partial_plugin, plugin);
     char *before = check->plugins;
     if (before && strstr(before, plugin))
         return;
@@ -53,8 +59,7 @@ void check_note_plugin(struct check *check, const char *plugin)
 void check_note_selected_plugin(struct check *check, enum qmat_op_kind op)
 {
     char *plugin = serving_plugin(check->device, check->type, op);
-    if (plugin)
-        check_note_plugin(check, plugin);
+    check_note_plugin(check, plugin);
     free(plugin);
 }
 
@@ -118,14 +123,16 @@ static enum qmat_status record_op(const struct device_problem *run, uint64_t fir
     return run->params->op->record(run->list, &args);
 }
 
-static enum qmat_status record_ops(qmat_device *device, struct device_problem *run)
+static enum qmat_status record_ops(struct check *check, struct device_problem *run)
 {
     const struct problem *problem = run->params->problem;
     uint64_t tokens = problem->dst_shape[problem->dst_token_dim];
     uint64_t n = run->params->n;
-    enum qmat_status status = qmat_list_create(device, &run->list);
-    for (uint64_t first = 0; !status && first < tokens; first += n)
+    enum qmat_status status = qmat_list_create(check->device, &run->list);
+    for (uint64_t first = 0; !status && first < tokens; first += n) {
         status = record_op(run, first, MIN(n, tokens - first));
+        check_note_plugin(check, qmat_list_get_plugin(run->list));
+    }
     return status;
 }
 
@@ -152,7 +159,7 @@ static void run_again(struct check *check, const struct device_problem *run, con
 bool check_problem(struct check *check, const struct check_problem_params *params, float *y)
 {
     struct device_problem run = {.params = params};
-    bool ran = upload(check, &run) && check_ok(check, record_ops(check->device, &run)) &&
+    bool ran = upload(check, &run) && check_ok(check, record_ops(check, &run)) &&
                run_and_read(check, &run, y);
     if (ran)
         check_result(check, params->op, params->reference, params->precision, y, params->label);

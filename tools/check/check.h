@@ -43,6 +43,8 @@ struct check {
     const uint64_t *batch_sizes; /* for a case that names none; ends with 0 */
     uint64_t seed;               /* of the latest round, or 0 */
     char *plugins;               /* those that ran the ops, separated by commas */
+    const char *partial_plugin;  /* the one that is under test, or NULL */
+    bool reached_partial_plugin;
     char **failures;
     size_t failure_count;
     bool device_lost;
@@ -83,10 +85,10 @@ bool check_ok(struct check *check, enum qmat_status status);
 /* Counts a node that was just refused as QMAT_UNSUPPORTED. */
 void check_decline(struct check *check, const char *label);
 
-/* Adds a plugin to the test's name. */
+/* Adds a plugin to the test's name, unless it is NULL. */
 void check_note_plugin(struct check *check, const char *plugin);
 
-/* Submits the list and waits for it. */
+/* Submits the list and waits for it. Adds the plugin of its latest product to the test's name. */
 bool check_run(struct check *check, qmat_list *list);
 
 /* Adds the plugin that is selected for `op` to the test's name, if the test packs no weights. */

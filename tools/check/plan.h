@@ -17,7 +17,8 @@ struct plan {
     struct list ops; /* indices into op_registry */
     struct list types, precisions;
     bool thorough, strict;
-    struct list unoffered; /* the ops that plan_fit() dropped, because no plugin offers them */
+    struct list unoffered;      /* the ops that plan_fit() dropped, because no plugin offers them */
+    const char *partial_plugin; /* see partial_plugin.h; or NULL */
     uint64_t seed, rounds;
     struct test *tests; /* for the caller to free() */
     size_t count;

@@ -30,9 +30,10 @@ static void time_product(const struct bench *bench, void *subject, enum qmat_pre
 {
     const struct product_subject *product = subject;
     struct measurement measurement;
-    result->plugin = must_format("%s", profiler_plugin(product->profiler));
     result->status = profiler_time(product->profiler, product->problem, product->reference,
                                    precision, bench->warmup, &measurement);
+    result->plugin = must_format("%s", measurement.plugin ? measurement.plugin
+                                                          : profiler_plugin(product->profiler));
     result->us = measurement.us;
     result->error = measurement.deviation.error;
     if (!result->status && !measurement.correct)
@@ -55,8 +56,8 @@ static void time_fused(const struct bench *bench, void *fused, enum qmat_precisi
                        struct row_result *result)
 {
     struct fused_verdict verdict;
-    result->plugin = must_format("%s", fused_device_plugin(fused));
     result->status = fused_device_time(fused, precision, bench->warmup, &result->us, &verdict);
+    result->plugin = must_format("%s", fused_device_plugin(fused));
     result->error = verdict.error;
     result->note = verdict.failure;
 }

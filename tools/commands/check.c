@@ -1,4 +1,5 @@
 /* qmat check: runs the tests of a plan, and writes TAP. */
+#include "tools/check/partial_plugin.h"
 #include "tools/check/plan.h"
 #include "tools/cli/text.h"
 #include "tools/harness/util.h"
@@ -114,6 +115,18 @@ static void run_case(const struct plan *plan, const struct test *test, struct ch
     }
 }
 
+/* A test that other plugins served alone says nothing of the one that was named. */
+static void decline_unless_reached(struct check *check)
+{
+    if (check->reached_partial_plugin) {
+        check->served = MAX(check->served, 1);
+    } else if (check->plugins && !check->failure_count) {
+        check->served = 0;
+        qmat_fail(QMAT_UNSUPPORTED, "it accepted none of the ops");
+        check_decline(check, check->partial_plugin);
+    }
+}
+
 /* What became of the tests of one op. */
 struct tally {
     size_t served;  /* tests in which a plugin took some node */
@@ -175,11 +188,14 @@ static int run_plan(const struct plan *plan, struct test_devices *devices)
             .op = test->op,
             .strict = plan->strict,
             .devices = devices,
+            .partial_plugin = plan->partial_plugin,
             .type = test->type,
             .precisions = plan->precisions,
             .batch_sizes = plan_batch_sizes(plan, test),
         };
         run_case(plan, test, &check);
+        if (plan->partial_plugin)
+            decline_unless_reached(&check);
         count_test(plan, i, &check, &tallies[registry_index(test->op)]);
         report(test, i + 1, &check);
         failed += check.failure_count > 0;
@@ -195,11 +211,14 @@ static int run_plan(const struct plan *plan, struct test_devices *devices)
             skipped);
     else
         say("# %zu passed, %zu failed", plan->count - failed, failed);
+    if (plan->partial_plugin && skipped == plan->count)
+        return complain("%s served none of these cases", plan->partial_plugin);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int list_or_run(struct plan *plan, struct test_devices *devices)
 {
+    plan_fit_partial_plugin(plan, devices);
     plan_fit(plan, devices);
     if (devices->arguments->value[OPTION_LIST_CASES]) {
         list_plan(plan);

@@ -89,9 +89,19 @@ static struct problem make_problem(const struct run *run, const struct entry *en
                               entry->position);
 }
 
+/* One token and a batch may go to different plugins. */
+static void note_plugin(struct group *group, const char *plugin)
+{
+    char *before = group->row.plugin;
+    if (before && strstr(before, plugin))
+        return;
+    group->row.plugin = before ? must_format("%s+%s", before, plugin) : must_format("%s", plugin);
+    free(before);
+}
+
 /* Returns what went wrong, in words, or NULL. */
 static char *measure(struct run *run, struct group *group, const struct entry *entry,
-                     const struct profiler *profiler, bool timed, int size)
+                     const struct profiler *profiler, bool timed, int size, const char **plugin)
 {
     struct problem problem = make_problem(run, entry, run->n[size]);
     outliers_add(&problem, run->report.precision);
@@ -102,6 +112,7 @@ static char *measure(struct run *run, struct group *group, const struct entry *e
                               &measurement)
               : profiler_verify(profiler, &problem, reference, run->report.precision, &measurement);
     run->device_lost = status == QMAT_DEVICE_LOST;
+    *plugin = measurement.plugin ? measurement.plugin : profiler_plugin(profiler);
     group->row.error = MAX(group->row.error, measurement.deviation.error);
     if (timed) {
         group->row.costs.us[size] = measurement.us;
@@ -147,14 +158,14 @@ static bool run_tensor(struct run *run, struct group *group, const struct entry 
         complain("tensor '%s': %s", tensor->name, qmat_last_error());
         return false;
     }
-    if (!group->row.plugin)
-        group->row.plugin = must_format("%s", profiler_plugin(profiler));
     bool correct = true;
     for (int size = 0; size < SIZES && correct; size++) {
-        char *failure = measure(run, group, entry, profiler, timed, size);
+        const char *plugin = NULL;
+        char *failure = measure(run, group, entry, profiler, timed, size, &plugin);
+        note_plugin(group, plugin);
         if (failure)
-            complain("plugin %s failed on tensor '%s' at n=%" PRIu64 ": %s",
-                     profiler_plugin(profiler), tensor->name, run->n[size], failure);
+            complain("plugin %s failed on tensor '%s' at n=%" PRIu64 ": %s", plugin, tensor->name,
+                     run->n[size], failure);
         correct = !failure;
         free(failure);
     }

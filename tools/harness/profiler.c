@@ -163,6 +163,7 @@ static enum qmat_status compare_result(const struct timed_list *timed,
     const struct problem *problem = timed->problem;
     float *y = must_alloc(shape_elements(problem->dst_shape), sizeof *y);
     enum qmat_status status = guarded_read(&timed->operands.dst, y, &measurement->intact);
+    measurement->plugin = qmat_list_get_plugin(timed->list);
     measurement->deviation = reference_compare(reference, y);
     measurement->correct = !status && measurement->intact &&
                            measurement->deviation.error <=

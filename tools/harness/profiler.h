@@ -25,13 +25,15 @@ enum qmat_status profiler_create(qmat_device *device, const struct matrices *w,
 /* Accepts NULL. */
 void profiler_free(struct profiler *profiler);
 
-/* The name of the plugin that runs the op. The profiler owns it. */
+/* The name of the plugin that holds the weights, and runs the op unless a measurement names
+ * another. The profiler owns it. */
 const char *profiler_plugin(const struct profiler *profiler);
 
 size_t profiler_copies(const struct profiler *profiler);
 
 struct measurement {
-    double us; /* for one op, by the device's clock */
+    double us;          /* for one op, by the device's clock */
+    const char *plugin; /* that ran it, or NULL if it did not run; the context owns it */
     struct deviation deviation;
     bool intact;  /* nothing was written outside the result */
     bool correct; /* intact, and within the error bound */

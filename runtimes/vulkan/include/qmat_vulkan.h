@@ -121,6 +121,19 @@ QMAT_API enum qmat_status qmat_vk_constant(qmat_vk *vk, const void *source, size
                                            void (*fill)(const void *source, void *table),
                                            VkDeviceAddress *address);
 
+/* For qmat_impl.packing: the one in which this project's Vulkan plugins hold all weights, and which
+ * qmat_tiled.glsl decodes. A release that changes either changes the number. */
+#define QMAT_VK_TILED "vulkan-tiled-1"
+
+/* The specialisation constants with ids below this belong to qmat_tiled.glsl. */
+#define QMAT_VK_FORMAT_CONSTANTS 32
+
+/* Gives what qmat_tiled.glsl needs for the weights of `impl`: that many `constants`, and the
+ * address of the type's codebook, or 0. It fails if `impl->packing` is not this library's. Any
+ * thread. */
+QMAT_API enum qmat_status qmat_vk_describe_weights(qmat_vk *vk, const struct qmat_impl *impl,
+                                                   uint32_t *constants, VkDeviceAddress *codebook);
+
 #define QMAT_VK_MAX_CONSTANTS 128
 #define QMAT_VK_MAX_ARGUMENT_BYTES 128
 

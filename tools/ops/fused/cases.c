@@ -26,6 +26,7 @@ static uint64_t run_once(const struct run *run, uint64_t tokens, const char *how
     uint64_t digest = 0;
     const enum qmat_status status =
         fused_device_verify(run->device, run->precision, tokens, &verdict, &digest);
+    check_note_plugin(check, fused_device_plugin(run->device));
     if (status == QMAT_UNSUPPORTED)
         check_decline(check, label);
     else if (check_ok(check, status))

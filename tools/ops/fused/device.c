@@ -82,7 +82,8 @@ void fused_device_free(struct fused_device *it)
 
 const char *fused_device_plugin(const struct fused_device *it)
 {
-    return qmat_weights_get_info(it->copies[0].w[0])->plugin;
+    const char *latest = qmat_list_get_plugin(it->list);
+    return latest ? latest : qmat_weights_get_info(it->copies[0].w[0])->plugin;
 }
 
 static const struct qmat_tensor *if_present(const struct qmat_tensor *tensor)

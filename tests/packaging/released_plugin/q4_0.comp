@@ -1,6 +1,6 @@
-/* q4_0 weights, as they are stored in a GGUF file, times f32 or f16 activations. A workgroup
- * computes one element of the result at a time, and its threads stride over the blocks of that row.
- * All arithmetic is f32 and in a fixed order, so this serves every precision. */
+/* q4_0 weights, as they lie in a GGUF file, times f32 or f16 vectors. A workgroup computes one
+ * element of the result at a time, and its threads share out the blocks of that row. All arithmetic
+ * is f32 and in a fixed order, so this serves every precision. */
 #version 450
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_shader_16bit_storage : require
@@ -24,24 +24,24 @@ layout(buffer_reference, buffer_reference_align = 4) readonly buffer Ids { uint 
 layout(push_constant) uniform Arguments {
     uint64_t w, x, y, ids;
     uint64_t w_stride, expert_stride, x_stride, y_stride;
-    uint blocks, rows, x_columns, y_columns, experts;
+    uint blocks, rows, x_vectors, y_vectors, experts;
 };
 
 shared float sums[THREADS];
 
-float activation(uint64_t column, uint i)
+float activation(uint64_t vector, uint i)
 {
-    return X_IS_F16 ? float(Halves(column).at[i]) : Floats(column).at[i];
+    return X_IS_F16 ? float(Halves(vector).at[i]) : Floats(vector).at[i];
 }
 
-float block_dot(uint64_t row, uint64_t column, uint index)
+float block_times_vector(uint64_t row, uint64_t vector, uint index)
 {
     Block block = Block(row + 18 * index);
     float sum = 0;
     for (uint i = 0; i < 16; i++) {
         const uint pair = uint(block.codes[i / 2]) >> i % 2 * 8;
-        sum += (float(pair & 15) - 8) * activation(column, 32 * index + i);
-        sum += (float(pair >> 4 & 15) - 8) * activation(column, 32 * index + i + 16);
+        sum += (float(pair & 15) - 8) * activation(vector, 32 * index + i);
+        sum += (float(pair >> 4 & 15) - 8) * activation(vector, 32 * index + i + 16);
     }
     return sum * float(block.scale);
 }
@@ -50,12 +50,12 @@ void compute(uint i, uint j)
 {
     const uint expert = HAS_IDS ? Ids(ids).at[j] : 0;
     const uint64_t row = w + expert * expert_stride + i * w_stride;
-    const uint64_t column = x + j % x_columns * x_stride;
+    const uint64_t vector = x + j % x_vectors * x_stride;
 
     /* An id that is out of range reads nothing, and gives zero. */
     float sum = 0;
     for (uint index = gl_LocalInvocationID.x; index < blocks && expert < experts; index += THREADS)
-        sum += block_dot(row, column, index);
+        sum += block_times_vector(row, vector, index);
     sums[gl_LocalInvocationID.x] = sum;
     barrier();
     if (gl_LocalInvocationID.x == 0) {
@@ -69,7 +69,7 @@ void compute(uint i, uint j)
 /* The result may have more elements than a dispatch has workgroups. */
 void main()
 {
-    for (uint j = gl_WorkGroupID.y; j < y_columns; j += gl_NumWorkGroups.y)
+    for (uint j = gl_WorkGroupID.y; j < y_vectors; j += gl_NumWorkGroups.y)
         for (uint i = gl_WorkGroupID.x; i < rows; i += gl_NumWorkGroups.x)
             compute(i, j);
 }
