@@ -77,12 +77,14 @@ tools_qmat_SOURCES = \
 	tools/cli/json.c tools/cli/json.h \
 	tools/cli/main.c \
 	tools/cli/model_workload.c tools/cli/model_workload.h \
+	tools/cli/redact.c tools/cli/redact.h \
 	tools/cli/table.c tools/cli/table.h \
 	tools/commands/bench.c tools/commands/bench_model.c \
 	tools/commands/bench_rows.c tools/commands/bench_rows.h \
 	tools/commands/check.c \
 	tools/commands/info.c \
 	tools/commands/mul.c \
+	tools/commands/report.c \
 	tools/commands/run.c tools/commands/run_report.c tools/commands/run_report.h \
 	tools/commands/tune.c \
 	tools/files/file.c tools/files/file.h \

@@ -2,7 +2,7 @@ CLI_TESTS = \
 	tests/cli/test_bench.py tests/cli/test_check.py tests/cli/test_gguf_files.py \
 	tests/cli/test_info.py tests/cli/test_mul.py tests/cli/test_nodes.py tests/cli/test_oracle.py \
 	tests/cli/test_run.py tests/cli/test_usage.py
-CLI_TESTS += tests/cli/test_engine.py
+CLI_TESTS += tests/cli/test_engine.py tests/cli/test_report.py
 EXTRA_DIST += $(CLI_TESTS) tests/cli/file_costs.py tests/cli/harness.py tests/cli/models.py \
 	tests/cli/real_model.py
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import cases, fakes, main, qmat, refused
 
-COMMANDS = {name: name for name in ("info", "mul", "run", "check", "bench", "tune")}
+COMMANDS = {name: name for name in ("info", "mul", "run", "check", "bench", "tune", "report")}
 SHORT_CHECK = ("check", "--case", "decode", "--type", "q4_0")
 
 

@@ -10,7 +10,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &info_command, &mul_command, &run_command, &check_command, &bench_command, &tune_command,
+    &info_command,  &mul_command,  &run_command,    &check_command,
+    &bench_command, &tune_command, &report_command,
 };
 
 static void print_help(void)
@@ -18,7 +19,7 @@ static void print_help(void)
     puts("Usage: qmat COMMAND [OPTION...]\n"
          "Multiplies GGUF weights by activations, on any GPU.\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-6s %s\n", commands[i]->name, commands[i]->summary);
+        printf("  %-7s %s\n", commands[i]->name, commands[i]->summary);
     puts("\n'qmat help COMMAND' lists its options.\n"
          "Exit status: 0 done, 1 failed, 2 wrong usage.");
 }

@@ -46,6 +46,7 @@ static const struct {
     [OPTION_KV] = {"kv", "LIST", "length of the KV cache; the column m"},
     [OPTION_MASK] = {"mask", "KIND", "causal, open (all zeros) or none"},
     [OPTION_CACHE_TYPE] = {"cache-type", "TYPE", "of a model's KV cache (default f16)"},
+    [OPTION_TIME_LIMIT] = {"time-limit", "N", "stop each step after N seconds (default 120)"},
     [OPTION_WARMUP] = {"warmup", "SECONDS", "run this long before each timing (default 0.4)"},
     [OPTION_SWEEP] = {"sweep", "FILE", "time each line of FILE as settings; a line of - is none"},
     [OPTION_SECONDS] = {"seconds", "SECONDS", "search for about this long (default 120)"},

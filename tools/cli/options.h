@@ -34,6 +34,7 @@ enum option_id {
     OPTION_KV,
     OPTION_MASK,
     OPTION_CACHE_TYPE,
+    OPTION_TIME_LIMIT,
     OPTION_WARMUP,
     OPTION_SWEEP,
     OPTION_SECONDS,
@@ -65,7 +66,7 @@ struct command {
 };
 
 extern const struct command info_command, mul_command, run_command, check_command, bench_command,
-    tune_command;
+    tune_command, report_command;
 
 /* argv[0] is the command's name. Answers --help and --version itself, and exits. */
 struct arguments options_parse(const struct command *command, int argc, char **argv);
