@@ -12,7 +12,7 @@ OPENCL_FILES = \
 	kernels/copy/copy.cl kernels/copy/move.cl kernels/copy/quantize.cl \
 	kernels/elementwise/activation.cl kernels/elementwise/binary.cl kernels/elementwise/functions.cl \
 	kernels/norm/norm.cl kernels/reduce/reduce.cl kernels/rope/angles.cl kernels/rope/rope.cl \
-	kernels/router/router.cl \
+	kernels/router/router.cl kernels/weighted_sum/weighted_sum.cl \
 	kernels/softmax/logits.cl kernels/softmax/softmax.cl
 EXTRA_DIST += $(OPENCL_FILES)
 

@@ -46,6 +46,11 @@ struct activation_params {
     struct activation activation;
 };
 
+struct weighted_sum_params {
+    struct grid grid;
+    struct tensor dst, x, weights, residual;
+};
+
 struct norm_params {
     struct grid grid;
     struct tensor dst, x, weight, bias;

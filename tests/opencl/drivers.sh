@@ -76,7 +76,7 @@ node_tier() {
 
 # shellcheck disable=SC2034 # the tests use this
 small_nodes=copy,get_rows,set_rows,add,sub,mul,div,scale,add_id,activation,glu,rms_norm,layer_norm
-small_nodes+=,l2_norm,reduce,rope,softmax,top_k,router
+small_nodes+=,l2_norm,reduce,rope,softmax,top_k,router,weighted_sum
 
 # Settings that send every op to one kernel.
 # shellcheck disable=SC2034 # the tests use these

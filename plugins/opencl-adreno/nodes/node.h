@@ -65,6 +65,7 @@ enum qmat_status record_attention(struct ocl_list *list, const struct qmat_node_
 enum qmat_status attention_fits(const struct qmat_node_op *op);
 enum qmat_status record_router(struct ocl_list *list, const struct qmat_node_op *op);
 enum qmat_status router_fits(const struct qmat_node_op *op);
+enum qmat_status record_weighted_sum(struct ocl_list *list, const struct qmat_node_op *op);
 
 /* elementwise.c */
 struct activation activation_of(const struct qmat_activation_params *activation);

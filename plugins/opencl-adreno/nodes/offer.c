@@ -36,6 +36,7 @@ static const struct node_kernel node_kernels[] = {
      attention_fits},
     {QMAT_NODE_TOP_K, "router", record_router, 1, 0, router_fits},
     {QMAT_NODE_ROUTER, "router", record_router, 2, PARAMS(router), router_fits},
+    {QMAT_NODE_WEIGHTED_SUM, "weighted sum", record_weighted_sum, 3, 0, NULL},
 };
 
 static enum qmat_status check_type(const struct qmat_node_op *op, enum qmat_type type)

@@ -1,7 +1,8 @@
-/* Launches router.cl, for top_k too. */
+/* Launches the kernels around the experts: router.cl, for top_k too, and weighted_sum.cl. */
 #include "node.h"
 
 #include "kernels/router/router.cl.inc"
+#include "kernels/weighted_sum/weighted_sum.cl.inc"
 
 enum qmat_status router_fits(const struct qmat_node_op *op)
 {
@@ -37,5 +38,23 @@ enum qmat_status record_router(struct ocl_list *list, const struct qmat_node_op 
         params.min_sum = router->min_sum;
         params.scale = router->scale;
     }
+    return node_launch(list, &launch, &params, sizeof params);
+}
+
+enum qmat_status record_weighted_sum(struct ocl_list *list, const struct qmat_node_op *op)
+{
+    const struct node_program program = {"weighted_sum", "weighted_sum", 128,
+                                         .parts = {&weighted_sum_cl}};
+    struct ocl_launch launch = {.memory_count = 4,
+                                .memories = {buffer_of(op->dst), buffer_of(op->src[0]),
+                                             buffer_of(op->src[1]), buffer_of(op->src[2])}};
+    TRY(node_compile(list, op, &program, &launch));
+    const struct weighted_sum_params params = {
+        .grid = grid_of_items(op->dst->shape, 4),
+        .dst = tensor_of(op->dst),
+        .x = tensor_of(op->src[0]),
+        .weights = tensor_of(op->src[1]),
+        .residual = tensor_of(op->src[2]),
+    };
     return node_launch(list, &launch, &params, sizeof params);
 }
