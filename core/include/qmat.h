@@ -932,7 +932,7 @@ QMAT_API enum qmat_status qmat_device_save_tuning(qmat_device *device,
                                                   const struct qmat_tuning_entry *entry);
 
 /* Until this is called with a NULL `each`, reports every op that could be tuned as it reaches its
- * plugin, after any lowering and slicing; those of known-answer checks may be among them. `op` is
+ * plugin, after any lowering and slicing, but none of a known-answer check. `op` is
  * an entry for that shape alone, with n and the length of a KV cache to a factor of 2. Its settings
  * are those that the tuning file has for the op now, or "". It lives for the call, which is on the
  * thread that records, and must not call into qmat. Watching ops changes nothing. One thread, for

@@ -17,6 +17,7 @@ struct fused {
     /* For each output's weights and gate, a partial implementation that takes the place of their
      * own; or NULL. */
     const struct offer *partials[QMAT_MAX_FUSED_OUTPUTS][2];
+    bool is_known_answer;
 };
 
 /* The matrices are numbered from 0 to 2 * count: each output's weights, then its gate or NULL. */

@@ -126,7 +126,7 @@ static enum qmat_status record_tuned(qmat_list *list, struct slice *slice)
         offers[i] = fused_offer(fused, 2 * i);
         slice->outputs[i].steering = &tunings[i];
     }
-    qmat_tuning_of_fused(fused->device, offers, &slice->op, tunings);
+    qmat_tuning_of_fused(fused->device, offers, &slice->op, !fused->is_known_answer, tunings);
     const enum qmat_status status = impl->record_fused(impl, list->handle, &slice->op);
     bool was_tuned = false;
     for (size_t i = 0; i < fused->count; i++) {

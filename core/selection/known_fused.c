@@ -117,6 +117,7 @@ static enum qmat_status compute(void *data, size_t index)
                      .indices = TENSOR(indices, I32, n, 1)}},
         .count = 2,
         .partials = {{problem->offer, problem->offer}, {problem->offer}},
+        .is_known_answer = true,
     };
     if (!qmat_fused_is_accepted(&fused)) {
         run->n = 0;

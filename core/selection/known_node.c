@@ -203,6 +203,7 @@ static enum qmat_status compute(qmat_device *device, const struct node_offer *of
 
     TRY(qmat_buffer_write(run->buffer, 0, run->bytes, sizeof run->bytes));
     TRY(qmat_list_create(device, &run->list));
+    op.steering = &(struct qmat_steering){0}; /* its verdict holds whatever is tuned */
     TRY(qmat_list_record_node(run->list, offer, &op, 0, NULL, 0));
     TRY(qmat_list_submit(run->list));
     TRY(qmat_list_wait(run->list, QMAT_FOREVER));

@@ -158,7 +158,8 @@ enum qmat_status qmat_tuning_record(const qmat_device *device, const struct offe
  * was proved on that product alone, and does not count here. */
 
 void qmat_tuning_of_fused(const qmat_device *device, const struct offer *const *offers,
-                          const struct qmat_fused_op *op, struct qmat_steering *tunings)
+                          const struct qmat_fused_op *op, bool of_host,
+                          struct qmat_steering *tunings)
 {
     const struct tuning *tuning = device->tuning;
     const uint64_t n = op->x->shape[1];
@@ -182,7 +183,7 @@ void qmat_tuning_of_fused(const qmat_device *device, const struct offer *const *
     for (size_t i = 0; i < count; i++) {
         const struct op_key own = key_of_any_shape(offers[i], QMAT_OP_MUL_MAT, op->precision, n);
         const char *settings = for_whole ? for_whole : look_up(tuning, &own);
-        if (i == largest)
+        if (i == largest && of_host)
             report(tuning, &whole, settings);
         tunings[i] = steering_with(tuning, whole.plugin, in_force(tuning, settings));
     }
@@ -193,7 +194,7 @@ void qmat_tuning_of_fused(const qmat_device *device, const struct offer *const *
 enum qmat_status qmat_tuning_record_node(const qmat_device *device, const struct node_offer *offer,
                                          void *list, const struct qmat_node_op *op)
 {
-    if (op->opcode != QMAT_NODE_ATTENTION)
+    if (op->opcode != QMAT_NODE_ATTENTION || op->steering)
         return offer->impl.record(&offer->impl, list, op);
     const uint64_t *keys = op->src[1]->shape, *dst = op->dst->shape;
     const struct op_key key = {offer->plugin,

@@ -41,9 +41,11 @@ bool qmat_tuning_is_watched(const qmat_device *device);
 struct qmat_steering qmat_tuning_of(const qmat_device *device, const struct offer *offer,
                                     const struct qmat_op *op);
 
-/* For each output of a fused product, whose weights have those offers. */
+/* For each output of a fused product, whose weights have those offers. Only an op of the host's is
+ * reported to a watcher of ops. */
 void qmat_tuning_of_fused(const qmat_device *device, const struct offer *const *offers,
-                          const struct qmat_fused_op *op, struct qmat_steering *tunings);
+                          const struct qmat_fused_op *op, bool of_host,
+                          struct qmat_steering *tunings);
 
 /* The settings that were tuned for such products of any shape, or NULL. */
 const char *qmat_tuned_settings(const qmat_device *device, const struct offer *offer,

@@ -86,8 +86,8 @@ static void test_entries(qmat_context *context, qmat_device *device)
 
 static void keep_op(void *text, const struct qmat_tuning_entry *op)
 {
-    sprintf(text, "%s %s(%s) %u-%u [%s]", op->plugin, op->op, op->shape, op->least_n, op->most_n,
-            op->settings);
+    sprintf(strchr(text, '\0'), "%s %s(%s) %u-%u [%s]", op->plugin, op->op, op->shape, op->least_n,
+            op->most_n, op->settings);
 }
 
 static void test_shapes(qmat_device *device)
@@ -106,8 +106,8 @@ static void test_shapes(qmat_device *device)
     MUST(qmat_device_watch_ops(device, keep_op, seen));
     MUST(qmat_multiply(matrix.weights, x, 3, QMAT_PRECISION_DEFAULT, y));
     MUST(qmat_device_watch_ops(device, NULL, NULL));
-    tap_contains(seen, "clocked mul_mat(m=64,k=512,batch=1) 3-4 [clocked.unroll=4]",
-                 "a watcher of ops gets an entry for the op, with the settings in force");
+    tap_ok(strcmp(seen, "clocked mul_mat(m=64,k=512,batch=1) 3-4 [clocked.unroll=4]") == 0,
+           "a watcher of ops gets that op alone, with the settings in force: %s", seen);
     matrix_free(&matrix);
 
     entry.shape = "rows=64";
