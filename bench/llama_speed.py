@@ -12,10 +12,12 @@ import json
 import os
 import re
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -34,15 +36,27 @@ class Backend:
     name: str
     device: str  # as llama.cpp's --device takes it
     folder: Path | None = None  # of its programs, if they are not those on the PATH
+    placement: tuple[str, ...] = ()  # further options, for every program
+
+    def path_of(self, program: str) -> str:
+        return str(self.folder / program) if self.folder else program
+
+    def environment(self) -> dict[str, str]:
+        variables = dict(os.environ)
+        if self.device != "QMAT":
+            variables.pop("GGML_BACKEND_PATH", None)
+        return variables
 
     def run(self, program: str, *options: object) -> str:
-        environment = dict(os.environ)
-        if self.device != "QMAT":
-            environment.pop("GGML_BACKEND_PATH", None)
-        command = [str(self.folder / program) if self.folder else program, *map(str, options)]
+        command = [self.path_of(program), *self.placement, *map(str, options)]
         command += ["--device", self.device, "-ngl", "0" if self.device == "none" else "999"]
         done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace", check=False
+            command,
+            env=self.environment(),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
         )
         if done.returncode:
             sys.exit(f"{done.stderr[-3000:]}\n{' '.join(command)}: exit status {done.returncode}")
@@ -59,6 +73,28 @@ def name_device(backend: Backend) -> None:
     if not listed or "no GPU" in listed[1]:
         sys.exit(f"{backend.name} has no device")
     say(f"{backend.name}: {listed[1]}")
+
+
+@contextlib.contextmanager
+def behind_rpc(backend: Backend) -> Iterator[Backend]:
+    """The same back end, through ggml's RPC server on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        host, port = probe.getsockname()
+    command = [backend.path_of("ggml-rpc-server"), "--host", host, "--port", str(port)]
+    command += ["-d", backend.device]
+    with subprocess.Popen(command, env=backend.environment(), stdout=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with (
+                    contextlib.suppress(ConnectionRefusedError),
+                    socket.create_connection((host, port)),
+                ):
+                    break
+                time.sleep(0.1)
+            placement = ("--rpc", f"{host}:{port}", *backend.placement)
+            yield Backend(backend.name, "RPC0", backend.folder, placement)
+        finally:
+            server.terminate()
 
 
 def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.ndarray:
@@ -141,6 +177,19 @@ def batch_rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tup
         yield f"batch{count}", result["speed_tg"]
 
 
+def measure(backends: list[Backend], arguments: argparse.Namespace) -> None:
+    agree = arguments.unchecked or check_predictions(backends, arguments)
+    model = arguments.model.stem + "+cpu-moe" * arguments.cpu_moe + "+rpc" * arguments.rpc
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["model", "test", "backend", "tokens_per_s"])
+    for backend in backends:
+        for test, rate in chain(rates(backend, arguments), batch_rates(backend, arguments)):
+            writer.writerow([model, test, backend.name, f"{rate:.1f}"])
+        sys.stdout.flush()
+    if not agree:
+        sys.exit("Some predictions are wrong, so their rates mean nothing.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
@@ -148,6 +197,8 @@ def main() -> None:
     parser.add_argument("--cuda", type=Path, help="the programs of one built for CUDA")
     parser.add_argument("--no-qmat", action="store_true", help="only those peers")
     parser.add_argument("--unchecked", action="store_true", help="for tuning, not for publishing")
+    parser.add_argument("--cpu-moe", action="store_true", help="keep the experts in host memory")
+    parser.add_argument("--rpc", action="store_true", help="through each one's ggml-rpc-server")
     parser.add_argument("--prompt", type=int, default=512, help="tokens")
     parser.add_argument("--generate", type=int, default=128, help="tokens")
     parser.add_argument("--depths", default="0", help="tokens already in the cache: 0,8192")
@@ -168,16 +219,12 @@ def main() -> None:
         backends.append(Backend("cuda", "CUDA0", arguments.cuda))
     for backend in backends:
         name_device(backend)
-    agree = arguments.unchecked or check_predictions(backends, arguments)
-
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["model", "test", "backend", "tokens_per_s"])
-    for backend in backends:
-        for test, rate in chain(rates(backend, arguments), batch_rates(backend, arguments)):
-            writer.writerow([arguments.model.stem, test, backend.name, f"{rate:.1f}"])
-        sys.stdout.flush()
-    if not agree:
-        sys.exit("Some predictions are wrong, so their rates mean nothing.")
+        backend.placement = ("-ot", "exps=CPU") if arguments.cpu_moe else ()
+    with contextlib.ExitStack() as servers:
+        if arguments.rpc:
+            backends = [servers.enter_context(behind_rpc(backend)) for backend in backends]
+            arguments.jobs = 1  # a server takes one client at a time
+        measure(backends, arguments)
 
 
 if __name__ == "__main__":
