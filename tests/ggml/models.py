@@ -244,7 +244,8 @@ def judge(arguments, folder, name, case):
     if "-ub 16" in case.placement and "pipeline parallelism enabled" not in log:
         return False, "llama.cpp did not pipeline the devices"
     # The prompt is long enough to be worth uploading weights for.
-    uploaded = not arguments.products_only and OFFLOADED.get(case.placement)
+    packs = not (arguments.products_only or arguments.no_packing)
+    uploaded = packs and OFFLOADED.get(case.placement)
     if uploaded and not re.search(rf"## SPLIT #\d+: QMAT .*\[{uploaded}", serving):
         return False, "the prompt did not run on the device from weights in host memory"
     worst = error(got, expected)
@@ -256,6 +257,7 @@ def main():
     parser = programs.argument_parser(__doc__)
     parser.add_argument("--select", default="", help='a pattern for names such as "gpt2: LoRA"')
     parser.add_argument("--products-only", action="store_true", help="the device has no nodes")
+    parser.add_argument("--no-packing", action="store_true", help="it cannot pack weights itself")
     arguments = parser.parse_args()
 
     cases = [entry for entry in all_cases() if re.search(arguments.select, entry[0])]
