@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#define MAX_FUSED_TOKENS 16
+
 /* One output, by value. What is absent has a `size` of 0. */
 struct output {
     struct qmat_operand x, norm_weight, w, gate, y, bias, positions, residual, indices;
@@ -98,7 +100,7 @@ enum qmat_status clocked_accepts_fused(const struct qmat_impl *impl, void *handl
                                        const struct qmat_fused_op *op)
 {
     (void) impl, (void) handle;
-    bool accepted = !op->norm || op->norm_weight;
+    bool accepted = op->x->shape[1] <= MAX_FUSED_TOKENS && (!op->norm || op->norm_weight);
     for (size_t i = 0; i < QMAT_MAX_FUSED_OUTPUTS && op->outputs[i]; i++) {
         const struct qmat_fused_output_op *it = op->outputs[i];
         accepted &= !it->gate_bias && !it->factors &&
@@ -106,7 +108,7 @@ enum qmat_status clocked_accepts_fused(const struct qmat_impl *impl, void *handl
                     (!it->gate || it->activation->function == QMAT_ACTIVATION_SILU ||
                      it->activation->function == QMAT_ACTIVATION_RELU);
     }
-    return accepted ? QMAT_OK : FAIL(QMAT_UNSUPPORTED, "it has a step that this plugin lacks");
+    return accepted ? QMAT_OK : FAIL(QMAT_UNSUPPORTED, "this plugin does not fuse that");
 }
 
 enum qmat_status clocked_record_fused(const struct qmat_impl *impl, void *list,

@@ -202,6 +202,13 @@ def test_a_plugin_with_products_alone_gets_an_entry_for_each_matrix():
     assert all(time < 100 for _, time in percents(env=plain))
 
 
+def test_a_batch_that_the_plugin_does_not_fuse_has_separate_products():
+    model()
+    rows = bench("--n", "16,17", "--op", "mul_mat,fused_mul_mat")
+    assert [row["op"] for row in rows if row["n"] == "16"] == ["fused_mul_mat"] * 5 + ["mul_mat"]
+    assert [row["op"] for row in rows if row["n"] == "17"] == ["mul_mat"] * 7
+
+
 def test_a_split_model_is_tuned_as_a_whole_from_any_part():
     model()
     whole = bench()

@@ -59,7 +59,8 @@ void model_workload_check_usage(const struct arguments *arguments)
 struct hosts {
     const struct host *at;
     size_t count;
-    struct list asked, fused; /* types */
+    uint64_t n;
+    struct list asked, fused; /* types, at that batch size */
 };
 
 static void note_fusion(void *fused, const struct qmat_tuning_entry *op)
@@ -68,10 +69,10 @@ static void note_fusion(void *fused, const struct qmat_tuning_entry *op)
 }
 
 /* Records a small fused product, and sees whether it reaches the plugin as one. */
-static bool host_fuses(const struct host *host, enum qmat_type type)
+static bool host_fuses(const struct host *host, enum qmat_type type, uint64_t n)
 {
     const struct op_spec spec = {&fused_mul_mat_op,
-                                 {type, .n = 1},
+                                 {type, .n = n},
                                  .fused = {.k = 512, .outputs = {{64, .residual = true}}}};
     struct timed_op *op = NULL;
     bool fused = false;
@@ -94,7 +95,7 @@ static bool all_fuse(void *data, enum qmat_type type)
     if (!list_has(&hosts->asked, type)) {
         hosts->asked.at[hosts->asked.count++] = type;
         size_t i = 0;
-        while (i < hosts->count && host_fuses(&hosts->at[i], type))
+        while (i < hosts->count && host_fuses(&hosts->at[i], type, hosts->n))
             i++;
         if (i == hosts->count)
             hosts->fused.at[hosts->fused.count++] = type;
@@ -155,6 +156,15 @@ static bool is_selected(const struct model_options *options, const struct model_
     return list_has(&options->ops, index) && list_has(&options->types, op->spec.size.type);
 }
 
+static bool selects_attention(const struct model_options *options, const struct model_ops *ops)
+{
+    for (size_t i = 0; i < ops->count; i++) {
+        if (ops->at[i].spec.op == &attention_op && is_selected(options, &ops->at[i]))
+            return true;
+    }
+    return false;
+}
+
 static void add_to_batch(struct model_ops *batch, struct model_op op)
 {
     for (size_t i = 0; i < batch->count; i++) {
@@ -204,30 +214,28 @@ bool model_workload_read(const struct arguments *arguments, const struct model *
     for (size_t i = 0; i < host_count; i++)
         slow |= device_kind_is_slow(hosts[i].info->kind);
     const struct model_options options = read_options(arguments, slow);
-    struct hosts all = {hosts, .count = host_count};
     progress("reading the model's layers");
     *workload = (struct model_workload){
         .batches = must_alloc(options.ns.count, sizeof *workload->batches),
         .has_several_kv = options.kvs.count > 1,
-        .found =
-            model_ops_find(model, &(struct model_ops_params){options.cache_type, all_fuse, &all}),
+        .found = must_alloc(options.ns.count, sizeof *workload->found),
+        .found_count = options.ns.count,
     };
-    bool with_attention = false;
-    for (size_t i = 0; i < workload->found.count; i++) {
-        const struct model_op *op = &workload->found.at[i];
-        with_attention |= op->spec.op == &attention_op && is_selected(&options, op);
-    }
-    with_attention = with_attention && all_offer_attention(&all);
-
+    bool with_attention = false, has_ops = false;
     for (size_t i = 0; i < options.ns.count; i++) {
-        const struct model_ops batch =
-            make_batch(&options, &workload->found, (uint64_t) options.ns.at[i], with_attention);
+        struct hosts all = {hosts, host_count, .n = (uint64_t) options.ns.at[i]};
+        const struct model_ops found = workload->found[i] = model_ops_find(
+            model, &(struct model_ops_params){options.cache_type, all_fuse, &all, .quiet = i > 0});
+        has_ops |= found.count > 0;
+        if (i == 0)
+            with_attention = selects_attention(&options, &found) && all_offer_attention(&all);
+        const struct model_ops batch = make_batch(&options, &found, all.n, with_attention);
         if (batch.count)
             workload->batches[workload->count++] = batch;
     }
     if (!workload->count)
         complain("%s has no %s", arguments->operands[0],
-                 workload->found.count ? "op that these options select" : "matrix to multiply by");
+                 has_ops ? "op that these options select" : "matrix to multiply by");
     return workload->count;
 }
 
@@ -236,5 +244,7 @@ void model_workload_free(struct model_workload *workload)
     for (size_t i = 0; i < workload->count; i++)
         free(workload->batches[i].at);
     free(workload->batches);
-    model_ops_free(&workload->found);
+    for (size_t i = 0; i < workload->found_count; i++)
+        model_ops_free(&workload->found[i]);
+    free(workload->found);
 }

@@ -297,7 +297,7 @@ static void add_attention(struct finder *finder, struct block *block, uint64_t n
         block->heads = heads;
     if (!status && (heads.dk % type->block_weights || heads.dv % type->block_weights))
         status = qmat_fail(QMAT_INVALID, "a head is not whole blocks of %s", type->name);
-    if (status && !finder->warned_of_attention)
+    if (status && !finder->warned_of_attention && !finder->params->quiet)
         complain("warning: leaving out attention: %s", qmat_last_error());
     finder->warned_of_attention |= status != QMAT_OK;
     if (status)
@@ -359,7 +359,7 @@ struct model_ops model_ops_find(const struct model *model, const struct model_op
         if (!unknown && finder.entries[i].role == UNKNOWN_TYPE)
             unknown = &model->tensors[i];
     }
-    if (unknown)
+    if (unknown && !params->quiet)
         complain("warning: leaving out tensors of types that qmat does not know, such as '%s'",
                  unknown->name);
     qsort(finder.entries, count, sizeof *finder.entries, by_name);

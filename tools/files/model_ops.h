@@ -24,9 +24,10 @@ struct model_ops_params {
     enum qmat_type cache_type;
     bool (*fuses)(void *data, enum qmat_type type); /* whether products of that type are fused */
     void *data;
+    bool quiet; /* it has warned before */
 };
 
-/* Each distinct op once. Warns of what it has to leave out. */
+/* Each distinct op once. Warns of what it has to leave out, unless it is quiet. */
 struct model_ops model_ops_find(const struct model *model, const struct model_ops_params *params);
 void model_ops_free(struct model_ops *ops);
 
