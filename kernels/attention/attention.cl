@@ -21,16 +21,17 @@
 #define EACH_ROW(row) UNROLL for (uint row = 0; row < ROWS; row++)
 #define EACH_LANE_KEY(i) UNROLL for (uint i = 0; i < LANE_KEYS; i++)
 
-/* The host's local_bytes_of() follows this. */
+/* The host's local_bytes_of() follows this. A compiler may widen a load past the end of a member,
+ * and in this order Oclgrind does not take that for a race. */
 struct shared {
+    uchar visible[KEYS][ROWS];
+    float peaks[ROWS]; /* the largest logit of the tile; at the end, of all */
+    float rescales[ROWS];
+    float weights[KEYS][ROWS];
     float4 queries[ROWS][DK / 4];
     /* The four threads' shares of each score. At the end, the sums of the value slices. */
     float shares[ROWS][4 * KEYS];
-    float weights[KEYS][ROWS];
     float lane_values[ROWS][ROW_LANES]; /* each lane's largest logit; at the end, its total */
-    float peaks[ROWS];                  /* the largest logit of the tile; at the end, of all */
-    float rescales[ROWS];
-    uchar visible[KEYS][ROWS];
 };
 
 struct work {
