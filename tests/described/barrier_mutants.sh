@@ -32,7 +32,7 @@ described = \$(addprefix tests/described/,\$1)
 all: plugin_path/generic.so plugin_path/nvidia.so \
     \$(call described,barriers.test .libs/driver.so .libs/one-pass.so)
 libcore.so: \$(call objects,core)
-libvk.so: \$(call objects,runtimes/vulkan) libcore.so
+libvk.so: \$(call objects,runtimes/vulkan) shaders/format/tiling.o libcore.so
 plugin_path/generic.so: \$(call objects,plugins/vulkan-generic-simt) \$(kernels)
 plugin_path/nvidia.so: \$(call objects,plugins/vulkan-nvidia-coopmat2) \$(kernels)
 tests/described/.libs/one-pass.so: tests/described/one_pass.o libvk.so libcore.so
