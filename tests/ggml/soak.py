@@ -63,11 +63,13 @@ def client(server, seed, pause, stop):
 
 
 def memory_mib(servers):
-    """Resident in the servers, and in use on an NVIDIA GPU."""
+    """Resident in the servers, and in use on an NVIDIA GPU. Mapped files come and go with the page
+    cache, and do not count."""
     resident = 0
     for server in servers:
         status = Path(f"/proc/{server.process.pid}/status").read_text()
-        resident += int(status.partition("VmRSS:")[2].split()[0]) / 1024
+        for kind in ("RssAnon:", "RssShmem:"):
+            resident += int(status.partition(kind)[2].split()[0]) / 1024
     if not shutil.which("nvidia-smi"):
         return resident, 0
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
