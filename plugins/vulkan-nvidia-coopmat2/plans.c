@@ -22,7 +22,7 @@ static enum qmat_family family_of(const struct job *job)
 
 static uint32_t mat_vec_limit(const struct job *job)
 {
-    const uint64_t weights = (uint64_t) job->matrices * job->args.m * job->args.k;
+    const uint64_t weights = job->matrices * job->stage_rows * job->args.k;
     const uint64_t extra = (uint64_t) job->compute_units * BREAK_EVEN_WEIGHTS / weights;
     const uint64_t least = family_of(job) == QMAT_FAMILY_FLOAT ? 4 : 2;
     return (uint32_t) MIN(MAX(1 + extra, least), MAX_MAT_VEC_TOKENS);
@@ -34,8 +34,7 @@ static struct plan choose_mat_vec(const struct job *job)
         .arithmetic = ARITHMETIC_INT16, .threads = 512, .warp_tile_m = 16, .codebook_copies = 1};
     /* A 32-row warp tile halves the cost of converting activations per weight. That helps when the
      * kernel is compute-bound, as long as there are enough rows to fill the GPU. */
-    const bool enough_rows =
-        (uint64_t) job->matrices * job->args.m >= 24 * (uint64_t) job->compute_units;
+    const bool enough_rows = job->matrices * job->stage_rows >= 24 * (uint64_t) job->compute_units;
     if (family_of(job) == QMAT_FAMILY_FLOAT) {
         preferred.threads = 256; /* their records fill the registers */
     } else if (enough_rows && (job->args.n == 2 || job->tiling.row_words <= 2)) {
@@ -56,9 +55,12 @@ static uint32_t tile_width(const struct job *job, const struct mma *mma, uint32_
     return roundup(howmany(job->tokens, howmany(job->tokens, widest)), mma->n);
 }
 
+/* With a single column of tiles, the outputs of a fused product share one wave. With more, the
+ * small outputs are cut finely, and fill the tail of the large one. */
 static uint64_t count_tiles(const struct job *job, uint32_t tile_m, uint32_t tile_n)
 {
-    return (uint64_t) job->matrices * howmany(job->tokens, tile_n) * howmany(job->args.m, tile_m);
+    const uint64_t columns = howmany(job->tokens, tile_n);
+    return job->matrices * columns * howmany(columns == 1 ? job->stage_rows : job->args.m, tile_m);
 }
 
 /* True for codes in two bit planes, or with a scale per 16 weights. */

@@ -39,10 +39,11 @@ enum qmat_status record_tiled_pack(const struct qmat_impl *impl, void *list,
     const uint32_t pitch = MIN(howmany(job.args.x_stride[0], 4) | 1, QMAT_SPAN);
     const uint32_t fitting = job.gpu->shared_bytes / (PANEL_ROWS * 4 * pitch);
     const uint32_t spans = MIN(MIN(fitting, MAX_SPANS), job.gpu->max_threads / SPAN_THREADS);
-    struct pass pass = {&pack,
-                        howmany(job.args.m, BAND_ROWS) * (uint64_t) job.args.n *
-                            (BAND_ROWS / PANEL_ROWS),
-                        {[THREADS] = SPAN_THREADS * power_of_2_below(spans), [TILE_N] = pitch}};
+    struct pass pass = {
+        .shader = &pack,
+        .workgroups =
+            howmany(job.args.m, BAND_ROWS) * (uint64_t) job.args.n * (BAND_ROWS / PANEL_ROWS),
+        .constant = {[THREADS] = SPAN_THREADS * power_of_2_below(spans), [TILE_N] = pitch}};
     tiled_constants(&job.tiling, pass.constant);
     return record_passes(&job, &pass, 1, 0);
 }

@@ -48,12 +48,16 @@ Rows rows_at(uint64_t matrix, uint base, uint offset)
 
 uint64_t block_entries(uint64_t band) { return band + unit_count() * TILE_BYTES; }
 
-// Every magnitude in the row is below 2 to this power.
+// Every magnitude in the band's row is below 2 to this power.
+int band_row_exponent(uint64_t band, uint row)
+{
+    const uint exponents = Words(band + args.w_stride1 - BAND_ROWS).at[row / 4];
+    return bitfieldExtract(int(exponents), int(row % 4 * 8), 8);
+}
+
 int row_exponent(uint64_t matrix, uint row)
 {
-    const uint64_t end = rows_at(matrix, row / BAND_ROWS * BAND_ROWS, 0).band + args.w_stride1;
-    const uint exponents = Words(end - BAND_ROWS).at[row % BAND_ROWS / 4];
-    return bitfieldExtract(int(exponents), int(row % 4 * 8), 8);
+    return band_row_exponent(rows_at(matrix, row / BAND_ROWS * BAND_ROWS, 0).band, row % BAND_ROWS);
 }
 
 // A record's position in its band. Units are numbered continuously across panels, so that rows need

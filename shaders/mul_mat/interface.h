@@ -108,6 +108,6 @@ struct Arguments {
     X(50, EPILOGUE)                                                                       \
     X(51, Y_TYPE)                                                                         \
     X(52, ACTIVATION)                                                                     \
-    X(53, PAIR_RUN) /* see fused/mat_vec.glsl */
+    X(53, PAIR_RUN) /* see fused/paired_tile.glsl */
 
 #endif

@@ -98,6 +98,7 @@ enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op
                  .m = (uint32_t) op->w->shape[1],
                  .k = (uint32_t) op->w->shape[0]},
         .steps = (uint32_t) howmany(op->w->shape[0], STEP_WEIGHTS),
+        .stage_rows = op->w->shape[1],
         .compute_units = gpu->compute_units ? gpu->compute_units : GUESSED_COMPUTE_UNITS,
     };
     if (op->kind == QMAT_OP_MUL_MAT_PLAIN) {

@@ -23,6 +23,8 @@ struct job {
     /* The op as `matrices` products, each with a batch size of `tokens`. For mul_mat_id these
      * assume that tokens are spread evenly over the experts. */
     uint32_t matrices, tokens;
+    /* The rows that share the GPU: args.m, or those of all outputs of a fused product. */
+    uint64_t stage_rows;
     struct fused_product *fused; /* NULL, unless the op is an output of a fused product */
 };
 

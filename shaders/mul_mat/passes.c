@@ -72,13 +72,13 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
     struct pass passes[MAX_PASSES];
     size_t count = 0;
     if (job->batch == BATCH_EXPERTS)
-        passes[count++] =
-            (struct pass){&route,
-                          1,
-                          {[THREADS] = power_of_2_below(MIN(job->gpu->max_threads, 1024)),
-                           [BATCH] = BATCH_EXPERTS,
-                           [TILE_N] = tile_n,
-                           [EXPERTS] = QMAT_MAX_EXPERTS}};
+        passes[count++] = (struct pass){
+            .shader = &route,
+            .workgroups = 1,
+            .constant = {[THREADS] = power_of_2_below(MIN(job->gpu->max_threads, 1024)),
+                         [BATCH] = BATCH_EXPERTS,
+                         [TILE_N] = tile_n,
+                         [EXPERTS] = QMAT_MAX_EXPERTS}};
 
     const uint32_t parts = MAX(convert.constant[X_PARTS], 1);
     convert.workgroups = (job->batch == BATCH_EXPERTS ? batches : columns) * parts;
@@ -92,9 +92,10 @@ enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t st
     const uint32_t reduce_rows = 512;
     if (splits > 1)
         passes[count++] = (struct pass){
-            &split_k_reduce,
-            columns * howmany(job->args.m, reduce_rows),
-            {[THREADS] = 128, [TILE_M] = reduce_rows, [TILE_N] = tile_n, [SPLITS] = splits}};
+            .shader = &split_k_reduce,
+            .workgroups = columns * howmany(job->args.m, reduce_rows),
+            .constant = {
+                [THREADS] = 128, [TILE_M] = reduce_rows, [TILE_N] = tile_n, [SPLITS] = splits}};
     return record_passes(job, passes, count,
                          count_scratch(job, columns, splits, parts, step_bytes));
 }

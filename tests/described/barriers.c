@@ -392,9 +392,14 @@ static void test_fused_layer(void)
            SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) PASS(mma, A)
                           BARRIER PASS(epilogue, A) PASS(epilogue, A)));
     fused_gate(BATCH), fused_residual(4, BATCH);
-    expect("so do gate and up, and a residual needs none either",
-           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) BARRIER PASS(
-               epilogue, A) BARRIER PASS(to_halves, B) BARRIER PASS(mma, B)));
+    expect("gate, up and GLU are one dispatch, and so are a product and its residual",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER PASS(to_halves, B)
+                          BARRIER PASS(mma, B)));
+    MUST(qmat_device_set(device, "fused.epilogue_pass=1"));
+    fused_gate(BATCH);
+    expect("with an epilogue pass, gate and up run side by side",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A)
+                          BARRIER PASS(epilogue, A)));
     MUST(qmat_device_set(device, "mma.splits=2"));
     fused_residual(4, BATCH);
     expect("the epilogue takes the place of the split-k reduction",

@@ -16,5 +16,9 @@ fuses "in halves, with warp tiles of 32 rows and split k" "mat_vec (f16),to_halv
 fuses "where subgroups need not be full" "$no_nodes" q8_0 gate-up vulkan.subgroup_size_control=0
 
 use_coopmat1
-fuses "on tensor cores" mma,to_halves,epilogue q8_0 long-rows
+fuses "on tensor cores, with split k" mma,to_halves,epilogue q8_0 long-rows mma.splits=2
+fuses "a gate and rope in the tensor-core kernel" "mma,no epilogue,$no_nodes" q8_0 \
+    gate-up,biases,neox,indices-out-of-range
+fuses "the same, with taller tiles" "mma,no epilogue,$no_nodes" q4_K gate-up \
+    mma.tile_m=64,mma.own_m=32,mma.tile_n=16
 done_testing

@@ -66,12 +66,18 @@ ColumnInfo column_of_split(ColumnInfo info, uint column, uint split)
     return info;
 }
 
-// Stores sum * 2^(exponent + the column's exponent). The power is applied as two factors, because
-// it may overflow a float when the result does not.
-void store_result(ColumnInfo info, uint row, float sum, int exponent)
+// sum * 2^(exponent + the column's exponent). The power is applied as two factors, because it may
+// overflow a float when the result does not.
+float unscaled(ColumnInfo info, float sum, int exponent)
 {
     const int total = exponent + info.exponent;
     precise const float result = sum * power_of_2(total >> 1) * power_of_2(total - (total >> 1));
+    return result;
+}
+
+void store_result(ColumnInfo info, uint row, float sum, int exponent)
+{
+    const float result = unscaled(info, sum, exponent);
     const bool zero = BATCH == BATCH_EXPERTS && info.exponent == ZERO_RESULT;
     if (IS_FUSED && !IS_DEFERRED)
         finish_element(info.y, info.routed, row, result);

@@ -87,7 +87,8 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
                                          [A_ORDER] = mma->a_order,
                                          [X_PARTS] = parts,
                                          [QUARTERS] = plan.quarters,
-                                         [NARROW_N] = narrows ? narrow_n : 0}};
+                                         [NARROW_N] = narrows ? narrow_n : 0},
+                            .pairs_rows = true};
     TRY(main_pass(job, &plan, shared_bytes(mma, &plan, parts), &multiply));
     return record_staged(job, pass_to_halves(job, mma->k, parts), 2 * STEP_WEIGHTS, multiply);
 }

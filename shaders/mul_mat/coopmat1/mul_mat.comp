@@ -18,6 +18,8 @@
 // One iteration of the mainloop is a step. Floats decode the same way in every quarter of a step,
 // so for them it may be 1 or 2 QUARTERS, and a lane then holds only that part of its records.
 //
+// With a gate or rope, a tile holds pairs of rows: see fused/paired_tile.glsl.
+//
 // An expert's tile is seldom full. With WITH_NARROW_LOOP, a tile of at most NARROW_N tokens takes a
 // second mainloop that skips the other columns. That is a separate SPIR-V module, because the
 // second loop costs compile time even where it is unused.
@@ -39,6 +41,7 @@ const uint REG_RECORDS = 2 * RECORDS; // the current records, then the prefetche
 #define USES_HALVES
 #include "format/decode.glsl"
 #include "format/halves.glsl"
+#include "mul_mat/fused/paired_tile.glsl"
 
 // A lane dequantizes an octet of each row at a time: a quarter of a step, and 16 bytes of B.
 const uint QUARTER_MMAS = AT_LEAST_1(4 / LINE_PAIRS);
@@ -207,13 +210,10 @@ void load_columns(TileCoord coord)
         tile_columns[token] = info;
 }
 
-// Sums element i of the reduction buffer over the warps along k, and stores it. The buffer holds
-// REDUCTION_N tokens of each warp, from MMA column `n` on.
-void reduce_and_store(TileCoord coord, uint n, uint i)
+// Sums an element of the reduction buffer over the warps along k.
+float reduce(TileCoord coord, uint row, uint column, uint token)
 {
-    const uint row = i % TILE_M, column = i / TILE_M % REDUCTION_N;
-    const uint warp_n = i / TILE_M / REDUCTION_N;
-    const uint token = warp_n * WARP_TILE_N + n * MMA_N + column;
+    const uint warp_n = column / REDUCTION_N;
     // The two rows of a record lie LINES apart in the matrix.
     const uint pair = row % WARP_TILE_M / 2;
     const uint line = pair % LINES + LINES * (pair / LINES * 2 + row % 2);
@@ -221,17 +221,42 @@ void reduce_and_store(TileCoord coord, uint n, uint i)
     EACH(warp_k, WARPS_K) {
         const uint subgroup = (warp_k * WARPS_N + warp_n) * WARPS_M + row / WARP_TILE_M;
         const uint part = (step_count() * coord.split / SPLITS + warp_k) % X_PARTS;
-        sum = fma(reduction[(subgroup * REDUCTION_N + column) * PADDED_M + line],
+        sum = fma(reduction[(subgroup * REDUCTION_N + column % REDUCTION_N) * PADDED_M + line],
                   X_PARTS > 1 ? part_scales[part * TILE_N + token] : 1, sum);
     }
-    store_result(tile_columns[token], coord.first_row + row, sum, tile_exponents[row]);
+    return sum;
+}
+
+const bool HAS_PAIRS = HAS_GATE || HAS_ROPE;
+const uint TOKEN_RESULTS = HAS_PAIRS ? TILE_PAIRS : TILE_M;
+
+// Stores row or pair i of the reduction buffer, which holds REDUCTION_N tokens of each warp, from
+// MMA column `n` on.
+void reduce_and_store(TileCoord coord, uint n, uint i)
+{
+    const uint at = i % TOKEN_RESULTS, column = i / TOKEN_RESULTS;
+    const uint token = column / REDUCTION_N * WARP_TILE_N + n * MMA_N + column % REDUCTION_N;
+    const ColumnInfo info = tile_columns[token];
+    if (HAS_PAIRS) {
+        const uint pair = coord.first_row / 2 + at;
+        const vec4 operands = load_operands(info.routed, pair);
+        vec2 sums;
+        EACH(side, 2) {
+            const uint row = first_row_of_pair(at) + side * RUN;
+            sums[side] = unscaled(info, reduce(coord, row, column, token), tile_exponents[row]);
+        }
+        finish_pair(info.y, pair, sums, operands);
+    } else {
+        store_result(info, coord.first_row + at, reduce(coord, at, column, token),
+                     tile_exponents[at]);
+    }
 }
 
 // Reduces EPILOGUE_MMAS columns of MMAs at a time, which keeps the reduction buffer small.
 // Unrolling the loop would double the compile time, so it selects its accumulators by branching.
 void epilogue(TileCoord coord)
 {
-    const uint results = TILE_M * WARPS_N * REDUCTION_N;
+    const uint results = TOKEN_RESULTS * WARPS_N * REDUCTION_N;
     [[dont_unroll]] for (uint n = 0; n < MMAS_N; n += EPILOGUE_MMAS) {
         if (n > 0 && BATCH == BATCH_EXPERTS && tile_columns[n * MMA_N].y == 0)
             break;
@@ -251,15 +276,15 @@ void epilogue(TileCoord coord)
     }
 }
 
-int scaling_exponent(uint64_t matrix, uint row)
+int scaling_exponent(Rows both, uint row)
 {
-    return NEEDS_SCALING ? row_exponent(matrix, row) - HALF_HEADROOM : 0;
+    return NEEDS_SCALING ? band_row_exponent(both.band, both.first + row) - HALF_HEADROOM : 0;
 }
 
 void main()
 {
     const TileCoord coord = tile_coord();
-    if (coord.first_row >= args.m)
+    if (coord.first_row >= tile_row_count())
         return;
     const uint64_t matrix = matrix_of_tile(coord.tile);
     if (matrix == 0)
@@ -273,7 +298,7 @@ void main()
         KPos(step_count() * coord.split / SPLITS + gl_SubgroupID / (WARPS_M * WARPS_N), 0);
     const uint end = step_count() * (coord.split + 1) / SPLITS;
 
-    EACH(r, RECORDS) rows[r] = rows_at(matrix, warp_row, 2 * (r * LINES + lane / 4));
+    EACH(r, RECORDS) rows[r] = tile_rows_at(matrix, warp_row, 2 * (r * LINES + lane / 4));
     fetch(EVERY_QUARTER, first);
     x_start = activations_at() + uint64_t(coord.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * warp_column + lane) * 16;
@@ -286,9 +311,7 @@ void main()
         EACH(i, ring_size(NARROW_MMAS)) load_x(NARROW_MMAS, first, i);
     else
         EACH(i, X_PREFETCH) load_x(MMAS_N, first, i);
-    EACH(r, RECORDS) EACH(row, 2)
-        row_scales[r][row] =
-            power_of_2(-scaling_exponent(matrix, warp_row + 2 * (r * LINES + lane / 4) + row));
+    EACH(r, RECORDS) EACH(row, 2) row_scales[r][row] = power_of_2(-scaling_exponent(rows[r], row));
     load_columns(coord);
     load_codebook();
 

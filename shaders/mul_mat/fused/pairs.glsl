@@ -50,6 +50,12 @@ vec4 load_addends(uint token, uint pair)
     return operands;
 }
 
+vec4 load_operands(uint token, uint pair)
+{
+    const vec4 addends = load_addends(token, pair);
+    return HAS_ROPE ? vec4(addends.xy, load_rotation(token, pair)) : addends;
+}
+
 void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
 {
     precise vec2 values = sums;

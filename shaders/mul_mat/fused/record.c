@@ -2,9 +2,10 @@
  * launchers hand their passes to fuse_passes() instead of recording them. They then run in up to
  * three stages, with no barrier between the outputs:
  *
- *   conversion      for the outputs that are not mat_vec; those that can share one, which also
- * norms multiplication  mat_vec with its prologue and epilogue, or another main kernel for each
- * matrix epilogue.comp   after a main kernel that splits k, or for a gate or rope */
+ * 1. The conversion, which also norms, for the outputs that are not mat_vec. They share it if they
+ *    can.
+ * 2. The main kernels.
+ * 3. epilogue.comp, where the main kernel cannot finish its sums: see defers_epilogue(). */
 #include "shaders/mul_mat/launch.h"
 #include "shaders/rope/rope.h"
 
@@ -21,6 +22,8 @@ static const struct shader epilogue_shader = SHADER("epilogue", epilogue_spirv);
 #define SCRATCH_ALIGNMENT 256
 /* Under this many pairs the GPU is mostly idle, and a thread takes a single one. */
 #define FEW_PAIRS 65536
+/* A main kernel computes rope's angle anew for each pair, where epilogue.comp shares it. */
+#define MAX_THREAD_ROTATIONS 4
 
 /* One output. Not to be copied: the job points at the other members. */
 struct fused_product {
@@ -46,6 +49,13 @@ static uint32_t row_stride(const struct qmat_operand *operand)
 {
     return operand && operand->shape[1] > 1 ? (uint32_t) (operand->stride[1] / operand->stride[0])
                                             : 0;
+}
+
+/* A gate and its weights run together, and so are planned as one matrix of all their rows. */
+static uint32_t planned_rows(const struct qmat_fused_output_op *output)
+{
+    const uint32_t rows = (uint32_t) output->w->shape[1];
+    return output->gate ? 2 * roundup(rows, PANEL_ROWS) : rows;
 }
 
 /* Passes */
@@ -100,11 +110,22 @@ static struct pass epilogue_pass(const struct fused_product *product, uint32_t s
     const uint32_t thread_pairs = pairs * args->n < FEW_PAIRS ? 1 : output->rope ? 8 : 4;
     const uint64_t token_threads = howmany(pairs, stride * thread_pairs) * stride;
     struct pass pass = {
-        &epilogue_shader,
-        howmany(token_threads, EPILOGUE_THREADS) * args->n,
-        {[THREADS] = EPILOGUE_THREADS, [SUBTILE_M] = thread_pairs, [SPLITS] = splits}};
+        .shader = &epilogue_shader,
+        .workgroups = howmany(token_threads, EPILOGUE_THREADS) * args->n,
+        .constant = {[THREADS] = EPILOGUE_THREADS, [SUBTILE_M] = thread_pairs, [SPLITS] = splits}};
     describe_epilogue(output, &pass);
     return pass;
+}
+
+static bool defers_epilogue(const struct fused_product *product)
+{
+    const struct qmat_fused_output_op *output = product->output;
+    const uint32_t *constant = product->multiply.constant;
+    const uint32_t tile_pairs = constant[TILE_M] / 2 * constant[TILE_N];
+    return constant[SPLITS] > 1 ||
+           ((output->gate || output->rope) && !product->multiply.pairs_rows) ||
+           (output->rope && tile_pairs > MAX_THREAD_ROTATIONS * constant[THREADS]) ||
+           qmat_setting_get(product->job.gpu->device, "fused.epilogue_pass", 0);
 }
 
 static void fuse_staged(struct fused_product *product)
@@ -123,15 +144,17 @@ static void fuse_staged(struct fused_product *product)
     if (product->whole->norm)
         convert->constant[SUBGROUP] = full_subgroup(gpu, convert->constant[THREADS]);
 
-    multiply->workgroups =
-        (uint64_t) args->tiles * splits * howmany(args->m, multiply->constant[TILE_M]);
-    if (splits > 1 || output->gate || output->rope ||
-        qmat_setting_get(gpu->device, "fused.epilogue_pass", 0)) {
+    uint32_t rows = args->m;
+    if (defers_epilogue(product)) {
         multiply->constant[EPILOGUE] = EPILOGUE_FUSED | EPILOGUE_DEFERRED;
         product->epilogue = epilogue_pass(product, splits);
     } else {
         describe_epilogue(output, multiply);
+        multiply->constant[PAIR_RUN] = pair_run(output, multiply->constant[TILE_M]);
+        rows = planned_rows(output);
     }
+    multiply->workgroups =
+        (uint64_t) args->tiles * splits * howmany(rows, multiply->constant[TILE_M]);
 }
 
 enum qmat_status fuse_passes(struct job *job, const struct pass *convert, uint32_t step_bytes,
@@ -171,9 +194,10 @@ static enum qmat_status plan_product(struct fused_product *product, void *list, 
     args->ARG_GATE = address_or_0(output->gate);
     args->ARG_HEAD_SIZE = (uint32_t) output->head_size;
     args->ARG_ROPE_PAIRS = output->rope ? output->rope->dims / 2 : 0;
-    /* The two matrices run together, and so are planned as one of all their rows. */
-    if (output->gate)
-        args->m = 2 * roundup(args->m, PANEL_ROWS);
+    args->m = planned_rows(output);
+    product->job.stage_rows = 0;
+    for (size_t i = 0; i < QMAT_MAX_FUSED_OUTPUTS && whole->outputs[i]; i++)
+        product->job.stage_rows += planned_rows(whole->outputs[i]);
     return planner(&product->job, data);
 }
 
@@ -307,12 +331,13 @@ static enum qmat_status dispatch_entry(const struct entry *entry, const qmat_vk_
     struct Arguments args = product->job.args;
     if (product->converter)
         args.scratch = scratch + product->converter->activations_at;
-    if (product->converter && entry->stage != CONVERSION) {
+    const bool defers = product->epilogue.shader;
+    if (defers && entry->stage != CONVERSION) {
         args.ARG_SUMS = scratch + product->sums_at;
         args.ARG_GATE = scratch + product->gate_sums_at;
     }
     TRY(qmat_vk_dispatch(list, pipeline, &args, sizeof args, axes[0], axes[1], axes[2]));
-    if (!product->converter || entry->stage != MULTIPLICATION || !product->output->gate)
+    if (!defers || entry->stage != MULTIPLICATION || !product->output->gate)
         return QMAT_OK;
     args.w = qmat_vk_address(product->output->gate);
     args.ARG_SUMS = args.ARG_GATE;

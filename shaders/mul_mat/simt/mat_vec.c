@@ -96,7 +96,7 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
      * it has many copies. */
     const uint32_t warps = plan.threads / WARP;
     const uint32_t warps_k =
-        count_warps_k(job, products * howmany(job->args.m, plan.warp_tile_m), warps);
+        count_warps_k(job, products * howmany(job->stage_rows, plan.warp_tile_m), warps);
     const uint32_t warps_m =
         power_of_2_below((plan.codebook_copies > 1 ? warps : MIN(warps, 4)) / warps_k);
     plan.threads = WARP * warps_k * warps_m;

@@ -211,9 +211,7 @@ void main()
     EACH(n, TILE_N) x[n] = x_address(batch, min(first_token + n, args.n - 1));
     EACH(p, PANELS) {
         const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
-        const uint offset = p * PANEL_ROWS + lane / 4 * 2;
-        rows[p] = PAIR_RUN > 1 ? paired_rows(warp_row + offset)
-                               : rows_at(matrix_address(batch), warp_row, offset);
+        rows[p] = tile_rows_at(matrix_address(batch), warp_row, p * PANEL_ROWS + lane / 4 * 2);
         EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
     }
     fetch(step_of(0));
