@@ -17,8 +17,7 @@
 #include "mul_mat/common/operands.glsl"
 #include "mul_mat/common/column_map.glsl"
 #include "common/threads.glsl"
-#define NORM_TOKENS 1
-#include "mul_mat/fused/norm.glsl"
+#include "mul_mat/fused/norm_before.glsl"
 
 #define CACHED_ITERS W_PREFETCH
 const uint OCTET_STRIDE = THREADS * X_PARTS; // between a thread's iterations
@@ -30,7 +29,7 @@ shared uint subgroup_amax[THREADS];
 
 vec4 quad_at(uint64_t x, uint quad)
 {
-    return normed(read_quad(load_quad(x, quad), quad), norm_factors[0], load_norm_weight(quad));
+    return normed(read_quad(load_quad(x, quad), quad), quad);
 }
 
 uint amax_of_workgroup(uint amax)
@@ -71,7 +70,7 @@ void main()
     }
     const uint64_t x = x_address(source.batch, source.token);
     if (NORM != NORM_NONE)
-        begin_norm(number_threads(), uint64_t[1](x));
+        begin_norm(number_threads(), x);
     const uint first =
         (gl_LocalInvocationID.x / 16 * X_PARTS + part) * 16 + gl_LocalInvocationID.x % 16;
     const uint octets = step_count() * 16;

@@ -28,6 +28,8 @@ void finish_epilogue(uint first_row)
         const uint first = first_row_of_pair(pair);
         precise vec2 sums = vec2(0);
         EACH(t, WARPS_K) sums += vec2(reduction[t][n][first], reduction[t][n][first + RUN]);
+        if (NORM != NORM_NONE)
+            sums *= norm_factor_of(n);
         finish_pair(result_addresses[n], first_row / 2 + pair, sums, pair_operands[i]);
     }
 }

@@ -1,15 +1,15 @@
-// The prologue of a fused product: RMS norm, in the kernel that converts the activations. A
-// workgroup first reads all of its tokens and sums their squares. From then on it scales each quad
-// that it loads. The including kernel defines NORM_TOKENS.
+// RMS norm in a fused product: what its two forms share. A conversion pass norms a token before it
+// converts it (norm_before.glsl). mat_vec multiplies by the token as it is, and scales the sums
+// (norm_after.glsl). The including file defines NORM_TOKENS.
+//
+// Squares seldom overflow or underflow. So where norm/norm.comp sums at three scales at once, these
+// take another pass, with the token scaled by a power of 2.
 
 // The threads that can add by shuffles. Every device has them among 4.
 const uint NORM_LANES = SUBGROUP >= 32 ? 32 : SUBGROUP >= 4 ? SUBGROUP : 4;
 const uint NORM_GROUPS = AT_LEAST_1(THREADS / NORM_LANES);
-const uint NORM_LOADS = AT_LEAST_1(4 / NORM_TOKENS); // in flight, for each token
+const uint NORM_PASSES = 3;
 shared float norm_sums[NORM != NORM_NONE ? NORM_TOKENS * NORM_GROUPS : 1];
-
-// Two factors, whose product may be out of range. The first is a power of 2.
-vec2 norm_factors[NORM_TOKENS];
 
 float sum_of_lanes(float term)
 {
@@ -18,60 +18,35 @@ float sum_of_lanes(float term)
     return sum;
 }
 
-// The order of the additions depends on THREADS alone, and every thread gets the same bits.
-void sum_squares(uint thread, uint64_t tokens[NORM_TOKENS], out float sums[NORM_TOKENS])
+// Every thread calls this with its number_threads(), then barrier(), then total_squares().
+void publish_squares(uint thread, uint token, float squares)
 {
-    precise vec4 squares[NORM_TOKENS];
-    EACH(n, NORM_TOKENS) squares[n] = vec4(0);
-    [[dont_unroll]] for (uint first = 0; 4 * first < args.k; first += NORM_LOADS * THREADS) {
-        uvec4 bits[NORM_LOADS][NORM_TOKENS];
-        EACH(i, NORM_LOADS) EACH(n, NORM_TOKENS)
-            bits[i][n] = load_quad(tokens[n], first + i * THREADS + thread);
-        EACH(i, NORM_LOADS) EACH(n, NORM_TOKENS) {
-            precise const vec4 x =
-                read_quad(bits[i][n], first + i * THREADS + thread) * norm_factors[n].x;
-            squares[n] = fma(x, x, squares[n]);
-        }
-    }
-    EACH(n, NORM_TOKENS) {
-        precise const float mine = (squares[n].x + squares[n].y) + (squares[n].z + squares[n].w);
-        const float sum = sum_of_lanes(mine);
-        if (thread % NORM_LANES == 0)
-            norm_sums[n * NORM_GROUPS + thread / NORM_LANES] = sum;
-    }
-    barrier();
-    EACH(n, NORM_TOKENS) {
-        precise float sum = 0;
-        [[dont_unroll]] for (uint i = thread % NORM_LANES; i < NORM_GROUPS; i += NORM_LANES)
-            sum += norm_sums[n * NORM_GROUPS + i];
-        sums[n] = sum_of_lanes(sum);
-    }
+    const float sum = sum_of_lanes(squares);
+    if (thread % NORM_LANES == 0)
+        norm_sums[token * NORM_GROUPS + thread / NORM_LANES] = sum;
 }
 
-// Every thread must call this, with its number_threads(). Squares seldom overflow or underflow, so
-// where norm/norm.comp sums at three scales at once, this takes a second pass.
-void begin_norm(uint thread, uint64_t tokens[NORM_TOKENS])
+// The order of the additions depends on THREADS alone, and every thread gets the same bits.
+float total_squares(uint thread, uint token)
 {
-    const float epsilon = fused.epsilon;
-    EACH(n, NORM_TOKENS) norm_factors[n].x = 1;
-    [[dont_unroll]] for (uint pass = 0; pass < 2; pass++) {
-        float sums[NORM_TOKENS];
-        sum_squares(thread, tokens, sums);
-        bool again = false;
-        EACH(n, NORM_TOKENS) {
-            const float scale = norm_factors[n].x;
-            precise const float total = sums[n] / float(args.k) + epsilon * scale * scale;
-            norm_factors[n].y = total == 0 ? 0 : inversesqrt(total);
-            const bool is_huge = floatBitsToUint(sums[n]) > floatBitsToUint(power_of_2(100));
-            if (pass == 0 && (is_huge || total < power_of_2(-90))) {
-                norm_factors[n].x = power_of_2(is_huge ? -80 : 90);
-                again = true;
-            }
-        }
-        if (!again)
-            break;
-        barrier();
-    }
+    precise float sum = 0;
+    [[dont_unroll]] for (uint i = thread % NORM_LANES; i < NORM_GROUPS; i += NORM_LANES)
+        sum += norm_sums[token * NORM_GROUPS + i];
+    return sum_of_lanes(sum);
+}
+
+// `squares` is of the token times `scale`, and `factor` becomes what norms that. Returns false, and
+// a better scale, unless its root mean square is within 2^20 of 1.
+bool find_norm_factor(float squares, float epsilon, inout float scale, out float factor)
+{
+    precise const float total = squares / float(args.k) + epsilon * scale * scale;
+    factor = total == 0 ? 0 : inversesqrt(total);
+    const int exponent = int(floatBitsToUint(total) >> 23 & 0xff) - 127;
+    if (abs(exponent) <= 40)
+        return true;
+    const int excess = abs(exponent) >= 127 ? 80 * sign(exponent) : exponent / 2;
+    scale = clamp(scale * power_of_2(-excess), power_of_2(-120), power_of_2(120));
+    return false;
 }
 
 // As load_quad(). The launcher sees to it that the weight is aligned.
@@ -81,12 +56,8 @@ uvec4 load_norm_weight(uint quad)
                                  : uvec4(0);
 }
 
-vec4 normed(vec4 x, vec2 factors, uvec4 weight)
+vec4 weighted(vec4 x, uvec4 weight)
 {
-    if (NORM == NORM_NONE)
-        return x;
-    precise vec4 y = x * factors.x * factors.y;
-    if (NORM == NORM_WEIGHTED)
-        y *= uintBitsToFloat(weight);
+    precise const vec4 y = NORM == NORM_WEIGHTED ? x * uintBitsToFloat(weight) : x;
     return y;
 }

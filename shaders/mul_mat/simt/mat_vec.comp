@@ -15,7 +15,7 @@
 // On an H100 the cache is slower, because a lane has whole sub-blocks and only d and dmin are left
 // to share.
 //
-// A fused product adds the prologue of fused/norm.glsl, and the epilogue of fused/mat_vec.glsl.
+// A fused product adds the norm of fused/norm_after.glsl, and the epilogue of fused/mat_vec.glsl.
 #include "mul_mat/common/prelude.glsl"
 #include "common/threads.glsl"
 #include "mul_mat/common/operands.glsl"
@@ -38,8 +38,7 @@ shared uvec4 activations[BUFFERS][WARPS][TILE_N][4][UNIT_VECS];
 shared vec4 scale_cache[AT_LEAST_1(SCALE_CACHE * WARPS * PANELS * 8)];
 shared float reduction[WARPS_K][TILE_N][TILE_M];
 
-#define NORM_TOKENS TILE_N
-#include "mul_mat/fused/norm.glsl"
+#include "mul_mat/fused/norm_after.glsl"
 #include "mul_mat/fused/mat_vec.glsl"
 
 uint warp, lane;
@@ -81,10 +80,12 @@ uint cache_index(uint buf, uint panel)
 // groups, so it is enough to clear the scale.
 EncodedQuad encode_masked_quad(uint n, uint quad)
 {
+    const bool counts = warp % WARPS_M == 0, inside = quad < args.k / 4;
     if (!HAS_FACTORS)
-        return encode_quad(normed(read_quad(quads[n], quad), norm_factors[n], norm_weight));
-    EncodedQuad encoded = encode_quad(normed(quad_values(quads[n]), norm_factors[n], norm_weight));
-    if (quad >= args.k / 4 || encoded.has_outlier)
+        return encode_quad(take_quad(n, read_quad(quads[n], quad), norm_weight, counts));
+    EncodedQuad encoded =
+        encode_quad(take_quad(n, quad_values(quads[n]), norm_weight, counts && inside));
+    if (!inside || encoded.has_outlier)
         encoded.factors.x = 0;
     return encoded;
 }
@@ -169,8 +170,22 @@ void flush_long_sums()
     }
 }
 
-void epilogue(uint batch, uint first_token, uint first_row)
+// Starts with the first step fetched, and ends with every warp's sums in `reduction`.
+void multiply(uint thread)
 {
+    EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
+    // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
+    const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), WARPS_K);
+    uint outlier_mask = 0;
+    [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
+        EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
+        outlier_mask |= multiply_step(step_of(iter), iter % BUFFERS) ? 1 << iter % 32 : 0;
+        if (LONG_ROWS != 0 && iter % LONG_SUM_STEPS == LONG_SUM_STEPS - 1)
+            flush_long_sums();
+    }
+#ifdef USES_INTEGERS
+    add_outlier_groups(outlier_mask, iters);
+#endif
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) {
         precise float sum = LONG_ROWS != 0 ? long_sums[p][row][n] + acc[p][row][n] : acc[p][row][n];
         sum += subgroupShuffleXor(sum, 1);
@@ -179,7 +194,13 @@ void epilogue(uint batch, uint first_token, uint first_row)
             reduction[warp / WARPS_M][n]
                      [warp % WARPS_M * WARP_TILE_M + p * PANEL_ROWS + lane / 2 + row] = sum;
     }
+    if (NORM != NORM_NONE)
+        EACH(n, TILE_N) publish_squares(thread, n, norm_squares[n]);
     barrier();
+}
+
+void epilogue(uint batch, uint first_token, uint first_row)
+{
     if (IS_FUSED) {
         finish_epilogue(first_row);
         return;
@@ -212,26 +233,18 @@ void main()
     EACH(p, PANELS) {
         const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
         rows[p] = tile_rows_at(matrix_address(batch), warp_row, p * PANEL_ROWS + lane / 4 * 2);
-        EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
     }
     fetch(step_of(0));
     load_codebook();
-    if (NORM != NORM_NONE)
-        begin_norm(thread, x);
+    begin_norm();
     if (IS_FUSED)
         begin_epilogue(first_token, first_row);
-
-    // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
-    const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), WARPS_K);
-    uint outlier_mask = 0;
-    [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
-        EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
-        outlier_mask |= multiply_step(step_of(iter), iter % BUFFERS) ? 1 << iter % 32 : 0;
-        if (LONG_ROWS != 0 && iter % LONG_SUM_STEPS == LONG_SUM_STEPS - 1)
-            flush_long_sums();
+    [[dont_unroll]] for (uint pass = 1;; pass++) {
+        multiply(thread);
+        if (NORM == NORM_NONE || end_norm(thread) || pass == NORM_PASSES)
+            break;
+        barrier();
+        fetch(step_of(0));
     }
-#ifdef USES_INTEGERS
-    add_outlier_groups(outlier_mask, iters);
-#endif
     epilogue(batch, first_token, first_row);
 }

@@ -23,13 +23,13 @@ void add_outlier_group(uint step, uint group_id, uint token)
 {
     uint64_t token_x = x[0];
     EACH(n, TILE_N) token_x = n == token ? x[n] : token_x;
-    vec2 factors = norm_factors[0];
-    EACH(n, TILE_N) factors = n == token ? norm_factors[n] : factors;
+    float scale = norm_scales[0];
+    EACH(n, TILE_N) scale = n == token ? norm_scales[n] : scale;
     const uint first = 32 * step + 8 * (lane % 4) + 4 * group_id;
     vec4 quads[4];
     EACH(i, 4)
-        quads[i] = normed(read_quad(load_quad(token_x, first + i), first + i), factors,
-                          load_norm_weight(first + i));
+        quads[i] = weighted(scaled(read_quad(load_quad(token_x, first + i), first + i), scale),
+                            load_norm_weight(first + i));
     if (!has_outlier(quads))
         return;
 

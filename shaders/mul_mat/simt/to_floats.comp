@@ -6,8 +6,7 @@
 #include "mul_mat/common/operands.glsl"
 #include "mul_mat/common/column_map.glsl"
 #include "common/threads.glsl"
-#define NORM_TOKENS 1
-#include "mul_mat/fused/norm.glsl"
+#include "mul_mat/fused/norm_before.glsl"
 
 const uint IN_FLIGHT = 4; // loads per thread
 
@@ -22,7 +21,7 @@ void main()
 
     const uint64_t x = x_address(source.batch, source.token);
     if (NORM != NORM_NONE)
-        begin_norm(number_threads(), uint64_t[1](x));
+        begin_norm(number_threads(), x);
     const uint quad_count = step_count() * (STEP_WEIGHTS / 4);
     OutWords4 column = OutWords4(activations_at() + uint64_t(source.column) * (quad_count * 16));
     for (uint first = gl_LocalInvocationID.x; first < quad_count; first += IN_FLIGHT * THREADS) {
@@ -30,8 +29,7 @@ void main()
         EACH(j, IN_FLIGHT) bits[j] = load_quad(x, first + j * THREADS);
         EACH(j, IN_FLIGHT) {
             const uint quad = first + j * THREADS;
-            const vec4 values =
-                normed(read_quad(bits[j], quad), norm_factors[0], load_norm_weight(quad));
+            const vec4 values = normed(read_quad(bits[j], quad), quad);
             if (quad < quad_count)
                 column.at[quad] = floatBitsToUint(values);
         }
