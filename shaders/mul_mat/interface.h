@@ -106,8 +106,10 @@ struct Arguments {
     /* Fused products: see fused/interface.h */                                           \
     X(49, NORM)                                                                           \
     X(50, EPILOGUE)                                                                       \
-    X(51, Y_TYPE)                                                                         \
+    X(51, Y_TYPE) /* a byte for each output of the dispatch */                            \
     X(52, ACTIVATION)                                                                     \
-    X(53, PAIR_RUN) /* see fused/paired_tile.glsl */
+    X(53, PAIR_RUN)       /* see fused/paired_tile.glsl */                                \
+    X(54, MERGED_OUTPUTS) /* beyond the first */                                          \
+    X(55, ROPE_OUTPUTS)   /* a bit for each */
 
 #endif

@@ -41,7 +41,8 @@ shaders_libsimt_la_SOURCES += \
 	shaders/mul_mat/launch.h shaders/mul_mat/simt/mat_vec.c shaders/mul_mat/offer.c \
 	shaders/mul_mat/passes.c shaders/mul_mat/settings.c shaders/mul_mat/simt/mul_mat.c \
 	shaders/format/tiling.c shaders/format/tiling.h shaders/mul_mat/common/to_halves.c \
-	shaders/mul_mat/fused/accept.c shaders/mul_mat/fused/record.c \
+	shaders/mul_mat/fused/accept.c shaders/mul_mat/fused/merge.c \
+	shaders/mul_mat/fused/product.h shaders/mul_mat/fused/record.c \
 	shaders/format/unit.c shaders/format/unit.h shaders/format/bit_map.c shaders/format/pack.c
 endif
 

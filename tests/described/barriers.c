@@ -384,13 +384,16 @@ static void test_fused_layer(void)
 {
     open_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS, NULL);
     fused_qkv(1), attention(3, 2, 1), fused_residual(3, 1), fused_gate(1), fused_residual(4, 1);
-    expect("a layer decodes in five stages",
-           SUBMISSION(ARGUMENTS MAT_VEC MAT_VEC MAT_VEC BARRIER
+    expect("a layer decodes in five dispatches",
+           SUBMISSION(ARGUMENTS MAT_VEC BARRIER
                       "attention_mma\n" BARRIER MAT_VEC BARRIER MAT_VEC BARRIER MAT_VEC));
     fused_qkv(BATCH);
-    expect("Q, K and V share the pass that norms and converts, and V needs no epilogue pass",
+    expect("after wide tiles rope is a pass of its own, which V does not need",
            SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) PASS(mma, A)
                           BARRIER PASS(epilogue, A) PASS(epilogue, A)));
+    fused_qkv(16);
+    expect("Q, K and V share the pass that norms and converts, and one main kernel",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A)));
     fused_gate(BATCH), fused_residual(4, BATCH);
     expect("gate, up and GLU are one dispatch, and so are a product and its residual",
            SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER PASS(to_halves, B)

@@ -5,7 +5,7 @@ source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 plugin=vulkan-generic-simt
 
 fuses "each step" "epilogue,$no_nodes" q4_0 \
-    biases,neox,yarn-far-out,indices-out-of-range,result-types,few-workgroups
+    biases,neox,yarn-far-out,indices-out-of-range,result-types,few-workgroups,whole-tiles-apart
 fuses "the norm of hard values, in integers" "mat_vec (int16),$no_nodes" q4_0 \
     norm-magnitudes,norm-not-finite,norm-outlier,long-rows mat_vec.arithmetic=2
 fuses "at precision exact" "$no_nodes" q4_0 small-batches "" --precision exact
@@ -18,7 +18,7 @@ fuses "where subgroups need not be full" "$no_nodes" q8_0 gate-up vulkan.subgrou
 use_coopmat1
 fuses "on tensor cores, with split k" mma,to_halves,epilogue q8_0 long-rows mma.splits=2
 fuses "a gate and rope in the tensor-core kernel" "mma,no epilogue,$no_nodes" q8_0 \
-    gate-up,biases,neox,indices-out-of-range
+    gate-up,biases,neox,indices-out-of-range,whole-tiles
 fuses "the same, with taller tiles" "mma,no epilogue,$no_nodes" q4_K gate-up \
     mma.tile_m=64,mma.own_m=32,mma.tile_n=16
 done_testing

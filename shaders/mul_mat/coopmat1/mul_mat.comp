@@ -283,12 +283,13 @@ int scaling_exponent(Rows both, uint row)
 
 void main()
 {
-    const TileCoord coord = tile_coord();
+    TileCoord coord = tile_coord();
     if (coord.first_row >= tile_row_count())
         return;
-    const uint64_t matrix = matrix_of_tile(coord.tile);
+    uint64_t matrix = matrix_of_tile(coord.tile);
     if (matrix == 0)
         return;
+    select_output(coord.first_row, matrix);
 
     const uint lane = gl_SubgroupInvocationID;
     const uint warp_row = coord.first_row + gl_SubgroupID % WARPS_M * WARP_TILE_M;

@@ -1,7 +1,7 @@
 /* Which fused products the kernels take. The core turns what they decline into nodes. */
 #include "shaders/mul_mat/kernels.h"
 
-/* A thread of the prologue adds its squares one after another, which is accurate up to here. */
+/* A thread adds its squares one after another, which is accurate up to here. */
 #define MAX_NORM_K 32768
 
 #define DECLINE_UNLESS(condition, why)                \

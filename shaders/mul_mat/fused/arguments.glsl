@@ -3,8 +3,12 @@
 #include "mul_mat/fused/interface.h"
 
 layout(buffer_reference, buffer_reference_align = 8)
-readonly restrict buffer FusedBlock { FusedArguments at; };
-#define fused FusedBlock(args.ARG_FUSED).at
+readonly restrict buffer FusedBlock { FusedArguments at[]; };
+
+// Which of the dispatch's outputs this workgroup computes.
+uint merged_index;
+uint output_index() { return MERGED_OUTPUTS == 0 ? 0 : merged_index; }
+#define fused FusedBlock(args.ARG_FUSED).at[output_index()]
 
 const bool IS_FUSED = EPILOGUE != 0;
 const bool IS_DEFERRED = (EPILOGUE & EPILOGUE_DEFERRED) != 0;
@@ -14,3 +18,6 @@ const bool HAS_GATE_BIAS = (EPILOGUE & EPILOGUE_GATE_BIAS) != 0;
 const bool HAS_ROPE = (EPILOGUE & EPILOGUE_ROPE) != 0;
 const bool IS_NEOX = (EPILOGUE & EPILOGUE_NEOX) != 0;
 const bool HAS_RESIDUAL = (EPILOGUE & EPILOGUE_RESIDUAL) != 0;
+
+uint y_type() { return Y_TYPE >> 8 * output_index() & 0xff; }
+bool rotates() { return (ROPE_OUTPUTS >> output_index() & 1) != 0; }

@@ -21,14 +21,15 @@ uint64_t result_address(uint token)
         Words words = Words(fused.indices + uint64_t(min(token, args.n - 1)) * fused.index_words * 4);
         index = uvec2(words.at[0], words.at[fused.index_words - 1] * (fused.index_words - 1));
     }
-    const uint64_t address = args.y + uint64_t(index.x) * args.y_stride[0] * element_bytes(Y_TYPE);
+    const uint64_t address = fused.y + uint64_t(index.x) * fused.y_stride * element_bytes(y_type());
     return token < args.n && index.x < fused.y_rows && index.y == 0 ? address : 0;
 }
 
 void store_element(uint64_t result, uint row, float value)
 {
+    const uint type = y_type();
     if (result != 0 && row < args.m)
-        store_bits(Y_TYPE, result + uint64_t(row) * element_bytes(Y_TYPE), from_float(Y_TYPE, value));
+        store_bits(type, result + uint64_t(row) * element_bytes(type), from_float(type, value));
 }
 
 // The whole of an epilogue that has no gate and no rope.

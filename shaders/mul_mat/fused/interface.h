@@ -17,12 +17,15 @@
 #define EPILOGUE_NEOX 64
 #define EPILOGUE_RESIDUAL 128
 
-/* The push constants are full, so a fused product has its other arguments in device memory. */
+#define MAX_MERGED_OUTPUTS 3
+
+/* The push constants are full, so a fused product has its other arguments in device memory: one of
+ * these for each output of the dispatch. */
 struct FusedArguments {
-    uint64_t bias, gate_bias, residual;
+    uint64_t y, bias, gate_bias, residual;
     uint64_t indices, positions, factors; /* or 0 */
     int64_t log2_ratio;                   /* with the floats at the end, as in rope/interface.h */
-    uint32_t residual_stride;             /* in elements */
+    uint32_t y_stride, residual_stride;   /* in elements */
     uint32_t y_rows, index_words;
     float epsilon;
     float magnitude, frequency_scale, yarn_mix, yarn_low;
@@ -36,6 +39,10 @@ struct FusedArguments {
 #define ARG_GATE w_stride3 /* the gate's weights; for epilogue.comp, its sums */
 #define ARG_HEAD_SIZE repeat2
 #define ARG_ROPE_PAIRS repeat3
+/* For merged outputs, which have no gate. m is then the sum of their rows. */
+#define ARG_SECOND_W w_stride3
+#define ARG_THIRD_W y
+#define ARG_FIRST_ROW x_stride /* elements 1 and 2 */
 /* The sums of a deferred epilogue. The passes after the conversion do not read x. */
 #define ARG_SUMS x
 

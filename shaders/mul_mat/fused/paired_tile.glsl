@@ -11,6 +11,22 @@ const uint RUN = AT_LEAST_1(PAIR_RUN), TILE_PAIRS = AT_LEAST_1(TILE_M / 2);
 // Over all tiles.
 uint tile_row_count() { return HAS_GATE ? 2 * RUN * CEIL_DIV(args.m, RUN) : args.m; }
 
+// The rows of merged outputs lie end to end. This makes a tile's first row count from the start of
+// its own output, and gives that one's weights.
+void select_output(inout uint first_row, inout uint64_t matrix)
+{
+    merged_index = 0;
+    if (MERGED_OUTPUTS >= 2 && first_row >= args.ARG_FIRST_ROW[2]) {
+        merged_index = 2;
+        first_row -= args.ARG_FIRST_ROW[2];
+        matrix = args.ARG_THIRD_W;
+    } else if (MERGED_OUTPUTS >= 1 && first_row >= args.ARG_FIRST_ROW[1]) {
+        merged_index = 1;
+        first_row -= args.ARG_FIRST_ROW[1];
+        matrix = args.ARG_SECOND_W;
+    }
+}
+
 // The pair's second row is RUN further on.
 uint first_row_of_pair(uint pair) { return pair / RUN * 2 * RUN + pair % RUN; }
 

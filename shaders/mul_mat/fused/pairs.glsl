@@ -52,8 +52,10 @@ vec4 load_addends(uint token, uint pair)
 
 vec4 load_operands(uint token, uint pair)
 {
-    const vec4 addends = load_addends(token, pair);
-    return HAS_ROPE ? vec4(addends.xy, load_rotation(token, pair)) : addends;
+    vec4 operands = load_addends(token, pair);
+    if (HAS_ROPE && rotates())
+        operands.zw = load_rotation(token, pair);
+    return operands;
 }
 
 void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
@@ -63,7 +65,7 @@ void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
         values += operands.xy;
     if (HAS_GATE)
         values.x = gated(ACTIVATION, values.y, values.x);
-    if (HAS_ROPE)
+    if (HAS_ROPE && rotates())
         values = values.x * operands.zw + values.y * vec2(-operands.w, operands.z);
     if (HAS_RESIDUAL)
         values += operands.zw;

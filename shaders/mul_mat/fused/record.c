@@ -4,12 +4,11 @@
  *
  * 1. The conversion, which also norms, for the outputs that are not mat_vec. They share it if they
  *    can.
- * 2. The main kernels.
+ * 2. The main kernels: one for all outputs that merge.c can merge.
  * 3. epilogue.comp, where the main kernel cannot finish its sums: see defers_epilogue(). */
-#include "shaders/mul_mat/launch.h"
-#include "shaders/rope/rope.h"
+#include "product.h"
 
-#include "interface.h"
+#include "shaders/rope/rope.h"
 
 #include <string.h>
 
@@ -23,22 +22,7 @@ static const struct shader epilogue_shader = SHADER("epilogue", epilogue_spirv);
 /* Under this many pairs the GPU is mostly idle, and a thread takes a single one. */
 #define FEW_PAIRS 65536
 /* A main kernel computes rope's angle anew for each pair, where epilogue.comp shares it. */
-#define MAX_THREAD_ROTATIONS 4
-
-/* One output. Not to be copied: the job points at the other members. */
-struct fused_product {
-    const struct qmat_fused_op *whole;
-    const struct qmat_fused_output_op *output;
-    struct qmat_operand y; /* as the plain product would have it */
-    struct qmat_op op;
-    struct job job;
-
-    struct pass convert, multiply, epilogue; /* one that it lacks has no shader */
-    uint32_t step_bytes;
-    struct fused_product *converter; /* whose conversion it reads; maybe itself */
-    /* Offsets in the op's scratch memory. */
-    uint64_t activations_at, sums_at, gate_sums_at;
-};
+#define MAX_THREAD_ROTATIONS 8
 
 static uint64_t address_or_0(const struct qmat_operand *operand)
 {
@@ -65,11 +49,6 @@ static uint32_t norm_of(const struct qmat_fused_op *op)
     return !op->norm ? NORM_NONE : op->norm_weight ? NORM_WEIGHTED : NORM_PLAIN;
 }
 
-static bool is_neox(const struct qmat_fused_output_op *output)
-{
-    return output->rope && output->rope->layout == QMAT_ROPE_NEOX;
-}
-
 static void describe_epilogue(const struct qmat_fused_output_op *output, struct pass *pass)
 {
     pass->constant[EPILOGUE] =
@@ -77,6 +56,7 @@ static void describe_epilogue(const struct qmat_fused_output_op *output, struct 
         (output->gate_bias ? EPILOGUE_GATE_BIAS : 0) | (output->rope ? EPILOGUE_ROPE : 0) |
         (is_neox(output) ? EPILOGUE_NEOX : 0) | (output->residual ? EPILOGUE_RESIDUAL : 0);
     pass->constant[Y_TYPE] = output->y->type;
+    pass->constant[ROPE_OUTPUTS] = output->rope != NULL;
     pass->constant[ACTIVATION] = output->gate ? output->activation->function : 0;
 }
 
@@ -189,7 +169,6 @@ static enum qmat_status plan_product(struct fused_product *product, void *list, 
     TRY(job_begin(&product->job, list, &product->op));
     product->job.fused = product;
     struct Arguments *args = &product->job.args;
-    args->y_stride[0] = row_stride(output->y);
     args->ARG_NORM_WEIGHT = address_or_0(whole->norm_weight);
     args->ARG_GATE = address_or_0(output->gate);
     args->ARG_HEAD_SIZE = (uint32_t) output->head_size;
@@ -261,6 +240,7 @@ static struct FusedArguments arguments_of(const struct fused_product *product)
     const struct qmat_fused_output_op *output = product->output;
     const struct Params rope = output->rope ? rope_angles(output->rope) : (struct Params){0};
     return (struct FusedArguments){
+        .y = qmat_vk_address(output->y),
         .bias = address_or_0(output->bias),
         .gate_bias = address_or_0(output->gate_bias),
         .residual = address_or_0(output->residual),
@@ -268,6 +248,7 @@ static struct FusedArguments arguments_of(const struct fused_product *product)
         .positions = address_or_0(output->positions),
         .factors = address_or_0(output->factors),
         .log2_ratio = rope.log2_ratio,
+        .y_stride = row_stride(output->y),
         .residual_stride = row_stride(output->residual),
         .y_rows = (uint32_t) output->y->shape[1],
         .index_words = output->indices && output->indices->type == QMAT_TYPE_I64 ? 2 : 1,
@@ -278,6 +259,16 @@ static struct FusedArguments arguments_of(const struct fused_product *product)
         .yarn_low = rope.yarn_low,
         .yarn_slope = {rope.yarn_slope[0], rope.yarn_slope[1]},
     };
+}
+
+static enum qmat_status upload_arguments(struct fused_product *product)
+{
+    struct FusedArguments arguments[MAX_MERGED_OUTPUTS] = {arguments_of(product)};
+    for (size_t i = 0; i < product->merged_count; i++)
+        arguments[i + 1] = arguments_of(product->merged[i]);
+    return qmat_vk_arguments(product->job.list, arguments,
+                             (1 + product->merged_count) * sizeof *arguments,
+                             &product->job.args.ARG_FUSED);
 }
 
 enum stage {
@@ -331,6 +322,8 @@ static enum qmat_status dispatch_entry(const struct entry *entry, const qmat_vk_
     struct Arguments args = product->job.args;
     if (product->converter)
         args.scratch = scratch + product->converter->activations_at;
+    if (entry->stage == MULTIPLICATION)
+        merge_arguments(product, &args);
     const bool defers = product->epilogue.shader;
     if (defers && entry->stage != CONVERSION) {
         args.ARG_SUMS = scratch + product->sums_at;
@@ -354,13 +347,13 @@ enum qmat_status kernels_record_fused(void *list, const struct qmat_fused_op *op
         TRY(plan_product(&products[count], list, planner, data));
     } while (++count < QMAT_MAX_FUSED_OUTPUTS && op->outputs[count]);
     share_conversions(products, count);
+    merge_outputs(products, count);
     struct schedule schedule;
     TRY(make_schedule(products, count, &schedule));
 
-    for (struct fused_product *it = products; it < products + count; it++) {
-        const struct FusedArguments arguments = arguments_of(it);
-        TRY(qmat_vk_arguments(list, &arguments, sizeof arguments, &it->job.args.ARG_FUSED));
-    }
+    for (struct fused_product *it = products; it < products + count; it++)
+        if (it->multiply.shader || it->converter == it)
+            TRY(upload_arguments(it));
     const uint64_t scratch_bytes = lay_out_scratch(products, count);
     uint64_t scratch = 0;
     if (scratch_bytes)

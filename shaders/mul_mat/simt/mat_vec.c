@@ -126,6 +126,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
 
     struct pass pass = activation_pass(job, &shaders[plan.arithmetic]);
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
+    pass.pairs_rows = true;
     if (!plan.subgroup)
         pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
     /* A step adds two terms to a sum. */

@@ -219,12 +219,14 @@ void main()
 {
     const uint row_group = args.tiles == 1 ? workgroup_index() : workgroup_index() / args.tiles;
     const uint tile = workgroup_index() - row_group * args.tiles;
-    const uint first_row = row_group * TILE_M;
+    uint first_row = row_group * TILE_M;
     if (first_row >= tile_row_count())
         return;
     const uint batch_tiles = CEIL_DIV(args.n, TILE_N);
     const uint batch = BATCH == BATCH_NONE ? 0 : tile / batch_tiles;
     const uint first_token = (tile - batch * batch_tiles) * TILE_N;
+    uint64_t matrix = matrix_address(batch);
+    select_output(first_row, matrix);
 
     const uint thread = number_threads();
     warp = thread / 32;
@@ -232,7 +234,7 @@ void main()
     EACH(n, TILE_N) x[n] = x_address(batch, min(first_token + n, args.n - 1));
     EACH(p, PANELS) {
         const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
-        rows[p] = tile_rows_at(matrix_address(batch), warp_row, p * PANEL_ROWS + lane / 4 * 2);
+        rows[p] = tile_rows_at(matrix, warp_row, p * PANEL_ROWS + lane / 4 * 2);
     }
     fetch(step_of(0));
     load_codebook();

@@ -165,7 +165,7 @@ static void indices_out_of_range(struct fused_problem *problem)
     }
 }
 
-/* Cases. No tile divides an m. */
+/* Cases. No tile divides an m, except where outputs are to share a dispatch. */
 
 #define FUSED(...) .params = (&(const struct fused_case){.k = 256, __VA_ARGS__})
 #define NORM .norm = true, .epsilon = 1e-5F
@@ -191,6 +191,16 @@ static const struct device_limit little_work = {"core.max_work", 18};
 static const struct test_case cases[] = {
     /* A layer */
     {"qkv", TWO_TYPES, FUSED(NORM, .outputs = QKV, .unfused = true)},
+    {"whole-tiles", TWO_TYPES,
+     FUSED(NORM, .outputs = {{.m = 256, NEOX(64, 48), .bias = true},
+                             {.m = 128, .bias = true, .cache = true, .y_type = QMAT_TYPE_BF16},
+                             {.m = 128, NEOX(64, 48), .bias = true, .factors = true, CACHE},
+                             {.m = 128, .bias = true}})},
+    {"whole-tiles-apart", SIMPLE_BLOCKS,
+     FUSED(.outputs = {{.m = 128, ROPE(64, .dims = 64)},
+                       {.m = 128, ROPE(64, .dims = 32)},
+                       {.m = 128, .other_type = true, CACHE},
+                       {.m = 256, CACHE}})},
     {"gate-up", EACH_FAMILY, FUSED(NORM, .outputs = {{.m = 75, SWIGLU}})},
     {"residual", TWO_TYPES, FUSED(.outputs = {{.m = 75, .residual = true}})},
     {"small-batches", SIMPLE_BLOCKS,
