@@ -29,6 +29,8 @@ import numpy as np
 TEXT = "/usr/share/common-licenses/GPL-3"
 # The CPU rounds activations to 8 bits, which alone costs 0.005 on the 8B-shaped model.
 MOST_DIVERGENCE = 0.02
+# After idling while kernels compile, a GPU takes 0.3 s, or three prompts, to raise its clocks.
+DISCARDED = 4
 
 
 @dataclass
@@ -151,15 +153,15 @@ def memory_watched(name: str) -> Iterator[None]:
 
 
 def rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tuple[str, float]]:
-    """The first repetition may include compiling, and is discarded."""
     options = ["--model", arguments.model, "-fa", 1, "-p", arguments.prompt, "-o", "json"]
-    options += ["-n", arguments.generate, "-d", arguments.depths, "-r", arguments.repetitions + 1]
+    options += ["-n", arguments.generate, "-d", arguments.depths]
+    options += ["-r", DISCARDED + arguments.repetitions]
     with memory_watched(backend.name):
         output = backend.run("llama-bench", *options)
     for result in json.loads(output):
         test = f"tg{result['n_gen']}" if result["n_gen"] else f"pp{result['n_prompt']}"
         test += f"@{result['n_depth']}" if result["n_depth"] else ""
-        samples = result["samples_ts"][1:]
+        samples = result["samples_ts"][DISCARDED:]
         say(f"{backend.name}, {test}: from {min(samples):.1f} to {max(samples):.1f}")
         yield test, statistics.mean(samples)
 
