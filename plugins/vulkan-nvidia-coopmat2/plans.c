@@ -23,8 +23,11 @@ static enum qmat_family family_of(const struct job *job)
 static uint32_t mat_vec_limit(const struct job *job)
 {
     const uint64_t weights = job->matrices * job->stage_rows * job->args.k;
-    const uint64_t extra = (uint64_t) job->compute_units * BREAK_EVEN_WEIGHTS / weights;
-    const uint64_t least = family_of(job) == QMAT_FAMILY_FLOAT ? 4 : 2;
+    /* Each token of a fused product takes more registers, most of all with a norm. */
+    const uint64_t token_cost = job->norms ? 8 : job->fused ? 2 : 1;
+    const uint64_t extra =
+        (uint64_t) job->compute_units * BREAK_EVEN_WEIGHTS / weights / token_cost;
+    const uint64_t least = family_of(job) == QMAT_FAMILY_FLOAT ? 4 : job->norms ? 1 : 2;
     return (uint32_t) MIN(MAX(1 + extra, least), MAX_MAT_VEC_TOKENS);
 }
 

@@ -25,6 +25,7 @@ struct job {
     uint32_t matrices, tokens;
     /* The rows that share the GPU: args.m, or those of all outputs of a fused product. */
     uint64_t stage_rows;
+    bool norms;                  /* a fused product that starts with a norm */
     struct fused_product *fused; /* NULL, unless the op is an output of a fused product */
 };
 

@@ -168,6 +168,7 @@ static enum qmat_status plan_product(struct fused_product *product, void *list, 
                      .w = output->w, .x = whole->x, .y = &product->y, .steering = output->steering);
     TRY(job_begin(&product->job, list, &product->op));
     product->job.fused = product;
+    product->job.norms = whole->norm != NULL;
     struct Arguments *args = &product->job.args;
     args->ARG_NORM_WEIGHT = address_or_0(whole->norm_weight);
     args->ARG_GATE = address_or_0(output->gate);
