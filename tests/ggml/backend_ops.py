@@ -35,18 +35,22 @@ COLUMNS = ["passed", "failed", "declined", "no reference", "left out"]
 OLD_GGML_OPTIONS = ["-p", r"^(?!type=\w+,head_count=)"]
 CASE = re.compile(r"^(.*?)  ([A-Z0-9_]+\([^()]*\)): (.*)$", re.MULTILINE)
 MOST_CASES_IN_A_PROCESS = 120
+TIMED_OUT = 124
 
 
 def op_of(case):
     return case.partition("(")[0]
 
 
-def run(arguments, mode, *options, **changes):
+def run(arguments, mode, *options, seconds=0, **changes):
     old = OLD_GGML_OPTIONS if arguments.old_ggml else []
-    command = [arguments.program, mode, "-b", "QMAT", *old, *options]
+    command = ["timeout", "--foreground", seconds, arguments.program, mode, "-b", "QMAT"]
+    command += [*old, *options]
     # The threads of the reference spin, which starves other processes.
     status, output = programs.run(command, OMP_THREAD_LIMIT=1, **changes)
     device = re.search(r"Device description: (.*)", output)
+    if status == TIMED_OUT and not device:
+        return status, "", ""
     if not device or arguments.device not in device[1]:
         found = device[1] if device else "no QMAT device"
         sys.exit(f"{programs.tail(output)}\nexit status {status}, on {found}")
@@ -78,11 +82,13 @@ def verdicts(output):
 def run_shard(arguments, cases, deadline):
     """A crash is charged to the first case without a verdict, and the rest get a new process."""
     results = {}
-    while cases and time.monotonic() < deadline:
-        status, _, output = run(arguments, "test", "-o", ",".join(cases))
+    while cases and (seconds := deadline - time.monotonic()) > 0:
+        status, _, output = run(arguments, "test", "-o", ",".join(cases), seconds=seconds)
         for case, result in verdicts(output):
             if results.get(case, ("",))[0] != "failed":  # some names occur twice
                 results[case] = result
+        if status == TIMED_OUT:
+            break
         missing = [case for case in cases if case not in results]
         if missing or status not in (0, 1):
             culprit = missing[0] if missing else cases[-1]
@@ -148,7 +154,7 @@ def parse_arguments():
     parser.add_argument("--select", default="", help="only the cases that match this pattern")
     parser.add_argument("--sample", type=int, default=sys.maxsize, help="cases of an op, at most")
     parser.add_argument("--largest", type=int, default=sys.maxsize, help="a limit on dimensions")
-    parser.add_argument("--seconds", type=float, default=1e9, help="start no process after this")
+    parser.add_argument("--seconds", type=float, default=1e9, help="leave out what is not done then")
     parser.add_argument("--declined", action="store_true", help="list them, for the ops it takes")
     return parser.parse_args()
 
