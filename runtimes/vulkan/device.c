@@ -114,6 +114,7 @@ void vk_close(void *handle)
 {
     qmat_vk *vk = handle;
     if (vk->info.logical) {
+        vk_free_spare_lists(vk);
         vk_free_stages(vk);
         vk_free_pipelines(vk);
         vk_free_constants(vk);

@@ -52,6 +52,62 @@ enum qmat_status vk_list_reset(void *list)
     return QMAT_OK;
 }
 
+static void free_segment(qmat_vk *vk, struct segment *segment)
+{
+    vk_commands_destroy(vk, &segment->commands);
+    free(segment);
+}
+
+/* Leaves only the first segment's commands and the two timestamps. */
+static void free_contents(qmat_vk_list *list)
+{
+    for (struct segment *segment = list->first.next, *next; segment; segment = next) {
+        next = segment->next;
+        free_segment(list->vk, segment);
+    }
+    vk_free_timestamps(list);
+    for (size_t i = 0; i < SCRATCH_BUFFERS; i++)
+        vk_arena_free(list->vk, &list->scratch[i]);
+    vk_arena_free(list->vk, &list->staging);
+    vk_arena_free(list->vk, &list->arguments);
+    vk_free_argument_blocks(list);
+    free_host_copies(&list->uploads);
+    free_host_copies(&list->downloads);
+    *list = (qmat_vk_list){
+        .vk = list->vk, .first.commands = list->first.commands, .timestamps = list->timestamps};
+}
+
+static void free_list(qmat_vk_list *list)
+{
+    vk_commands_destroy(list->vk, &list->first.commands);
+    free_contents(list);
+    vkDestroyQueryPool(list->vk->info.logical, list->timestamps, NULL);
+    free(list);
+}
+
+/* A driver can take milliseconds to create and destroy a list's pools, so a few lists are kept for
+ * reuse. Given NULL, this returns a spare if there is one. Given a list, it keeps that and returns
+ * NULL if there is room. */
+static qmat_vk_list *swap_with_spare(qmat_vk *vk, qmat_vk_list *list)
+{
+    qmat_vk_list *result = list;
+    pthread_mutex_lock(&vk->memory_lock);
+    for (size_t i = 0; i < COUNT(vk->spare_lists) && result == list; i++) {
+        if (!vk->spare_lists[i] != !list) {
+            result = vk->spare_lists[i];
+            vk->spare_lists[i] = list;
+        }
+    }
+    pthread_mutex_unlock(&vk->memory_lock);
+    return result;
+}
+
+void vk_free_spare_lists(qmat_vk *vk)
+{
+    for (qmat_vk_list *list; (list = swap_with_spare(vk, NULL));)
+        free_list(list);
+}
+
 static enum qmat_status set_up(qmat_vk_list *list)
 {
     const VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
@@ -65,41 +121,28 @@ static enum qmat_status set_up(qmat_vk_list *list)
 
 enum qmat_status vk_list_create(void *handle, void **list)
 {
-    qmat_vk_list *created = calloc(1, sizeof *created);
+    qmat_vk_list *spare = swap_with_spare(handle, NULL);
+    qmat_vk_list *created = spare ? spare : calloc(1, sizeof *created);
     if (!created)
         return NO_MEMORY();
     created->vk = handle;
-    const enum qmat_status status = set_up(created);
+    const enum qmat_status status = spare ? vk_list_reset(created) : set_up(created);
     if (status == QMAT_OK)
         *list = created;
     else
-        vk_list_destroy(created);
+        free_list(created);
     return status;
-}
-
-static void free_segment(qmat_vk *vk, struct segment *segment)
-{
-    vk_commands_destroy(vk, &segment->commands);
-    free(segment);
 }
 
 void vk_list_destroy(void *list)
 {
     qmat_vk_list *self = list;
-    for (struct segment *segment = self->first.next, *next; segment; segment = next) {
-        next = segment->next;
-        free_segment(self->vk, segment);
+    if (wait_for_segments(self) == QMAT_OK) {
+        free_contents(self);
+        self = swap_with_spare(self->vk, self);
     }
-    vk_commands_destroy(self->vk, &self->first.commands);
-    vk_free_timestamps(self);
-    for (size_t i = 0; i < SCRATCH_BUFFERS; i++)
-        vk_arena_free(self->vk, &self->scratch[i]);
-    vk_arena_free(self->vk, &self->staging);
-    vk_arena_free(self->vk, &self->arguments);
-    vk_free_argument_blocks(self);
-    free_host_copies(&self->uploads);
-    free_host_copies(&self->downloads);
-    free(self);
+    if (self)
+        free_list(self);
 }
 
 static enum qmat_status add_segment(qmat_vk_list *list)

@@ -91,6 +91,8 @@ struct qmat_vk {
     struct stage stages[2]; /* the host fills one while the device empties the other */
     pthread_mutex_t transfer_lock;
 
+    qmat_vk_list *spare_lists[4]; /* see list.c; under memory_lock */
+
     VkPipelineLayout layout;
     bool statistics;
     bool preserves_halves;
@@ -254,6 +256,7 @@ void vk_arena_free(qmat_vk *vk, struct arena *arena);
 /* list.c, record.c */
 enum qmat_status vk_list_create(void *handle, void **list);
 void vk_list_destroy(void *list);
+void vk_free_spare_lists(qmat_vk *vk);
 enum qmat_status vk_list_reset(void *list);
 void vk_list_barrier(void *list);
 enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *from,

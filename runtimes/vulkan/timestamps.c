@@ -82,7 +82,6 @@ enum qmat_status vk_list_get_timestamps(void *list, uint64_t *ns, size_t count)
 void vk_free_timestamps(qmat_vk_list *list)
 {
     VkDevice logical = list->vk->info.logical;
-    vkDestroyQueryPool(logical, list->timestamps, NULL);
     while (list->host_timestamps) {
         struct query_pool *pool = list->host_timestamps;
         list->host_timestamps = pool->next;
