@@ -24,7 +24,7 @@ static inline enum qmat_status node_modes_are_known(const struct qmat_node_op *o
     if (op->opcode == QMAT_NODE_ACTIVATION || op->opcode == QMAT_NODE_GLU)
         known =
             ((const struct qmat_activation_params *) op->params)->function <= QMAT_ACTIVATION_CLAMP;
-    else if (op->opcode == QMAT_NODE_ROPE)
+    else if (op->opcode == QMAT_NODE_ROPE || op->opcode == QMAT_NODE_NORM_ROPE)
         known = ((const struct qmat_rope_params *) op->params)->layout <= QMAT_ROPE_NEOX;
     else if (op->opcode == QMAT_NODE_REDUCE)
         known = ((const struct qmat_reduce_params *) op->params)->reduction <= QMAT_REDUCE_MAX;

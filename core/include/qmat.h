@@ -676,6 +676,18 @@ enum qmat_opcode {
      *
      * Error 1e-5 * (1 + U / 128). */
     QMAT_NODE_WEIGHTED_SUM = 24,
+
+    /* rms_norm of each head, then rope, with qmat_rope_params; and for keys, the write to a cache.
+     *
+     * - src[0]  [d, heads, n], float; in place, if there are no indices
+     * - src[1]  positions, and src[2] the optional factors, as for rope
+     * - src[3]  [d], float; the norm's optional weight
+     * - src[4]  [n], i32 or i64; optional indices. Token j goes to dst[:, :, src[4][j]], as in
+     *           set_rows
+     * - dst     [d, heads, n], or with indices [d, heads, rows]; float
+     *
+     * Error 2e-5, within the ranges of those two ops. */
+    QMAT_NODE_NORM_ROPE = 25,
 };
 
 struct qmat_scale_params {
@@ -736,6 +748,7 @@ struct qmat_rope_params {
      * interleaved, it takes position j % 3 while j / 3 is within that section, or else the last. */
     uint32_t sections[4];
     uint32_t interleaved; /* 0 or 1 */
+    double epsilon;       /* of QMAT_NODE_NORM_ROPE's norm, rounded to f32; otherwise 0 */
 };
 
 struct qmat_softmax_params {

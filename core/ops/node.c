@@ -74,6 +74,14 @@ static enum qmat_status import_results(const qmat_device *device, const struct q
     return QMAT_OK;
 }
 
+static bool scatters(const struct node_rule *rule, const struct qmat_node *node)
+{
+    for (size_t i = 0; i < QMAT_MAX_SOURCES; i++)
+        if (rule->src[i] & SCATTERS && node->src[i])
+            return true;
+    return false;
+}
+
 static enum qmat_status import_operands(const qmat_device *device, const struct qmat_node *node,
                                         unsigned allowed, struct call *call)
 {
@@ -89,7 +97,7 @@ static enum qmat_status import_operands(const qmat_device *device, const struct 
         struct access *access = &call->accesses[call->access_count++];
         TRY(import_operand(device, names[i], node->src[i], rule, allowed, &call->src[i], access));
         REQUIRE(!accesses_conflict(&call->accesses[0], access) ||
-                    (rule & IN_PLACE && is_same_tensor(&call->dst, &call->src[i])),
+                    (rule & IN_PLACE && !scatters(call->rule, node) && is_same_tensor(&call->dst, &call->src[i])),
                 "dst overlaps %s", names[i]);
         /* With ids, one sequence's new state could land on the old state of another. */
         REQUIRE(!call->op.dst2 || !accesses_conflict(&call->accesses[1], access) ||
@@ -113,9 +121,9 @@ static enum qmat_status validate(const qmat_device *device, const struct qmat_no
     }
     TRY(import_operands(device, node, allowed, call));
     TRY(call->rule->check_shapes(&call->op));
-    /* set_rows without rows has nothing to do either. */
+    /* A scatter without rows has nothing to do either. */
     call->empty =
-        is_empty(&call->dst) || (node->opcode == QMAT_NODE_SET_ROWS && is_empty(&call->src[0]));
+        is_empty(&call->dst) || (scatters(call->rule, node) && is_empty(&call->src[0]));
     REQUIRE(call->empty || qmat_is_disjoint(&call->dst),
             "the strides of dst make its elements overlap");
     REQUIRE(call->empty || !call->op.dst2 || qmat_is_disjoint(&call->dst2),

@@ -5,6 +5,7 @@
 #include "core/common/recurrence.h"
 #include "shapes.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Moving an element through memory takes as long as this many multiply-adds. */
@@ -65,7 +66,7 @@ static enum qmat_status import_norm(const void *from, union node_params *to)
     return QMAT_OK;
 }
 
-static enum qmat_status import_rope(const void *from, union node_params *to)
+static enum qmat_status import_norm_rope(const void *from, union node_params *to)
 {
     struct qmat_rope_params *rope = &to->rope;
     TRY(IMPORT(qmat_rope_params, interleaved, rope, from));
@@ -83,6 +84,15 @@ static enum qmat_status import_rope(const void *from, union node_params *to)
     REQUIRE(rope->interleaved <= 1, "interleaved must be 0 or 1");
     for (size_t i = 0; i < COUNT(rope->sections); i++)
         REQUIRE(rope->sections[i] <= QMAT_MAX_K, "a section has at most %d pairs", QMAT_MAX_K);
+    REQUIRE(rope->epsilon >= 0 && rope->epsilon <= FLT_MAX, "epsilon must be finite, and 0 or more");
+    rope->epsilon = (float) rope->epsilon;
+    return QMAT_OK;
+}
+
+static enum qmat_status import_rope(const void *from, union node_params *to)
+{
+    TRY(import_norm_rope(from, to));
+    REQUIRE(to->rope.epsilon == 0, "only norm_rope takes an epsilon");
     return QMAT_OK;
 }
 
@@ -216,7 +226,7 @@ static enum qmat_status check_norm(const struct qmat_node_op *op)
     return has_shape("dst", op->dst, op->src[0]->shape);
 }
 
-static enum qmat_status check_rope(const struct qmat_node_op *op)
+static enum qmat_status check_rotation(const struct qmat_node_op *op)
 {
     const struct qmat_rope_params *rope = op->params;
     const uint32_t dims = rope->dims;
@@ -228,8 +238,24 @@ static enum qmat_status check_rope(const struct qmat_node_op *op)
             x[0] - dims);
     const uint64_t positions = rope_period(rope) ? COUNT(rope->sections) : 1;
     TRY(has_shape("the tensor of positions", op->src[1], (uint64_t[]){x[2], positions, 1, 1}));
-    TRY(has_shape("the tensor of factors", op->src[2], (uint64_t[]){dims / 2, 1, 1, 1}));
-    return has_shape("dst", op->dst, x);
+    return has_shape("the tensor of factors", op->src[2], (uint64_t[]){dims / 2, 1, 1, 1});
+}
+
+static enum qmat_status check_rope(const struct qmat_node_op *op)
+{
+    TRY(check_rotation(op));
+    return has_shape("dst", op->dst, op->src[0]->shape);
+}
+
+static enum qmat_status check_norm_rope(const struct qmat_node_op *op)
+{
+    const uint64_t *x = op->src[0]->shape;
+    const struct qmat_operand *indices = op->src[4];
+    TRY(has_shape("src[0]", op->src[0], (uint64_t[]){x[0], x[1], x[2], 1}));
+    TRY(check_rotation(op));
+    TRY(has_shape("the weight", op->src[3], (uint64_t[]){x[0], 1, 1, 1}));
+    TRY(has_shape("the tensor of indices", indices, (uint64_t[]){x[2], 1, 1, 1}));
+    return has_shape("dst", op->dst, (uint64_t[]){x[0], x[1], indices ? op->dst->shape[2] : x[2], 1});
 }
 
 static enum qmat_status check_mask_and_sinks(const struct qmat_operand *const *operands,
@@ -376,7 +402,7 @@ static double recurrence_work(const struct qmat_node_op *op)
 static const struct node_rule rules[] = {
     [QMAT_NODE_COPY]       = {"copy", ROWS | INDICES, 0, {ROWS | INDICES}, NULL, check_copy, NULL},
     [QMAT_NODE_GET_ROWS]   = {"get_rows", FLOAT | I32, 0, {ROWS | I32, INDICES}, NULL, check_get_rows, result_work},
-    [QMAT_NODE_SET_ROWS]   = {"set_rows", ROWS, 0, {FLOAT, INDICES}, NULL, check_set_rows, NULL},
+    [QMAT_NODE_SET_ROWS]   = {"set_rows", ROWS, 0, {FLOAT, INDICES | SCATTERS}, NULL, check_set_rows, NULL},
     [QMAT_NODE_ADD]        = {"add", STRIDED, 0, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
     [QMAT_NODE_MUL]        = {"mul", STRIDED, 0, {STRIDED | IN_PLACE, STRIDED | IN_PLACE}, NULL, check_binary, NULL},
     [QMAT_NODE_SCALE]      = {"scale", FLOAT, 0, {FLOAT | IN_PLACE}, import_scale, check_scale, result_work},
@@ -399,6 +425,8 @@ static const struct node_rule rules[] = {
     [QMAT_NODE_SSM_SCAN]   = {"ssm_scan", F32, F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work},
     [QMAT_NODE_GATED_DELTA_NET] = {"gated_delta_net", F32, F32, {STATE_SOURCES}, NULL, check_recurrence, recurrence_work},
     [QMAT_NODE_WEIGHTED_SUM] = {"weighted_sum", FLOAT, 0, {FLOAT, F32, FLOAT | OPTIONAL | IN_PLACE}, NULL, check_weighted_sum, NULL},
+    [QMAT_NODE_NORM_ROPE]  = {"norm_rope", FLOAT, 0, {FLOAT | IN_PLACE, I32, F32 | OPTIONAL, FLOAT | OPTIONAL, I32 | I64 | OPTIONAL | SCATTERS},
+                              import_norm_rope, check_norm_rope, NULL},
 };
 /* clang-format on */
 

@@ -16,6 +16,7 @@ enum operand_rule {
     IN_PLACE = 1 << 7,   /* the result may be this source */
     SLICED = 1 << 8,     /* dimension 1 counts tokens, along which a long op is sliced */
     IN_PLACE2 = 1 << 9,  /* the second result may be this source */
+    SCATTERS = 1 << 10,  /* indices, that say where in the result the rows of src[0] go */
 };
 
 union node_params {

@@ -41,6 +41,7 @@ static const struct qmat_activation_params gelu = {sizeof gelu, .function = QMAT
 static const struct qmat_activation_params silu = {sizeof silu, .function = QMAT_ACTIVATION_SILU};
 static const struct qmat_norm_params norm = {sizeof norm, 0.25F};
 static const struct qmat_rope_params rope = {sizeof rope, QMAT_ROPE_NEOX, 64, 1e4F, 1, .magnitude = 1};
+static const struct qmat_rope_params norm_rope = {sizeof rope, QMAT_ROPE_NEOX, 64, 1e4F, 1, 1, .epsilon = 0.25};
 static const struct qmat_softmax_params softmax = {sizeof softmax, 0.5F, 0, 0};
 static const struct qmat_reduce_params sum = {sizeof sum, QMAT_REDUCE_SUM};
 static const struct qmat_router_params router = {sizeof router, QMAT_GATING_SOFTMAX, true, 0, 0, 64};
@@ -98,6 +99,8 @@ static const struct known_node known_nodes[] = {
      1.73945e+11, {-12210.3, 255245, 272121, 39235.2}},
     {QMAT_NODE_WEIGHTED_SUM, {ROWS, F32(576, 8, 3), F32(8, 3, 1), ROWS}, NULL,
      13023.2, {-49.7929, 30.4812, -155.462, -69.232}},
+    {QMAT_NODE_NORM_ROPE, {F16(64, 4, 8), F32(64, 4, 3), I32(3), [4] = F32(64, 1, 1), I64(3)}, &norm_rope,
+     1840.02, {-46.4915, -18.5662, -89.7281, -4.81564}},
 };
 /* clang-format on */
 

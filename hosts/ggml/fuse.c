@@ -44,23 +44,6 @@ static bool is_matrix(const struct ggml_tensor *tensor)
     return tensor->ne[2] == 1 && tensor->ne[3] == 1;
 }
 
-/* Takes back what a node was lowered to, from step `first` on. True if that is a single step. */
-static bool take_back(struct plan *plan, size_t first, const char *why, struct step *step)
-{
-    const bool single = !why && plan->step_count == first + 1;
-    if (single)
-        memcpy(step, &plan->steps[first], sizeof *step);
-    plan->step_count = first;
-    plan->temporary_used = 0;
-    return single;
-}
-
-static bool lower_alone(struct plan *plan, const struct ggml_tensor *node, struct step *step)
-{
-    const size_t first = plan->step_count;
-    return take_back(plan, first, lower_node(plan, node), step);
-}
-
 /* Its index among the nodes from the group's first to `end`, or -1. */
 static int index_of(const struct group *group, const struct ggml_tensor *tensor, int end)
 {

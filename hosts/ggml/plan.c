@@ -71,6 +71,10 @@ static void add_fallback(struct plan *plan, const struct ggml_tensor *node, cons
     add_step(plan, &step);
 }
 
+/* Those that GGML_QMAT_FUSION=0 turns off. */
+static int (*const fusions[])(struct plan *plan, const struct ggml_cgraph *graph, int index) = {
+    fuse_expert_sum, fuse_norm_rope, fuse_products};
+
 /* Returns the index of the next node. */
 static int lower_at(struct plan *plan, const struct ggml_cgraph *graph, int index)
 {
@@ -81,10 +85,8 @@ static int lower_at(struct plan *plan, const struct ggml_cgraph *graph, int inde
     const size_t first_step = plan->step_count;
     plan->temporary_used = 0;
     int fused = fuse_router(plan, graph, index);
-    if (!fused && plan->adapter->fusion)
-        fused = fuse_expert_sum(plan, graph, index);
-    if (!fused && plan->adapter->fusion)
-        fused = fuse_products(plan, graph, index);
+    for (size_t i = 0; i < sizeof fusions / sizeof *fusions && plan->adapter->fusion && !fused; i++)
+        fused = fusions[i](plan, graph, index);
     if (!fused)
         fused = fuse_norm(plan, graph, index);
     const char *why = fused ? NULL : lower_node(plan, node);

@@ -132,6 +132,11 @@ const char *try_node(struct plan *plan, const struct step *step);
 /* Adds a node, after copies of any sources that qmat cannot read where they are. */
 const char *add_node(struct plan *plan, struct step *step);
 
+/* For fusion. Takes back what a node was lowered to, from step `first` on, and `why` it was not.
+ * True if that is a single step. */
+bool take_back(struct plan *plan, size_t first, const char *why, struct step *step);
+bool lower_alone(struct plan *plan, const struct ggml_tensor *node, struct step *step);
+
 /* nodes.c */
 
 const char *lower_node(struct plan *plan, const struct ggml_tensor *node);
@@ -156,6 +161,11 @@ int expert_sum_length(struct ggml_tensor *const *nodes, int count);
 
 /* How many nodes from `index` on were lowered as one such sum; or 0. */
 int fuse_expert_sum(struct plan *plan, const struct ggml_cgraph *graph, int index);
+
+/* norm_rope.c: likewise, for the norm and rope of each head, and the write to a cache. */
+
+int norm_rope_length(struct ggml_tensor *const *nodes, int count);
+int fuse_norm_rope(struct plan *plan, const struct ggml_cgraph *graph, int index);
 
 /* fuse.c */
 

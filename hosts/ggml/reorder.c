@@ -13,7 +13,7 @@
 
 enum {
     LOOKAHEAD = 32, /* nodes; about one layer's attention */
-    MAX_MOVED = 3,  /* nodes of a unit that moves: a norm, its MUL and its ADD */
+    MAX_MOVED = 5,  /* nodes of a unit that moves: a norm, its MUL, rope, a view and SET_ROWS */
 };
 
 /* Moving a node up makes its result live longer. These are the ops that run side by side in a
@@ -59,14 +59,15 @@ static bool conflict(const struct ggml_tensor *a, const struct ggml_tensor *b)
     return !is_view_op(a) && !is_view_op(b) && (touches(a, root_of(b)) || touches(b, root_of(a)));
 }
 
-/* A norm stays together with the MUL and the ADD that may be fused with it. A router and a sum
- * over experts stay whole. */
+/* A norm stays together with the nodes that may be fused with it. A router and a sum over experts
+ * stay whole. */
 static int unit_length(struct ggml_tensor *const *nodes, int left)
 {
     const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
-    int length = MAX(MAX(router_length(nodes, left, NULL), expert_sum_length(nodes, left)), 1);
+    int length = MAX(MAX(router_length(nodes, left, NULL), expert_sum_length(nodes, left)),
+                     MAX(norm_rope_length(nodes, left), 1));
     if (is_norm(nodes[0]))
-        while (length < MIN(left, MAX_MOVED) && nodes[length]->op == tail[length - 1] &&
+        while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
                has_source(nodes[length], nodes[length - 1]))
             length++;
     return length;

@@ -178,3 +178,19 @@ const char *add_node(struct plan *plan, struct step *step)
     }
     return moved ? try_node(plan, step) : why;
 }
+
+bool take_back(struct plan *plan, size_t first, const char *why, struct step *step)
+{
+    const bool single = !why && plan->step_count == first + 1;
+    if (single)
+        memcpy(step, &plan->steps[first], sizeof *step);
+    plan->step_count = first;
+    plan->temporary_used = 0;
+    return single;
+}
+
+bool lower_alone(struct plan *plan, const struct ggml_tensor *node, struct step *step)
+{
+    const size_t first = plan->step_count;
+    return take_back(plan, first, lower_node(plan, node), step);
+}

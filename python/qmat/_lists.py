@@ -34,6 +34,7 @@ PARAMS = {
     "reduce": "reduce_params",
     "router": "router_params",
     "rope": "rope_params",
+    "norm_rope": "rope_params",
     "softmax": "softmax_params",
     "attention": "softmax_params",
 }

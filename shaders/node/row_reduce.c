@@ -13,15 +13,25 @@ static const struct {
 } sizes[] = {{128, 32},   {256, 32},   {1024, 128},  {2048, 256},
              {4096, 256}, {8192, 512}, {16384, 1024}};
 
+static uint32_t choose_subgroup(const struct qmat_vk_info *gpu)
+{
+    return gpu->subgroup_size_control ? MAX(MIN(32, gpu->max_subgroup_size), gpu->min_subgroup_size)
+                                      : 0;
+}
+
+uint32_t max_reduce_threads(const struct qmat_vk_info *gpu)
+{
+    const uint64_t limit = gpu->subgroup_size_control
+                               ? (uint64_t) choose_subgroup(gpu) * gpu->max_subgroups
+                               : MAX_THREADS_WITHOUT_SUBGROUPS;
+    return power_of_2_below(MIN(limit, gpu->max_threads));
+}
+
 uint32_t plan_subgroups(struct launch *launch)
 {
     const struct qmat_vk_info *gpu = qmat_vk_get_info(qmat_vk_of_list(launch->list));
-    uint64_t limit = MAX_THREADS_WITHOUT_SUBGROUPS;
-    if (gpu->subgroup_size_control) {
-        launch->constant[SUBGROUP] = MAX(MIN(32, gpu->max_subgroup_size), gpu->min_subgroup_size);
-        limit = (uint64_t) launch->constant[SUBGROUP] * gpu->max_subgroups;
-    }
-    return power_of_2_below(MIN(limit, gpu->max_threads));
+    launch->constant[SUBGROUP] = choose_subgroup(gpu);
+    return max_reduce_threads(gpu);
 }
 
 void plan_row_reduce(struct launch *launch, const struct qmat_node_op *op)

@@ -4,7 +4,10 @@
 
 #include "nest.h"
 
-/* Sets SUBGROUP, and returns the most threads that a workgroup may then have. */
+/* The most threads of a workgroup. */
+uint32_t max_reduce_threads(const struct qmat_vk_info *gpu);
+
+/* Sets SUBGROUP, and returns that. */
 uint32_t plan_subgroups(struct launch *launch);
 
 /* Sets up a launch whose items are the rows of src[0]. Its order of summation depends on the length

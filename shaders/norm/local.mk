@@ -1,4 +1,4 @@
-NORM_GLSL = shaders/norm/interface.h
+NORM_GLSL = shaders/norm/interface.h shaders/norm/squares.glsl
 NORM_SPIRV = shaders/norm/norm.spv.inc
 SHADER_FILES += $(NORM_GLSL) shaders/norm/norm.comp
 $(NORM_SPIRV): $(COMMON_GLSL) $(NODE_GLSL) $(NORM_GLSL)

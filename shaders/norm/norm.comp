@@ -7,6 +7,7 @@
 #include "norm/interface.h"
 #include "node/nest.glsl"
 #include "node/row_reduce.glsl"
+#include "norm/squares.glsl"
 
 uvec4 at;
 uvec4 x_bits[UNROLL], weight_bits[UNROLL], bias_bits[UNROLL];
@@ -41,13 +42,9 @@ vec4 centred(uint chunk, uint i)
     return mix(vec4(0), x, is_in_row(quad_start(chunk, i)));
 }
 
-// The three passes that sum over a row. Each sums at several scales at once, as in Blue's algorithm
-// for the 2-norm, and one that neither overflowed nor underflowed is chosen afterwards. Finding the
-// scale first would take another reduction.
+// The three passes that sum over a row. The first has two scales, as squares.glsl has three.
 const uint ELEMENTS = 0, RESIDUALS = 1, SQUARES = 2;
 #define SUM_DOWN power_of_2(-34)
-#define SQUARE_DOWN power_of_2(-80)
-#define SQUARE_UP power_of_2(90)
 
 vec3 sum_row(uint pass)
 {
@@ -58,11 +55,9 @@ vec3 sum_row(uint pass)
         precise vec3 terms = vec3(0);
         EACH(i, UNROLL) {
             const vec4 x = centred(chunk, i);
-            precise const vec4 down = x * (pass == SQUARES ? SQUARE_DOWN : SUM_DOWN);
-            precise const vec4 up = x * SQUARE_UP;
-            precise const vec4 a = x * x, b = down * down, c = up * up;
+            precise const vec4 down = x * SUM_DOWN;
             if (pass == SQUARES)
-                terms += vec3(sum_of(a), sum_of(b), sum_of(c));
+                terms += scaled_squares(x);
             else if (pass == ELEMENTS)
                 terms += vec3(sum_of(x), sum_of(down), sum_of(abs(down)));
             else
@@ -85,7 +80,6 @@ void find_mean()
     mean.y = rounded_quotient(sum_row(RESIDUALS).x, float(params.row_length));
 }
 
-// The square of the divisor, for a row that was multiplied by `scale`.
 float squared_divisor(float squares, float scale)
 {
     precise const float least = params.epsilon * scale;
@@ -96,19 +90,6 @@ float squared_divisor(float squares, float scale)
     return total;
 }
 
-// Two factors, whose product may be out of range.
-vec2 find_factors()
-{
-    const vec3 sums = sum_row(SQUARES);
-    const float plain = squared_divisor(sums.x, 1);
-    const bool is_huge = floatBitsToUint(sums.x) > floatBitsToUint(power_of_2(100));
-    const bool is_tiny = plain < power_of_2(-90);
-    const float scale = is_huge ? SQUARE_DOWN : is_tiny ? SQUARE_UP : 1;
-    const float sum = is_huge ? sums.y : is_tiny ? sums.z : sums.x;
-    const float total = squared_divisor(sum, scale);
-    return vec2(scale, total == 0 ? 0 : inversesqrt(total));
-}
-
 void main()
 {
     at = row_counters();
@@ -116,7 +97,7 @@ void main()
         load_all(0);
     if (OPCODE == LAYER_NORM)
         find_mean();
-    const vec2 factors = find_factors();
+    const vec2 factors = norm_factors(sum_row(SQUARES));
     EACH_CHUNK(chunk) {
         if (CHUNKED != 0)
             load_all(chunk);

@@ -13,7 +13,8 @@
     X(15, SECTION0) /* the pairs of each section */   \
     X(16, SECTION1)                                   \
     X(17, SECTION2)                                   \
-    X(18, SECTION3)
+    X(18, SECTION3)  \
+    X(19, WEIGHT_TYPE) /* of norm_rope; or ABSENT */
 
 struct Params {
     uint64_t factors;
@@ -24,6 +25,20 @@ struct Params {
     uint32_t section_stride;    /* from one position of a token to its next */
     float magnitude, frequency_scale, yarn_mix, yarn_low;
     float yarn_slope[2]; /* 1 / (yarn_high - yarn_low), as a double-float */
+};
+
+/* All the push constants of norm_rope.comp, which has no loop nest. Members that are also in
+ * `Params` mean the same. */
+struct NormRopeParams {
+    uint64_t src, dst, positions, factors, weight;
+    uint64_t indices; /* or 0; with the lowest bit set if they are i64 */
+    int64_t log2_ratio;
+    uint32_t dst_head_stride, src_head_stride, dst_token_stride, src_token_stride;
+    uint32_t items, token_items, dst_rows;
+    uint32_t row_length, pairs, section_stride;
+    float epsilon;
+    float magnitude, frequency_scale, yarn_mix, yarn_low;
+    float yarn_slope[2];
 };
 
 #endif

@@ -1,8 +1,7 @@
 /* Launches rope.comp. */
-#include "shaders/node/nest.h"
 #include "shaders/node/nodes.h"
 
-#include "rope.h"
+#include "launch.h"
 
 #include <math.h>
 
@@ -14,10 +13,6 @@ static const uint32_t spirv[] = {
 #include "shaders/rope/rope.spv.inc"
 };
 static const struct nest_shader kernel = {SHADER("rope", spirv), DIMS, OPERANDS};
-
-enum {
-    FOR_EACH_ROPE_CONSTANT(NODE_CONSTANT_ID) ROPE_CONSTANT_COUNT
-};
 
 static bool is_in_place(const struct qmat_node_op *op)
 {
@@ -52,10 +47,9 @@ static struct Params params_of(const struct qmat_node_op *op)
     return params;
 }
 
-/* The heads that share one computation of an angle. */
-static uint32_t heads_per_thread(const struct qmat_node_op *op, uint64_t slots)
+uint32_t rope_heads_per_thread(const struct qmat_node_op *op, uint64_t slots)
 {
-    const uint64_t *shape = op->dst->shape;
+    const uint64_t *shape = op->src[0]->shape;
     if (slots * shape[1] * shape[2] * shape[3] < FEW_PAIRS ||
         MAX(op->dst->stride[1], op->src[0]->stride[1]) > UINT32_MAX / MAX_HEADS)
         return 1;
@@ -65,12 +59,22 @@ static uint32_t heads_per_thread(const struct qmat_node_op *op, uint64_t slots)
     return heads;
 }
 
+void rope_constants(struct launch *launch, const struct qmat_rope_params *rope)
+{
+    launch->constant[VARIANT] = rope->layout;
+    launch->constant[FIRST_SLOT] = rope->offset / 2;
+    launch->constant[INTERLEAVED] = rope->interleaved;
+    for (size_t i = 0; i < COUNT(rope->sections); i++)
+        launch->constant[SECTION0 + i] = rope->sections[i];
+    launch->constant_count = ROPE_CONSTANT_COUNT;
+}
+
 enum qmat_status record_rope(void *list, const struct qmat_node_op *op)
 {
     const struct Params params = params_of(op);
     const struct qmat_rope_params *rope = op->params;
     const enum qmat_rope_layout layout = rope->layout;
-    const uint32_t slots = howmany(params.row_length, 2), heads = heads_per_thread(op, slots);
+    const uint32_t slots = howmany(params.row_length, 2), heads = rope_heads_per_thread(op, slots);
     /* In place, the channels that are only copied need no threads. */
     const uint32_t skipped = is_in_place(op) ? rope->offset : 0;
     struct launch launch = launch_begin(list, &kernel, op);
@@ -78,13 +82,9 @@ enum qmat_status record_rope(void *list, const struct qmat_node_op *op)
     launch.params_bytes = sizeof params;
     launch.threads_per_item = slots;
     launch.constant[THREADS] = 128;
-    launch.constant[VARIANT] = layout;
     launch.constant[UNROLL] = heads;
-    launch.constant[FIRST_SLOT] = (rope->offset - skipped) / 2;
-    launch.constant[INTERLEAVED] = rope->interleaved;
-    for (size_t i = 0; i < COUNT(rope->sections); i++)
-        launch.constant[SECTION0 + i] = rope->sections[i];
-    launch.constant_count = ROPE_CONSTANT_COUNT;
+    rope_constants(&launch, rope);
+    launch.constant[FIRST_SLOT] -= skipped / 2;
     launch.constant[ALIGNED] = layout == QMAT_ROPE_ADJACENT &&
                                is_aligned(op->dst, 2 * item_bytes(op->dst)) &&
                                is_aligned(op->src[0], 2 * item_bytes(op->src[0]));

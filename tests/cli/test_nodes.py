@@ -13,7 +13,7 @@ from harness import cases, fakes, main, only_plugin, qmat, refused
 NODES = ["copy", "get_rows", "set_rows", "add", "mul", "scale", "activation", "glu"]
 NODES += ["rms_norm", "layer_norm", "rope", "softmax", "attention", "sub", "div", "add_id"]
 NODES += ["l2_norm", "reduce", "top_k", "router", "ssm_conv", "ssm_scan", "gated_delta_net"]
-NODES += ["weighted_sum"]
+NODES += ["weighted_sum", "norm_rope"]
 
 # As in flawed_nodes.c.
 FLAWS = [

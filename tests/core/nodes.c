@@ -264,6 +264,8 @@ static void test_cpu_plugin_knows_every_answer(void)
         NODE(SSM_SCAN, out, .src = {one, a, a, one, one, b}, .dst2 = b),
         NODE(GATED_DELTA_NET, out, .src = {one, a, a, one, one, b}, .dst2 = b),
         NODE(WEIGHTED_SUM, y, .src = {a, one}),
+        NODE(NORM_ROPE, y, .src = {a, index},
+             .params = QMAT_PARAMS(qmat_rope_params, .dims = 2, .base = 10)),
     };
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         tap_ok(qmat_list_node(bench.list, nodes[i]) == QMAT_OK && !bench.fixture->warnings[0],

@@ -26,7 +26,7 @@ record() {
 takes_everything() {
     record nodes f32 default 1 512 70000 2000000 || return
     for kernel in copy quantize transpose elementwise norm rope softmax add_id reduce router \
-        weighted_sum ssm_conv recurrence; do
+        weighted_sum norm_rope ssm_conv recurrence; do
         grep -q "^kernel $kernel:" "$log" || ! echo "no node used $kernel" || return
     done
     record fused '*' '*' 1 4 7 512 || return

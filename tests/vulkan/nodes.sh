@@ -13,7 +13,7 @@ ok "get_rows and set_rows" conforms copy --strict --op get_rows,set_rows "${narr
 ok "the elementwise ops" conforms elementwise --strict --op add,sub,mul,div,scale,activation,glu \
     "${narrowing[@]}"
 ok "the norms" conforms norm --strict --op rms_norm,layer_norm,l2_norm "${narrowing[@]}"
-ok "rope" conforms rope --strict --op rope "${narrowing[@]}"
+ok "rope" conforms rope,norm_rope --strict --op rope,norm_rope "${narrowing[@]}"
 ok "softmax" conforms softmax --strict --op softmax "${narrowing[@]}"
 ok "the ops of experts" conforms add_id,reduce,router,weighted_sum --strict \
     --op add_id,reduce,top_k,router,weighted_sum "${narrowing[@]}"

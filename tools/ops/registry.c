@@ -32,6 +32,7 @@ const struct op *const op_registry[] = {
     &ssm_scan_op,
     &gated_delta_net_op,
     &weighted_sum_op,
+    &norm_rope_op,
     &fused_mul_mat_op,
     NULL,
 };

@@ -41,6 +41,7 @@ static const struct kernel kernels[] = {
     [QMAT_NODE_SSM_SCAN] = {cpu_recurrence, 7, 0},
     [QMAT_NODE_GATED_DELTA_NET] = {cpu_recurrence, 7, 0},
     [QMAT_NODE_WEIGHTED_SUM] = {cpu_weighted_sum, 3, 0},
+    [QMAT_NODE_NORM_ROPE] = {cpu_norm_rope, 5, sizeof(struct qmat_rope_params)},
 };
 
 struct cpu_index cpu_index_of(const struct qmat_operand *tensor, uint64_t row)
@@ -117,7 +118,7 @@ static const struct qmat_operand *domain_of(const struct qmat_node_op *op)
 {
     if (kernels[op->opcode].row == cpu_recurrence)
         return op->dst2;
-    return op->opcode == QMAT_NODE_SET_ROWS ? op->src[0] : op->dst;
+    return op->opcode == QMAT_NODE_SET_ROWS || op->opcode == QMAT_NODE_NORM_ROPE ? op->src[0] : op->dst;
 }
 
 enum qmat_status cpu_record_node(const struct qmat_node_impl *impl, void *list,

@@ -26,7 +26,7 @@ struct cpu_index {
 
 #define CPU_TEMPORARIES 3
 
-/* Computes the row `at` of dst; for set_rows, of src[0]; and for a recurrence, of dst2. Each
+/* Computes the row `at` of dst; for set_rows and norm_rope, of src[0]; and for a recurrence, of dst2. Each
  * temporary holds two such rows, or two of src[0]; for attention, or one of the mask. */
 typedef void cpu_row_fn(const struct cpu_node *node, struct cpu_index at, float *const *temporary);
 
@@ -35,13 +35,16 @@ cpu_row_fn cpu_copy, cpu_get_rows, cpu_set_rows;
 /* elementwise.c */
 cpu_row_fn cpu_binary, cpu_add_id, cpu_scale, cpu_activation;
 /* norm.c, rope.c */
-cpu_row_fn cpu_norm, cpu_reduce, cpu_rope;
+cpu_row_fn cpu_norm, cpu_reduce, cpu_rope, cpu_norm_rope;
 /* attention.c */
 cpu_row_fn cpu_softmax, cpu_attention;
 /* router.c */
 cpu_row_fn cpu_top_k, cpu_router, cpu_weighted_sum;
 /* ssm.c */
 cpu_row_fn cpu_ssm_conv, cpu_recurrence;
+
+/* The index of row `at.i1`, as in set_rows. A negative one comes out as too large. */
+uint64_t cpu_row_index(const struct qmat_operand *indices, struct cpu_index at);
 
 double cpu_sigmoid(double x);
 double cpu_softplus(double x);

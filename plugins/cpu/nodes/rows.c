@@ -54,8 +54,7 @@ void cpu_copy(const struct cpu_node *node, struct cpu_index at, float *const *te
     }
 }
 
-/* A negative index comes out as too large. */
-static uint64_t index_at(const struct qmat_operand *indices, struct cpu_index at)
+uint64_t cpu_row_index(const struct qmat_operand *indices, struct cpu_index at)
 {
     const void *index = element_at(indices, (struct cpu_index){at.i2, at.i3, 0}, at.i1);
     return (uint64_t) (indices->type == QMAT_TYPE_I64 ? *(const int64_t *) index
@@ -65,7 +64,7 @@ static uint64_t index_at(const struct qmat_operand *indices, struct cpu_index at
 void cpu_get_rows(const struct cpu_node *node, struct cpu_index at, float *const *temporary)
 {
     const struct qmat_operand *table = &node->src[0];
-    const uint64_t index = index_at(&node->src[1], at);
+    const uint64_t index = cpu_row_index(&node->src[1], at);
     char *to = cpu_repeated_row(&node->dst, at);
     if (index < table->shape[1])
         move(node, cpu_row(table, index, at.i2, at.i3), to, table->shape[0], temporary[0]);
@@ -75,7 +74,7 @@ void cpu_get_rows(const struct cpu_node *node, struct cpu_index at, float *const
 
 void cpu_set_rows(const struct cpu_node *node, struct cpu_index at, float *const *temporary)
 {
-    const uint64_t index = index_at(&node->src[1], at);
+    const uint64_t index = cpu_row_index(&node->src[1], at);
     if (index < node->dst.shape[1])
         move(node, cpu_repeated_row(&node->src[0], at), cpu_row(&node->dst, index, at.i2, at.i3),
              node->dst.shape[0], temporary[0]);

@@ -159,7 +159,7 @@ struct node_op {
 extern const struct op copy_op, get_rows_op, set_rows_op, add_op, mul_op, scale_op, activation_op,
     glu_op, rms_norm_op, layer_norm_op, rope_op, softmax_op, attention_op, sub_op, div_op,
     add_id_op, l2_norm_op, reduce_op, top_k_op, router_op, ssm_conv_op, ssm_scan_op,
-    gated_delta_net_op, weighted_sum_op;
+    gated_delta_net_op, weighted_sum_op, norm_rope_op;
 
 /* From common_cases.c: for the ops on rows of any length, and for those of them that compute. */
 extern const struct test_case layout_cases[], arithmetic_cases[];

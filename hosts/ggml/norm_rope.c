@@ -1,0 +1,74 @@
+/* Recognises the norm and rope of each head, as in Qwen3 and Gemma 3, and lowers them as one node:
+ *
+ *   y = ROPE(MUL(RMS_NORM(x), weight))
+ *   SET_ROWS(cache, VIEW(y), indices), for keys */
+#include "nodes.h"
+
+#include <ggml-impl.h>
+
+enum {
+    NORM,
+    MUL,
+    ROPE,
+    VIEW,
+    STORE,
+};
+
+/* Whether the view has each token's heads in one row, and the store puts those in a cache of floats.
+ */
+static bool stores_tokens(const struct ggml_tensor *rope, const struct ggml_tensor *view,
+                          const struct ggml_tensor *store)
+{
+    return (view->op == GGML_OP_VIEW || view->op == GGML_OP_RESHAPE) && view->src[0] == rope &&
+           view->view_offs == rope->view_offs && ggml_is_contiguous(rope) &&
+           ggml_is_contiguous(view) && ggml_nelements(view) == ggml_nelements(rope) &&
+           view->ne[0] == rope->ne[0] * rope->ne[1] && store->op == GGML_OP_SET_ROWS &&
+           store->src[0] == view && ggml_is_matrix(store) && !ggml_is_quantized(store->type);
+}
+
+int norm_rope_length(struct ggml_tensor *const *nodes, int count)
+{
+    if (count <= ROPE || nodes[NORM]->op != GGML_OP_RMS_NORM || nodes[MUL]->op != GGML_OP_MUL ||
+        nodes[MUL]->src[0] != nodes[NORM] || nodes[ROPE]->op != GGML_OP_ROPE ||
+        nodes[ROPE]->src[0] != nodes[MUL])
+        return 0;
+    return count > STORE && stores_tokens(nodes[ROPE], nodes[VIEW], nodes[STORE]) ? STORE + 1
+                                                                                  : ROPE + 1;
+}
+
+static bool take_store(struct plan *plan, const struct ggml_cgraph *graph, int index,
+                       struct step *step)
+{
+    struct ggml_tensor *const *nodes = &graph->nodes[index];
+    struct step store;
+    if (!has_only_results(graph, index, STORE, nodes[VIEW], NULL) ||
+        ggml_node_get_use_count(graph, index + VIEW) != 1 ||
+        nodes[VIEW]->flags & GGML_TENSOR_FLAG_OUTPUT || !is_computed(nodes[STORE]) ||
+        !lower_alone(plan, nodes[STORE], &store))
+        return false;
+    const int64_t *heads = nodes[ROPE]->ne;
+    step->src[4] = store.src[1];
+    step->dst = view_of(store.dst, LENGTHS(heads[0], heads[1], store.dst.shape[1], 1),
+                        LENGTHS(0, 0, store.dst.stride[1]));
+    return true;
+}
+
+int fuse_norm_rope(struct plan *plan, const struct ggml_cgraph *graph, int index)
+{
+    struct ggml_tensor *const *nodes = &graph->nodes[index];
+    const int length = norm_rope_length(nodes, graph->n_nodes - index);
+    const size_t first = plan->step_count;
+    struct step norm, step, stored;
+    if (!length || !has_only_results(graph, index, ROPE + 1, nodes[ROPE], NULL) ||
+        !take_back(plan, first, lower_fused_norm(plan, nodes[NORM], nodes[MUL], NULL), &norm) ||
+        !lower_alone(plan, nodes[ROPE], &step))
+        return 0;
+    step.opcode = QMAT_NODE_NORM_ROPE;
+    step.params.rope.epsilon = norm.params.norm.epsilon;
+    step.src[0] = norm.src[0];
+    step.src[3] = norm.src[1];
+    memcpy(&stored, &step, sizeof step);
+    if (length > STORE && take_store(plan, graph, index, &stored) && !try_node(plan, &stored))
+        return length;
+    return try_node(plan, &step) ? 0 : ROPE + 1;
+}

@@ -1,0 +1,82 @@
+#version 460
+// norm_rope. An item is UNROLL heads of one token, and has a group of ROW_THREADS threads, one for
+// each slot. As in rope.comp, a thread computes its angle while its loads are in flight. Each head
+// then takes one reduction.
+//
+// No thread leaves early: surplus ones repeat the last slot or item, and store nothing.
+#extension GL_KHR_shader_subgroup_shuffle : require
+#include "node/prelude.glsl"
+#include "rope/interface.h"
+
+layout(push_constant) uniform Push { NormRopeParams params; };
+
+#include "node/group_reduce.glsl"
+#include "norm/squares.glsl"
+#include "rope/double_float.glsl"
+#include "rope/angles.glsl"
+#include "rope/slots.glsl"
+
+float squared_divisor(float squares, float scale)
+{
+    precise const float total = squares / float(params.row_length) + params.epsilon * scale * scale;
+    return total;
+}
+
+uvec2 load_slot(uint type, uint64_t row, Slot slot)
+{
+    const uvec2 offsets = slot.channels * element_bytes(type);
+    return uvec2(load_bits(type, row + offsets.x), load_bits(type, row + offsets.y));
+}
+
+vec2 to_floats(uint type, uvec2 bits) { return vec2(to_float(type, bits.x), to_float(type, bits.y)); }
+
+// Where the token goes. An index that is out of range gives dst_rows or more.
+uint row_of(uint token)
+{
+    if (params.indices == 0)
+        return token;
+    const uint is_wide = uint(params.indices) & 1;
+    Words index = Words(params.indices - is_wide + (uint64_t(token) << 2 + is_wide));
+    const uint low = index.at[0], high = index.at[is_wide] * is_wide;
+    return high == 0 ? low : params.dst_rows;
+}
+
+void main()
+{
+    const uint item = min(row_index(), params.items - 1), token = item / params.token_items;
+    const uint first_head = (item - token * params.token_items) * UNROLL;
+    const uint index = local_thread() % ROW_THREADS;
+    const Slot slot = slot_at(min(index, (params.row_length - 1) / 2));
+    const bvec2 is_own = lessThan(2 * index + uvec2(0, 1), uvec2(params.row_length));
+
+    const int position =
+        int(Words(params.positions).at[token + section_of(slot.pair) * params.section_stride]);
+    float factor = 1;
+    if (SRC2_TYPE != ABSENT)
+        factor = uintBitsToFloat(Words(params.factors).at[slot.pair]);
+    const uint64_t src = params.src + uint64_t(token) * params.src_token_stride;
+    uvec2 bits[UNROLL], weight_bits;
+    EACH(head, UNROLL)
+        bits[head] =
+            load_slot(SRC0_TYPE, src + uint64_t(first_head + head) * params.src_head_stride, slot);
+    if (WEIGHT_TYPE != ABSENT)
+        weight_bits = load_slot(WEIGHT_TYPE, params.weight, slot);
+    const uint row = row_of(token);
+
+    precise const vec2 rotation = rotation_of(slot.pair, position, factor) * params.magnitude;
+    const uint64_t dst = params.dst + uint64_t(row) * params.dst_token_stride;
+    EACH(head, UNROLL) {
+        const vec2 x = mix(vec2(0), to_floats(SRC0_TYPE, bits[head]), is_own);
+        const vec2 factors =
+            norm_factors(reduce_row(scaled_squares(vec4(x, 0, 0)), false, head % REDUCTIONS));
+        precise vec2 y = x * factors.x * factors.y;
+        if (WEIGHT_TYPE != ABSENT)
+            y *= to_floats(WEIGHT_TYPE, weight_bits);
+        y = rotated(slot, y, rotation);
+        const uint64_t to = dst + uint64_t(first_head + head) * params.dst_head_stride;
+        EACH(i, 2)
+            if (is_own[i] && row_index() < params.items && row < params.dst_rows)
+                store_bits(DST_TYPE, to + slot.channels[i] * element_bytes(DST_TYPE),
+                           from_float(DST_TYPE, y[i]));
+    }
+}
