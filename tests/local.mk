@@ -56,7 +56,7 @@ core_tests = \
 	tests/core/arguments.test tests/core/caches.test tests/cpu/plugin.test tests/core/devices.test tests/core/lists.test \
 	tests/core/fused.test tests/core/known_answers.test tests/core/loader.test \
 	tests/core/memory.test tests/core/nodes.test tests/core/pack.test tests/core/half_types.test \
-	tests/core/partial.test \
+	tests/core/partial.test tests/core/experts.test \
 	tests/core/selection.test tests/core/struct_sizes.test tests/core/threads.test
 check_PROGRAMS += $(core_tests) tests/core/fork.test tests/core/scaling.test tests/stress/soak.test
 TESTS += tests/cpu/check.sh tests/packaging/example.sh tests/stress/soak.sh $(core_tests) \
@@ -73,6 +73,8 @@ tests_core_devices_test_SOURCES = tests/core/devices.c
 tests_core_devices_test_LDADD = tests/support/libfixture.la
 tests_core_fused_test_SOURCES = tests/core/fused.c
 tests_core_fused_test_LDADD = tests/support/libfixture.la
+tests_core_experts_test_SOURCES = tests/core/experts.c
+tests_core_experts_test_LDADD = tests/support/libfixture.la
 tests_core_fork_test_SOURCES = tests/core/fork.c
 tests_core_fork_test_LDADD = tests/support/libfixture.la
 tests_core_half_types_test_SOURCES = tests/core/half_types.c

@@ -67,7 +67,9 @@ tools_ops_libops_la_SOURCES += \
 
 tools_ops_libops_la_SOURCES += \
 	tools/ops/fused/cases.c tools/ops/fused/device.c tools/ops/fused/fused.h \
-	tools/ops/fused/problem.c tools/ops/fused/reference.c tools/ops/fused/workloads.c
+	tools/ops/fused/problem.c tools/ops/fused/reference.c tools/ops/fused/workloads.c \
+	tools/ops/fused/run_case.c tools/ops/fused/run_case.h \
+	tools/ops/experts/cases.c tools/ops/experts/device.c tools/ops/experts/experts.h tools/ops/experts/problem.c
 
 bin_PROGRAMS += tools/qmat
 tools_qmat_SOURCES = \

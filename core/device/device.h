@@ -17,13 +17,20 @@ struct plugin_probe {
 #define FAILURE_BYTES 256
 
 /* An implementation, as a plugin has registered it with qmat_offer(). */
+/* The fused ops, each of which has a known answer. */
+enum fusion {
+    FUSION_PRODUCTS,
+    FUSION_EXPERTS,
+    FUSIONS,
+};
+
 struct offer {
     struct qmat_impl impl;
     const struct plugin *plugin;
     bool forced;                 /* its plugin was named: it comes first, and none stands in */
     uint64_t verified;           /* the op kinds whose known answer came out right */
     char failure[FAILURE_BYTES]; /* why it was set aside, or "" */
-    bool fusion_verified, fusion_failed;
+    bool fusion_verified[FUSIONS], fusion_failed[FUSIONS];
     uint64_t *passed; /* the keys of the checks that it has passed, under any settings */
     size_t passed_count;
 };
@@ -76,7 +83,8 @@ static inline void forget_verdicts(qmat_device *device)
 {
     for (size_t i = 0; i < device->offer_count; i++) {
         device->offers[i].verified = 0;
-        device->offers[i].fusion_verified = device->offers[i].fusion_failed = false;
+        for (size_t j = 0; j < FUSIONS; j++)
+            device->offers[i].fusion_verified[j] = device->offers[i].fusion_failed[j] = false;
         device->offers[i].failure[0] = '\0';
     }
     for (size_t i = 0; i < device->node_offer_count; i++) {

@@ -18,6 +18,8 @@ enum qmat_status qmat_offer(struct qmat_probe *probe, const struct qmat_impl *im
             "it offered a packing without band_bytes, pack or unpack");
     REQUIRE(!offer.impl.accepts_fused == !offer.impl.record_fused,
             "it offered only one of accepts_fused and record_fused");
+    REQUIRE(!offer.impl.accepts_experts == !offer.impl.record_experts,
+            "it offered only one of accepts_experts and record_experts");
     offer.impl.ops &= ~(uint64_t) QMAT_OP_PACK;
     if (!offer_is_partial(&offer) && (impl->band_rows == 0 || offer.impl.record_pack))
         offer.impl.ops |= QMAT_OP_PACK;

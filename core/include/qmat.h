@@ -880,6 +880,36 @@ QMAT_API enum qmat_status qmat_list_fused_mul_mat(qmat_list *list,
 QMAT_API enum qmat_status qmat_device_supports_fused_mul_mat(qmat_device *device,
                                                              const struct qmat_fused_mul_mat *op);
 
+/* The feed-forward part of a mixture of experts, as one op. For token j, with e = ids[u, j]:
+ *   h[u] = f(gate[e] . x[:, j] + gate_biases[:, e]) * (up[e] . x[:, j] + up_biases[:, e])
+ *   y[:, j] = sum over u of router_weights[u, j] * (down[e] . h[u] + down_biases[:, e])
+ *             + residual[:, j]
+ * The first line is as in QMAT_NODE_GLU. An id out of range adds nothing. Errors and overlap are as
+ * for a fused product, and so is what happens if no plugin fuses it. */
+struct qmat_experts {
+    size_t size;
+    enum qmat_precision precision;
+    const struct qmat_tensor *x;              /* [k, n], float */
+    const struct qmat_tensor *ids;            /* [U, n], i32; U is 1 to QMAT_MAX_EXPERTS */
+    const struct qmat_tensor *router_weights; /* [U, n], f32 */
+    const qmat_weights *gate, *up;            /* [k, hidden, experts] */
+    const struct qmat_activation_params *activation;
+    const qmat_weights *down;    /* [hidden, m, experts] */
+    const struct qmat_tensor *y; /* [m, n], float */
+
+    /* Optional, and float. */
+    const struct qmat_tensor *gate_biases, *up_biases; /* [hidden, experts] */
+    const struct qmat_tensor *down_biases;             /* [m, experts] */
+    const struct qmat_tensor *residual;                /* [m, n] */
+};
+
+/* One thread. */
+QMAT_API enum qmat_status qmat_list_experts(qmat_list *list, const struct qmat_experts *op);
+
+/* As qmat_device_supports_fused_mul_mat(). Any thread. */
+QMAT_API enum qmat_status qmat_device_supports_experts(qmat_device *device,
+                                                       const struct qmat_experts *op);
+
 /* Tuning. A device reads its tuning file as it opens, and hosts need do nothing about it. What
  * follows is for tuners, such as `qmat tune`. Precision exact is never tuned: its bits would come
  * to depend on the size of the batch. */

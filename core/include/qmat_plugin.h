@@ -269,6 +269,20 @@ struct qmat_fused_op {
     const struct qmat_fused_output_op *outputs[QMAT_MAX_FUSED_OUTPUTS];
 };
 
+/* A qmat_experts that the core has validated, or some of its tokens. y is not empty, and x is not
+ * bf16. y may lie over x, so read all of x first. Decline it as you would a qmat_fused_op. */
+struct qmat_experts_op {
+    size_t size;
+    enum qmat_precision precision;
+    const struct qmat_operand *x, *ids, *router_weights;
+    const struct qmat_operand *gate, *up;
+    const struct qmat_activation_params *activation;
+    const struct qmat_operand *down, *y;
+    const struct qmat_operand *gate_biases, *up_biases, *down_biases, *residual;
+    /* For a qmat_op of those weights; NULL in accepts_experts(). */
+    struct qmat_steering *up_steering, *down_steering;
+};
+
 #define QMAT_RANK_GENERIC 100 /* runs on any device of its runtime */
 #define QMAT_RANK_VENDOR 200  /* tuned for the device's vendor */
 
@@ -332,6 +346,14 @@ struct qmat_impl {
      * lowered to plain ops. */
     enum qmat_status (*accepts)(const struct qmat_impl *impl, void *handle,
                                 const struct qmat_op *op);
+
+    /* qmat_list_experts(); both or neither. They are called as the two for fused products are, on
+     * the implementation of `up`. An op that is declined becomes products and nodes, and so does
+     * one on a type for which a partial implementation has mul_mat_id. */
+    enum qmat_status (*accepts_experts)(const struct qmat_impl *impl, void *handle,
+                                        const struct qmat_experts_op *op);
+    enum qmat_status (*record_experts)(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_experts_op *op);
 };
 
 /* A qmat_node that the core has validated. Its result is not empty. `params` has this core's size,

@@ -2,76 +2,39 @@
 #include "fused.h"
 
 #include "core/tuning/tuning.h"
-
-/* x and the norm's weight; and for each output two matrices and seven tensors. */
-#define MAX_OPERANDS (2 + 9 * QMAT_MAX_FUSED_OUTPUTS)
+#include "operands.h"
 
 /* The op for some of the tokens. Not to be copied: `op` points at the other members. */
 struct slice {
     const struct fused *fused;
-    uint64_t first, tokens;
     struct qmat_fused_op op;
     struct qmat_fused_output_op outputs[QMAT_MAX_FUSED_OUTPUTS];
-    struct qmat_operand operands[MAX_OPERANDS];
-    struct access accesses[MAX_OPERANDS];
-    size_t operand_count, access_count;
+    struct operands operands;
 };
-
-#define NO_TOKENS QMAT_MAX_DIMS
-
-/* `token_dim` counts the tokens, or is NO_TOKENS. */
-static const struct qmat_operand *add_tensor(struct slice *slice, const struct qmat_tensor *tensor,
-                                             size_t token_dim)
-{
-    if (!tensor)
-        return NULL;
-    struct qmat_operand *operand = &slice->operands[slice->operand_count++];
-    /* It has been imported before, so this cannot fail. */
-    (void) qmat_import_tensor("", slice->fused->device, tensor, TENSOR_ANY_TYPE | TENSOR_NO_BUFFER,
-                              operand, &slice->accesses[slice->access_count++]);
-    if (token_dim != NO_TOKENS)
-        qmat_narrow(operand, token_dim, slice->first, slice->tokens);
-    return operand;
-}
-
-static const struct qmat_operand *add_weights(struct slice *slice, const qmat_weights *weights)
-{
-    if (!weights)
-        return NULL;
-    struct qmat_operand *w = &slice->operands[slice->operand_count++];
-    *w = (struct qmat_operand){.size = sizeof *w, .type = weights->info.type};
-    memcpy(w->shape, weights->info.shape, sizeof w->shape);
-    qmat_locate_piece(w, weights, 0);
-    if (weights->packs_on_device)
-        slice->accesses[slice->access_count++] = access_to_weights(weights);
-    return w;
-}
 
 static void make_slice(struct slice *slice, const struct fused *fused, uint64_t first,
                        uint64_t tokens)
 {
     slice->fused = fused;
-    slice->first = first;
-    slice->tokens = tokens;
-    slice->operand_count = slice->access_count = 0;
+    struct operands *it = &slice->operands;
+    begin_operands(it, fused->device, first, tokens);
     slice->op = *QMAT_PARAMS(qmat_fused_op, .precision = fused->precision, .norm = fused->norm);
-    slice->op.x = add_tensor(slice, fused->x, 1);
-    slice->op.norm_weight = add_tensor(slice, fused->norm_weight, NO_TOKENS);
+    slice->op.x = add_tensor(it, fused->x, 1);
+    slice->op.norm_weight = add_tensor(it, fused->norm_weight, NO_TOKENS);
     for (size_t i = 0; i < fused->count; i++) {
         const struct qmat_fused_output *from = &fused->outputs[i];
         struct qmat_fused_output_op *to = &slice->outputs[i];
         *to = *QMAT_PARAMS(qmat_fused_output_op, .activation = from->activation, .rope = from->rope,
                            .head_size = from->head_size);
-        to->y = add_tensor(slice, from->y, from->indices ? NO_TOKENS : 1);
-        slice->accesses[slice->access_count - 1].writes = true;
-        to->w = add_weights(slice, from->weights);
-        to->gate = add_weights(slice, from->gate);
-        to->bias = add_tensor(slice, from->bias, NO_TOKENS);
-        to->gate_bias = add_tensor(slice, from->gate_bias, NO_TOKENS);
-        to->positions = add_tensor(slice, from->positions, 0);
-        to->factors = add_tensor(slice, from->factors, NO_TOKENS);
-        to->residual = add_tensor(slice, from->residual, 1);
-        to->indices = add_tensor(slice, from->indices, 0);
+        to->y = add_result(it, from->y, from->indices ? NO_TOKENS : 1);
+        to->w = add_weights(it, from->weights);
+        to->gate = add_weights(it, from->gate);
+        to->bias = add_tensor(it, from->bias, NO_TOKENS);
+        to->gate_bias = add_tensor(it, from->gate_bias, NO_TOKENS);
+        to->positions = add_tensor(it, from->positions, 0);
+        to->factors = add_tensor(it, from->factors, NO_TOKENS);
+        to->residual = add_tensor(it, from->residual, 1);
+        to->indices = add_tensor(it, from->indices, 0);
         slice->op.outputs[i] = to;
     }
 }
@@ -146,7 +109,7 @@ static enum qmat_status record_slices(qmat_list *list, const struct fused *fused
         struct slice slice;
         make_slice(&slice, fused, first, tokens);
         if (first == 0)
-            qmat_list_order(list, slice.accesses, slice.access_count);
+            qmat_list_order(list, slice.operands.accesses, slice.operands.access_count);
         TRY(qmat_add_work(list, qmat_batch_work(work, slice.op.x->shape[1])));
         const enum qmat_status status = record_tuned(list, &slice);
         /* A refusal promises an unchanged list, which only the first slice can give. */

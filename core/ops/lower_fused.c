@@ -131,8 +131,8 @@ static enum qmat_status can_fuse(const struct lowering *it, const struct fused *
     for (size_t i = 0; i < 2 * part->count && *can; i++) {
         const qmat_weights *weights = fused_weights(part, i);
         if (weights)
-            TRY(qmat_verify_fused(part->device, fused_offer(part, i), weights->offer, it->list,
-                                  can));
+            TRY(qmat_verify_fused(part->device, FUSION_PRODUCTS, fused_offer(part, i),
+                                  weights->offer, it->list, can));
     }
     return QMAT_OK;
 }
@@ -156,7 +156,7 @@ static enum qmat_status find_partial(struct lowering *it, size_t matrix)
     struct fused *head = &it->head;
     const struct qmat_fused_output *output = &head->outputs[matrix / 2];
     const qmat_weights *weights = fused_weights(head, matrix);
-    if (!weights || !qmat_has_partial_above(head->device, weights->offer))
+    if (!weights || !qmat_has_partial_above(head->device, weights->offer, QMAT_OP_MUL_MAT))
         return QMAT_OK;
     const uint64_t k = weights->info.shape[0], m = weights->info.shape[1];
     const struct qmat_tensor normed = dense_tensor(k, head->n), value = dense_tensor(m, head->n);

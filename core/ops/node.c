@@ -97,7 +97,8 @@ static enum qmat_status import_operands(const qmat_device *device, const struct 
         struct access *access = &call->accesses[call->access_count++];
         TRY(import_operand(device, names[i], node->src[i], rule, allowed, &call->src[i], access));
         REQUIRE(!accesses_conflict(&call->accesses[0], access) ||
-                    (rule & IN_PLACE && !scatters(call->rule, node) && is_same_tensor(&call->dst, &call->src[i])),
+                    (rule & IN_PLACE && !scatters(call->rule, node) &&
+                     is_same_tensor(&call->dst, &call->src[i])),
                 "dst overlaps %s", names[i]);
         /* With ids, one sequence's new state could land on the old state of another. */
         REQUIRE(!call->op.dst2 || !accesses_conflict(&call->accesses[1], access) ||
@@ -122,8 +123,7 @@ static enum qmat_status validate(const qmat_device *device, const struct qmat_no
     TRY(import_operands(device, node, allowed, call));
     TRY(call->rule->check_shapes(&call->op));
     /* A scatter without rows has nothing to do either. */
-    call->empty =
-        is_empty(&call->dst) || (scatters(call->rule, node) && is_empty(&call->src[0]));
+    call->empty = is_empty(&call->dst) || (scatters(call->rule, node) && is_empty(&call->src[0]));
     REQUIRE(call->empty || qmat_is_disjoint(&call->dst),
             "the strides of dst make its elements overlap");
     REQUIRE(call->empty || !call->op.dst2 || qmat_is_disjoint(&call->dst2),

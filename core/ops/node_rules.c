@@ -84,7 +84,8 @@ static enum qmat_status import_norm_rope(const void *from, union node_params *to
     REQUIRE(rope->interleaved <= 1, "interleaved must be 0 or 1");
     for (size_t i = 0; i < COUNT(rope->sections); i++)
         REQUIRE(rope->sections[i] <= QMAT_MAX_K, "a section has at most %d pairs", QMAT_MAX_K);
-    REQUIRE(rope->epsilon >= 0 && rope->epsilon <= FLT_MAX, "epsilon must be finite, and 0 or more");
+    REQUIRE(rope->epsilon >= 0 && rope->epsilon <= FLT_MAX,
+            "epsilon must be finite, and 0 or more");
     rope->epsilon = (float) rope->epsilon;
     return QMAT_OK;
 }
@@ -255,7 +256,8 @@ static enum qmat_status check_norm_rope(const struct qmat_node_op *op)
     TRY(check_rotation(op));
     TRY(has_shape("the weight", op->src[3], (uint64_t[]){x[0], 1, 1, 1}));
     TRY(has_shape("the tensor of indices", indices, (uint64_t[]){x[2], 1, 1, 1}));
-    return has_shape("dst", op->dst, (uint64_t[]){x[0], x[1], indices ? op->dst->shape[2] : x[2], 1});
+    return has_shape("dst", op->dst,
+                     (uint64_t[]){x[0], x[1], indices ? op->dst->shape[2] : x[2], 1});
 }
 
 static enum qmat_status check_mask_and_sinks(const struct qmat_operand *const *operands,

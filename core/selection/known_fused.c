@@ -1,15 +1,10 @@
-/* The known answer of a plugin's fused products. One that fails it still serves plain products.
- *
- * Each type's decoding has a known answer of its own, so the first type that is fused stands for
- * all of a plugin's. The values are chosen so that the reference needs no libm. */
+/* The known answer of a plugin's fused products. Its values let the reference do without libm. */
 #include "core/common/error_bound.h"
 #include "core/common/parallel.h"
 #include "core/list/fused.h"
-#include "core/tuning/tuning.h"
 #include "select.h"
 #include "verdict.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -131,27 +126,6 @@ static enum qmat_status compute(void *data, size_t index)
     return qmat_buffer_read(run->buffer, 0, &run->result, sizeof run->result);
 }
 
-/* If not, qmat_last_error() names the worst row, and the `steps` that led to it. */
-static bool is_near(const float *got, const double *expected, double bound, const char *steps)
-{
-    double error = 0, norm = 0, largest = 0;
-    size_t worst = 0;
-    for (size_t i = 0; i < M; i++) {
-        const double square = (got[i] - expected[i]) * (got[i] - expected[i]);
-        error += square;
-        norm += expected[i] * expected[i];
-        if (square > largest || isnan(square)) {
-            largest = square;
-            worst = i;
-        }
-    }
-    if (error <= bound * bound * norm)
-        return true;
-    qmat_fail(QMAT_OK, "row %zu is %.7g, not %.7g, after %s", worst, got[worst], expected[worst],
-              steps);
-    return false;
-}
-
 static bool is_right(const struct problem *problem, const struct run *run, size_t j)
 {
     const struct operands *host = &problem->host, *result = &run->result;
@@ -174,16 +148,16 @@ static bool is_right(const struct problem *problem, const struct run *run, size_
     const double bound = mul_mat_error_bound(problem->offer->impl.type, precision_of(problem));
     float cached[M];
     if (qmat_decode(QMAT_TYPE_BF16, result->cache[host->indices[j]], M, cached) == QMAT_OK &&
-        is_near(result->gated[j], gated, 3 * bound, "norm, bias, gate and residual") &&
-        is_near(cached, rotated, bound + 4e-3, "norm, rope and a store by index in bf16"))
+        qmat_is_near(result->gated[j], gated, M, 3 * bound, "norm, bias, gate and residual") &&
+        qmat_is_near(cached, rotated, M, bound + 4e-3, "norm, rope and a store by index in bf16"))
         return true;
     qmat_fail(QMAT_OK, "the result was wrong: on %s at m=%d n=%" PRIu64 " k=%d, in token %zu, %s",
               qmat_type_get(problem->offer->impl.type)->name, M, run->n, K, j, qmat_last_error());
     return false;
 }
 
-static enum qmat_status compute_verdict(qmat_device *device, const struct offer *offer,
-                                        const struct offer *holder, bool *right)
+enum qmat_status qmat_run_known_fused(qmat_device *device, const struct offer *offer,
+                                      const struct offer *holder, bool *right)
 {
     struct problem *problem = calloc(1, sizeof *problem);
     if (!problem)
@@ -205,45 +179,5 @@ static enum qmat_status compute_verdict(qmat_device *device, const struct offer 
     for (size_t i = 0; i < MATRICES; i++)
         qmat_weights_destroy(problem->weights[i]);
     free(problem);
-    return status;
-}
-
-/* With the verdicts locked. Only trouble that is not the plugin's is an error. */
-static enum qmat_status get_verdict(qmat_device *device, const struct offer *offer,
-                                    const struct offer *holder)
-{
-    const uint64_t key = qmat_verdict_key(device, offer->plugin, offer->impl.kernels, "fused", 5);
-    bool right = false;
-    enum qmat_status status = QMAT_OK;
-    if (!qmat_verdict_load(device, key, &right)) {
-        status = compute_verdict(device, offer, holder, &right);
-        if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
-            return status;
-        if (status == QMAT_OK)
-            qmat_verdict_store(device, key, right);
-    }
-    char failure[FAILURE_BYTES];
-    if (!right)
-        qmat_set_aside(device, offer->plugin, "--op", "fused_mul_mat", failure);
-    for (struct offer *it = device->offers; it < device->offers + device->offer_count; it++) {
-        if (it->plugin == offer->plugin && it->impl.record_fused == offer->impl.record_fused) {
-            it->fusion_verified = true;
-            it->fusion_failed = !right;
-        }
-    }
-    return QMAT_OK;
-}
-
-enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer,
-                                   const struct offer *holder, bool verify, bool *right)
-{
-    TRY(check_process(device));
-    enum qmat_status status = QMAT_OK;
-    pthread_mutex_lock(&device->verdicts);
-    if (verify && !offer->fusion_verified && device->known_answers &&
-        !qmat_tuning_is_watched(device))
-        status = get_verdict(device, offer, holder);
-    *right = !offer->fusion_failed && !offer->failure[0];
-    pthread_mutex_unlock(&device->verdicts);
     return status;
 }

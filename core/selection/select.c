@@ -183,7 +183,7 @@ enum qmat_status qmat_device_explain(qmat_device *device, enum qmat_type type, u
     if (best) {
         if (best->forced)
             (void) snprintf(text, sizeof text, "was asked for by name");
-        else if (qmat_has_partial_above(device, best))
+        else if (qmat_has_partial_above(device, best, required.ops))
             (void) snprintf(text, sizeof text,
                             "has the highest rank (%" PRId32 ") of those that take every shape",
                             best->impl.rank);

@@ -36,7 +36,7 @@ void qmat_explain_rank(int32_t rank, int32_t best_rank, const struct plugin *bes
 /* True, with the reason, if the two have different packings. */
 bool qmat_partial_misreads(const struct offer *partial, const struct offer *holder,
                            char text[MESSAGE_BYTES]);
-bool qmat_has_partial_above(const qmat_device *device, const struct offer *holder);
+bool qmat_has_partial_above(const qmat_device *device, const struct offer *holder, uint64_t ops);
 /* `selected` comes with the holder, and gets in its place the best partial offer above that which
  * accepts the op. Without `verify`, known answers that are due are taken to pass. */
 enum qmat_status qmat_select_partial(qmat_device *device, struct selected_op *selected,
@@ -52,10 +52,21 @@ enum qmat_status qmat_explain_node(qmat_device *device, const struct qmat_node_o
 /* known_node.c */
 enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer);
 
-/* known_fused.c. Whether the offer may fuse; one that is set aside may not. Without `verify`, a
+/* verify_fused.c. Whether the offer may fuse; one that is set aside may not. Without `verify`, a
  * known answer that is due is taken to pass. */
-enum qmat_status qmat_verify_fused(qmat_device *device, const struct offer *offer,
-                                   const struct offer *holder, bool verify, bool *right);
+enum qmat_status qmat_verify_fused(qmat_device *device, enum fusion fusion,
+                                   const struct offer *offer, const struct offer *holder,
+                                   bool verify, bool *right);
+
+/* If not, qmat_last_error() names the worst row, and the `steps` that led to it. */
+bool qmat_is_near(const float *got, const double *expected, size_t count, double bound,
+                  const char *steps);
+
+/* known_fused.c, known_experts.c. After a wrong result, qmat_last_error() says how wrong. */
+enum qmat_status qmat_run_known_fused(qmat_device *device, const struct offer *offer,
+                                      const struct offer *holder, bool *right);
+enum qmat_status qmat_run_known_experts(qmat_device *device, const struct offer *offer,
+                                        const struct offer *holder, bool *right);
 
 /* known_product.c */
 /* `count` weights for a known answer. With `subnormal`, about half of their scales are that. */

@@ -21,10 +21,11 @@ bool qmat_partial_misreads(const struct offer *partial, const struct offer *hold
     return true;
 }
 
-bool qmat_has_partial_above(const qmat_device *device, const struct offer *holder)
+bool qmat_has_partial_above(const qmat_device *device, const struct offer *holder, uint64_t ops)
 {
     for (const struct offer *offer = device->offers; offer < holder; offer++)
-        if (offer_is_partial(offer) && offer->impl.type == holder->impl.type)
+        if (offer_is_partial(offer) && offer->impl.type == holder->impl.type &&
+            offer->impl.ops & ops)
             return true;
     return false;
 }

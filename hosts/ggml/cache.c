@@ -105,6 +105,8 @@ static uint64_t estimate_scratch(const struct plan *plan)
             most = MAX(most, extent_of(&it->src[1]));
         else if (it->kind == STEP_FUSED)
             most = MAX(most, extent_of(&it->src[FUSED_X]));
+        else if (it->kind == STEP_EXPERTS)
+            most = MAX(most, 2 * it->src[EXPERTS_IDS].shape[0] * extent_of(&it->dst));
         else if (it->gate)
             most = MAX(most, 2 * extent_of(&it->dst));
         else if (it->opcode == QMAT_NODE_ATTENTION)

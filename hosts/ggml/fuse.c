@@ -286,11 +286,6 @@ int fuse_products(struct plan *plan, const struct ggml_cgraph *graph, int index)
     return group.end - index;
 }
 
-static const struct qmat_tensor *if_present(const struct qmat_tensor *operand)
-{
-    return operand->size ? operand : NULL;
-}
-
 const struct qmat_fused_mul_mat *fused_of(const struct step *head, struct fused_call *call)
 {
     call->op =

@@ -14,7 +14,8 @@ enum {
     STORE,
 };
 
-/* Whether the view has each token's heads in one row, and the store puts those in a cache of floats.
+/* Whether the view has each token's heads in one row, and the store puts those in a cache of
+ * floats.
  */
 static bool stores_tokens(const struct ggml_tensor *rope, const struct ggml_tensor *view,
                           const struct ggml_tensor *store)

@@ -73,7 +73,7 @@ static void add_fallback(struct plan *plan, const struct ggml_tensor *node, cons
 
 /* Those that GGML_QMAT_FUSION=0 turns off. */
 static int (*const fusions[])(struct plan *plan, const struct ggml_cgraph *graph, int index) = {
-    fuse_expert_sum, fuse_norm_rope, fuse_products};
+    fuse_experts, fuse_expert_sum, fuse_norm_rope, fuse_products};
 
 /* Returns the index of the next node. */
 static int lower_at(struct plan *plan, const struct ggml_cgraph *graph, int index)

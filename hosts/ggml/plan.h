@@ -21,6 +21,7 @@ enum step_kind {
     /* A fused product, which is one call together with the steps of its outputs. They follow it. */
     STEP_FUSED,
     STEP_FUSED_OUTPUT,
+    STEP_EXPERTS, /* its `weights` are up */
 };
 
 /* The sources of STEP_FUSED, and those of STEP_FUSED_OUTPUT, which never has a gate and rope. */
@@ -36,6 +37,14 @@ enum {
     FUSED_INDICES = 4,
 };
 
+enum {
+    EXPERTS_X,
+    EXPERTS_IDS,
+    EXPERTS_ROUTER_WEIGHTS,
+    EXPERTS_RESIDUAL,
+    EXPERTS_BIASES, /* of gate, up and down */
+};
+
 /* It is zero wherever unused, padding included: plans with equal bytes record equal lists. */
 struct step {
     enum step_kind kind;
@@ -44,8 +53,8 @@ struct step {
     int first_node, end_node; /* those of the graph that it helps to compute */
     int outputs;              /* of STEP_FUSED */
     const qmat_weights *weights;
-    const qmat_weights *gate; /* of STEP_FUSED_OUTPUT, like the next */
-    uint64_t head_size;       /* 0 without rope */
+    const qmat_weights *gate, *down;
+    uint64_t head_size; /* of STEP_FUSED_OUTPUT; 0 without rope */
     union {
         size_t size; /* 0 for none */
         struct qmat_scale_params scale;
@@ -112,6 +121,11 @@ const char *take_source(struct plan *plan, const struct ggml_tensor *tensor,
 const char *take_result(struct plan *plan, const struct ggml_tensor *node,
                         struct qmat_tensor *operand);
 
+static inline const struct qmat_tensor *if_present(const struct qmat_tensor *operand)
+{
+    return operand->size ? operand : NULL;
+}
+
 uint64_t extent_of(const struct qmat_tensor *operand);
 bool operands_overlap(const struct qmat_tensor *a, const struct qmat_tensor *b);
 bool step_writes(const struct step *step, const struct qmat_tensor *operand);
@@ -161,6 +175,14 @@ int expert_sum_length(struct ggml_tensor *const *nodes, int count);
 
 /* How many nodes from `index` on were lowered as one such sum; or 0. */
 int fuse_expert_sum(struct plan *plan, const struct ggml_cgraph *graph, int index);
+
+/* experts.c: likewise, for the experts' products together with that sum. */
+
+int experts_length(struct ggml_tensor *const *nodes, int count);
+int fuse_experts(struct plan *plan, const struct ggml_cgraph *graph, int index);
+
+/* The op that a step of kind STEP_EXPERTS stands for. It points into the step. */
+struct qmat_experts experts_of(const struct step *step);
 
 /* norm_rope.c: likewise, for the norm and rope of each head, and the write to a cache. */
 

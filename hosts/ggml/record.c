@@ -43,10 +43,14 @@ static enum qmat_status record_step(struct program *program, qmat_list *list, st
     return qmat_list_node(list, &node);
 }
 
-/* No operand of a fused product is a temporary. */
+/* No operand of a fused op is a temporary. */
 static enum qmat_status record_op(struct program *program, qmat_list *list, const struct step *step,
                                   qmat_buffer *temporary)
 {
+    if (step->kind == STEP_EXPERTS) {
+        const struct qmat_experts op = experts_of(step);
+        return qmat_list_experts(list, &op);
+    }
     struct fused_call call;
     return step->kind == STEP_FUSED ? qmat_list_fused_mul_mat(list, fused_of(step, &call))
                                     : record_step(program, list, *step, temporary);

@@ -59,13 +59,14 @@ static bool conflict(const struct ggml_tensor *a, const struct ggml_tensor *b)
     return !is_view_op(a) && !is_view_op(b) && (touches(a, root_of(b)) || touches(b, root_of(a)));
 }
 
-/* A norm stays together with the nodes that may be fused with it. A router and a sum over experts
- * stay whole. */
+/* A norm stays together with the nodes that may be fused with it. A router, and experts with their
+ * sum, stay whole. */
 static int unit_length(struct ggml_tensor *const *nodes, int left)
 {
     const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
     int length = MAX(MAX(router_length(nodes, left, NULL), expert_sum_length(nodes, left)),
                      MAX(norm_rope_length(nodes, left), 1));
+    length = MAX(length, experts_length(nodes, left));
     if (is_norm(nodes[0]))
         while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
                has_source(nodes[length], nodes[length - 1]))
@@ -150,7 +151,13 @@ void reorder_graph(struct ggml_cgraph *graph, keep_alive_fn *keep_alive, void *d
         if (length)
             keep_alive(data, logits, graph->nodes[i + length - 1]);
     }
-    /* Nor a sum over experts on its weights. */
+    /* Nor the result of experts on their ids. */
+    for (int i = 0; keep_alive && i < graph->n_nodes; i++) {
+        const int length = experts_length(&graph->nodes[i], graph->n_nodes - i);
+        if (length)
+            keep_alive(data, graph->nodes[i]->src[2], graph->nodes[i + length - 1]);
+    }
+    /* Nor their sum on its weights. */
     for (int i = 0; keep_alive && i < graph->n_nodes; i++) {
         const int length = expert_sum_length(&graph->nodes[i], graph->n_nodes - i);
         if (length)

@@ -59,6 +59,11 @@ static void append_op(struct timeline_row *row, const struct step *step)
 {
     if (step->kind == STEP_FUSED) {
         append_fused(row, step);
+    } else if (step->kind == STEP_EXPERTS) {
+        append(row, "experts n=%" PRIu64, step->dst.shape[1]);
+        append_weights(row, step->weights);
+        append(row, "+gate");
+        append_weights(row, step->down);
     } else if (step->weights) {
         const bool experts = step->kind == STEP_MUL_MAT_ID;
         append(row, "mul_mat%s n=%" PRIu64, experts ? "_id" : "", step->dst.shape[1 + experts]);

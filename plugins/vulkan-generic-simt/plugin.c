@@ -26,6 +26,12 @@ static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
     return kernels_record_fused(list, op, record_job, impl->data);
 }
 
+static enum qmat_status record_experts(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_experts_op *op)
+{
+    return kernels_record_experts(list, op, record_job, impl->data);
+}
+
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     TRY(kernels_probe(probe->handle));
@@ -33,7 +39,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
     TRY(attention_offer_simt(probe, QMAT_RANK_GENERIC));
     return kernels_offer(probe, QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_GENERIC,
                                             .kernels = "SIMT mul_mat and mat-vec", .record = record,
-                                            .record_fused = record_fused));
+                                            .record_fused = record_fused,
+                                            .record_experts = record_experts));
 }
 
 static const struct qmat_plugin plugin = {

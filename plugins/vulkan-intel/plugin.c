@@ -77,6 +77,12 @@ static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
     return kernels_record_fused(list, op, record_from_table, impl->data);
 }
 
+static enum qmat_status record_experts(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_experts_op *op)
+{
+    return kernels_record_experts(list, op, record_from_table, impl->data);
+}
+
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     struct intel *intel = probe->state;
@@ -86,9 +92,9 @@ static enum qmat_status probe(struct qmat_probe *probe)
     TRY(nodes_offer(probe));
     TRY(attention_offer_simt(probe, QMAT_RANK_GENERIC));
 
-    struct qmat_impl *offer =
-        QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR, .kernels = intel->kernels, .data = intel,
-                    .record = record, .record_fused = record_fused);
+    struct qmat_impl *offer = QMAT_PARAMS(
+        qmat_impl, .rank = QMAT_RANK_VENDOR, .kernels = intel->kernels, .data = intel,
+        .record = record, .record_fused = record_fused, .record_experts = record_experts);
     if (probe->forced)
         return kernels_offer(probe, offer);
     const struct qmat_type_info *type;

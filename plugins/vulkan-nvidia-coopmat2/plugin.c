@@ -63,6 +63,12 @@ static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
     return kernels_record_fused(list, op, record_planned, impl->data);
 }
 
+static enum qmat_status record_experts(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_experts_op *op)
+{
+    return kernels_record_experts(list, op, record_planned, impl->data);
+}
+
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     struct mma *mma = probe->state = malloc(sizeof *mma);
@@ -75,7 +81,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
     return kernels_offer(probe,
                          QMAT_PARAMS(qmat_impl, .rank = QMAT_RANK_VENDOR,
                                      .kernels = "tensor-core mul_mat, SIMT mat-vec", .data = mma,
-                                     .record = record, .record_fused = record_fused));
+                                     .record = record, .record_fused = record_fused,
+                                     .record_experts = record_experts));
 }
 
 static const struct qmat_plugin plugin = {

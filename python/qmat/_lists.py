@@ -135,6 +135,22 @@ class List:
         operands = [list(vars(output).values()) for output in outputs]
         self._call(lib.qmat_list_fused_mul_mat, op, keeps=(x, norm_weight, operands))
 
+    def experts(
+        self,
+        y: Tensor,
+        x: Tensor,
+        *,
+        activation: Mapping[str, Any],
+        precision: Precision = "default",
+        **operands: Tensor | Weights | None,
+    ) -> None:
+        """The feed-forward part of a mixture of experts. The keywords are the members of qmat.h's
+        struct qmat_experts: ids, router_weights, gate, up and down; any biases, and a residual."""
+        fields = {name: _pointer(operand) for name, operand in {"y": y, "x": x, **operands}.items()}
+        params = struct("activation_params", **activation)
+        op = struct("experts", precision=precision, activation=params, **fields)
+        self._call(lib.qmat_list_experts, op, keeps=(y, x, operands))
+
     def node(
         self,
         name: str,

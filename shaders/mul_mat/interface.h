@@ -6,9 +6,8 @@
 struct Arguments {
     uint64_t w, x, y, ids; /* device addresses */
     uint64_t codebook, scratch;
-    uint64_t w_stride2; /* in bytes */
-    uint64_t w_stride3; /* likewise; with BATCH_EXPERTS, between rows of ids */
-    uint32_t w_stride1; /* likewise, between bands, or between rows of a plain tensor */
+    uint64_t w_stride2, w_stride3; /* in bytes */
+    uint32_t w_stride1;            /* likewise, between bands, or between rows of a plain tensor */
     uint32_t m, n, k;
     uint32_t x_stride[3], y_stride[3]; /* in elements */
     uint32_t batch2, batch3;
@@ -18,7 +17,7 @@ struct Arguments {
 };
 
 /* mul_mat_id is treated as a batched product with n = 1: batch2 is the experts used per token,
- * batch3 the tokens, and repeat2 the columns of x per token. */
+ * batch3 the tokens, repeat2 the columns of x per token, and repeat3 the stride of the ids. */
 #define BATCH_NONE 0
 #define BATCH_STRIDED 1
 #define BATCH_EXPERTS 2
@@ -110,6 +109,7 @@ struct Arguments {
     X(52, ACTIVATION)                                                                     \
     X(53, PAIR_RUN)       /* see fused/paired_tile.glsl */                                \
     X(54, MERGED_OUTPUTS) /* beyond the first */                                          \
-    X(55, ROPE_OUTPUTS)   /* a bit for each */
+    X(55, ROPE_OUTPUTS)   /* a bit for each */                                            \
+    X(56, TERMS)          /* the experts of a token, where the pass sums over them; or 0 */
 
 #endif

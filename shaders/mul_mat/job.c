@@ -65,7 +65,7 @@ static enum qmat_status describe_experts(struct job *job)
     struct Arguments *args = &job->args;
     args->n = 1;
     args->ids = qmat_vk_address(op->ids);
-    args->w_stride3 = op->ids->stride[1];
+    TRY(narrow_stride(op->ids, 1, sizeof(int32_t), &args->repeat3));
     args->experts = (uint32_t) op->w->shape[2];
     args->batch2 = (uint32_t) op->y->shape[1];
     args->batch3 = (uint32_t) op->y->shape[2];

@@ -25,6 +25,7 @@ struct job {
     uint32_t matrices, tokens;
     /* The rows that share the GPU: args.m, or those of all outputs of a fused product. */
     uint64_t stage_rows;
+    uint32_t terms;              /* the experts of a token, if the result is their sum; or 0 */
     bool norms;                  /* a fused product that starts with a norm */
     struct fused_product *fused; /* NULL, unless the op is an output of a fused product */
 };
@@ -58,12 +59,14 @@ struct plan {
     uint32_t warp_threads_m;  /* simt: threads of a warp along m */
     uint32_t scale_cache;     /* mat_vec: buffers for d and dmin in shared memory, 0 to 2 */
     uint32_t barriers;        /* mat_vec: use workgroup barriers even if a subgroup holds a warp */
+    uint32_t max_threads;     /* mat_vec: the most that a sum over experts may take */
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 
 extern const struct qmat_setting *const kernel_settings[];
 
-/* Offers one type. `impl` gives type, ops, rank, kernels, data, record and maybe record_fused. */
+/* Offers one type. `impl` gives type, ops, rank, kernels, data, record and maybe record_fused and
+ * record_experts. */
 enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_impl *impl);
 
 /* Offers every type, packed, and the float types plain. `impl` gives the rest. */
@@ -74,11 +77,16 @@ enum qmat_status job_begin(struct job *job, void *list, const struct qmat_op *op
 /* A plugin's choice for a job: it calls one of the record_ functions below. */
 typedef enum qmat_status planner_fn(struct job *job, const void *data);
 
-/* For qmat_impl. kernels_offer_type() sets accepts_fused where a plugin gives record_fused. */
+/* For qmat_impl. kernels_offer_type() sets each accepts_ function where a plugin gives the record_
+ * one. */
 enum qmat_status kernels_accept_fused(const struct qmat_impl *impl, void *handle,
                                       const struct qmat_fused_op *op);
 enum qmat_status kernels_record_fused(void *list, const struct qmat_fused_op *op,
                                       planner_fn *planner, const void *data);
+enum qmat_status kernels_accept_experts(const struct qmat_impl *impl, void *handle,
+                                        const struct qmat_experts_op *op);
+enum qmat_status kernels_record_experts(void *list, const struct qmat_experts_op *op,
+                                        planner_fn *planner, const void *data);
 
 /* True if the mat-vec kernel should run: for up to `limit` tokens, and at precision exact. */
 bool job_suits_mat_vec(const struct job *job, uint32_t limit);

@@ -53,10 +53,11 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
  * writes `step_bytes` per step of a token, then `multiply`, then any split-k reduction. */
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
                                struct pass multiply);
+struct pass route_pass(const struct job *job, uint32_t tile_n);
 uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t splits, uint32_t parts,
                        uint32_t step_bytes);
 
-/* fused/record.c: takes the passes of a job that is `fused`, in place of recording them. `convert`
+/* fused/passes.c: takes the passes of a job that is `fused`, in place of recording them. `convert`
  * is NULL for mat_vec. */
 enum qmat_status fuse_passes(struct job *job, const struct pass *convert, uint32_t step_bytes,
                              const struct pass *multiply);

@@ -3,7 +3,7 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
 	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl \
-	shaders/mul_mat/simt/outliers.glsl \
+	shaders/mul_mat/simt/outliers.glsl shaders/mul_mat/common/batches.glsl \
 	shaders/mul_mat/fused/arguments.glsl shaders/mul_mat/fused/elements.glsl shaders/mul_mat/fused/interface.h \
 	shaders/mul_mat/fused/mat_vec.glsl shaders/mul_mat/fused/norm.glsl shaders/mul_mat/fused/pairs.glsl \
 	shaders/mul_mat/fused/norm_after.glsl shaders/mul_mat/fused/norm_before.glsl \
@@ -42,6 +42,7 @@ shaders_libsimt_la_SOURCES += \
 	shaders/mul_mat/passes.c shaders/mul_mat/settings.c shaders/mul_mat/simt/mul_mat.c \
 	shaders/format/tiling.c shaders/format/tiling.h shaders/mul_mat/common/to_halves.c \
 	shaders/mul_mat/fused/accept.c shaders/mul_mat/fused/merge.c \
+	shaders/mul_mat/fused/experts.c shaders/mul_mat/fused/passes.c \
 	shaders/mul_mat/fused/product.h shaders/mul_mat/fused/record.c \
 	shaders/format/unit.c shaders/format/unit.h shaders/format/bit_map.c shaders/format/pack.c
 endif

@@ -36,13 +36,30 @@ enum qmat_status record_passes(struct job *job, const struct pass *passes, size_
         &(struct push){&job->args, sizeof job->args, scratch_bytes, &job->args.scratch});
 }
 
-/* Tiles along n. For mul_mat_id this is the worst case, in which every expert has one nearly empty
- * tile. */
-static uint64_t count_tiles(const struct job *job, uint64_t batches, uint64_t tile_n)
+/* For mul_mat_id the tiles are the worst case, in which every expert has one nearly empty tile. */
+static enum qmat_status plan_columns(struct job *job, uint32_t tile_n, struct pass *convert)
 {
-    if (job->batch == BATCH_EXPERTS)
-        return job->matrices + (batches - job->matrices) / tile_n;
-    return batches * howmany(job->args.n, tile_n);
+    const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
+    const bool experts = job->batch == BATCH_EXPERTS;
+    const uint64_t tiles = experts ? job->matrices + (batches - job->matrices) / tile_n
+                                   : batches * howmany(job->args.n, tile_n);
+    if (tiles * tile_n > INT32_MAX)
+        return FAIL(QMAT_UNSUPPORTED, "the op has too many batches");
+    job->args.tiles = (uint32_t) tiles;
+    convert->workgroups = (experts ? batches : tiles * tile_n) * MAX(convert->constant[X_PARTS], 1);
+    convert->constant[TILE_N] = tile_n;
+    return QMAT_OK;
+}
+
+struct pass route_pass(const struct job *job, uint32_t tile_n)
+{
+    return (struct pass){
+        .shader = &route,
+        .workgroups = 1,
+        .constant = {[THREADS] = power_of_2_below(MIN(job->gpu->max_threads, 1024)),
+                     [BATCH] = BATCH_EXPERTS,
+                     [TILE_N] = tile_n,
+                     [EXPERTS] = QMAT_MAX_EXPERTS}};
 }
 
 /* Must match the layout in common/scratch.glsl. */
@@ -58,31 +75,17 @@ uint64_t count_scratch(const struct job *job, uint64_t columns, uint32_t splits,
 enum qmat_status record_staged(struct job *job, struct pass convert, uint32_t step_bytes,
                                struct pass multiply)
 {
+    const uint32_t tile_n = multiply.constant[TILE_N];
+    TRY(plan_columns(job, tile_n, &convert));
     if (job->fused)
         return fuse_passes(job, &convert, step_bytes, &multiply);
-    const uint32_t tile_n = multiply.constant[TILE_N];
-    const uint32_t splits = multiply.constant[SPLITS];
-    const uint64_t batches = (uint64_t) job->args.batch2 * job->args.batch3;
-    const uint64_t tiles = count_tiles(job, batches, tile_n);
-    const uint64_t columns = tiles * tile_n;
-    if (columns > INT32_MAX)
-        return FAIL(QMAT_UNSUPPORTED, "the op has too many batches");
-    job->args.tiles = (uint32_t) tiles;
+    const uint32_t splits = multiply.constant[SPLITS], parts = MAX(convert.constant[X_PARTS], 1);
+    const uint64_t tiles = job->args.tiles, columns = tiles * tile_n;
 
     struct pass passes[MAX_PASSES];
     size_t count = 0;
     if (job->batch == BATCH_EXPERTS)
-        passes[count++] = (struct pass){
-            .shader = &route,
-            .workgroups = 1,
-            .constant = {[THREADS] = power_of_2_below(MIN(job->gpu->max_threads, 1024)),
-                         [BATCH] = BATCH_EXPERTS,
-                         [TILE_N] = tile_n,
-                         [EXPERTS] = QMAT_MAX_EXPERTS}};
-
-    const uint32_t parts = MAX(convert.constant[X_PARTS], 1);
-    convert.workgroups = (job->batch == BATCH_EXPERTS ? batches : columns) * parts;
-    convert.constant[TILE_N] = tile_n;
+        passes[count++] = route_pass(job, tile_n);
     convert.constant[SPLITS] = splits;
     passes[count++] = convert;
 

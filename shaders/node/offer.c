@@ -41,7 +41,8 @@ static const struct node_kernel node_kernels[] = {
     {QMAT_NODE_SSM_SCAN, "SIMT recurrence", record_recurrence, 7, 0, recurrence_fits},
     {QMAT_NODE_GATED_DELTA_NET, "SIMT recurrence", record_recurrence, 7, 0, recurrence_fits},
     {QMAT_NODE_WEIGHTED_SUM, "SIMT weighted_sum", record_weighted_sum, 3, 0, NULL},
-    {QMAT_NODE_NORM_ROPE, "SIMT norm_rope", record_norm_rope, 5, sizeof(struct qmat_rope_params), norm_rope_fits},
+    {QMAT_NODE_NORM_ROPE, "SIMT norm_rope", record_norm_rope, 5, sizeof(struct qmat_rope_params),
+     norm_rope_fits},
 };
 
 static enum qmat_status check_type(const struct qmat_node_op *op,
@@ -53,8 +54,8 @@ static enum qmat_status check_type(const struct qmat_node_op *op,
     case QMAT_TYPE_F16:
     case QMAT_TYPE_BF16:
     case QMAT_TYPE_I32:
-        return QMAT_OK;
     case QMAT_TYPE_I64:
+        return QMAT_OK;
     case QMAT_TYPE_Q8_0:
     case QMAT_TYPE_Q4_0:
     case QMAT_TYPE_Q4_1:

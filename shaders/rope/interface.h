@@ -13,7 +13,7 @@
     X(15, SECTION0) /* the pairs of each section */   \
     X(16, SECTION1)                                   \
     X(17, SECTION2)                                   \
-    X(18, SECTION3)  \
+    X(18, SECTION3)                                   \
     X(19, WEIGHT_TYPE) /* of norm_rope; or ABSENT */
 
 struct Params {

@@ -55,7 +55,7 @@ def bench(*options, **more):
 def test_every_node_is_checked_by_default():
     assert groups() > set(NODES) and groups("--op", "nodes") == set(NODES)
     assert groups("--op", "rope,GLU") == {"rope", "glu"}
-    assert groups("--op", "mul_mat") == groups() - {*NODES, "fused_mul_mat"}
+    assert groups("--op", "mul_mat") == groups() - {*NODES, "fused_mul_mat", "fused_experts"}
 
 
 def test_narrowed_runs_keep_to_the_products():

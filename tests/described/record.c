@@ -1,8 +1,8 @@
 /* record DEVICE OP TYPE PRECISION N... records ops on layers of real models, and runs none. It
  * prints the plugin for each type, and tells the driver the name of each kernel, which that prints
  * with what it was asked for. TYPE and PRECISION are patterns. The OP "nodes" is every node but
- * attention, in f32, and "fused" is a fused product with every kind of epilogue. For
- * "attention", TYPE is that of the cache. */
+ * attention, in f32, and "fused" is a fused product with every kind of epilogue. "fused-experts"
+ * is the experts of a layer as one op. For "attention", TYPE is that of the cache. */
 #include "record.h"
 
 #include "core/common/status.h"
@@ -72,6 +72,28 @@ static enum qmat_status record_fused(const struct request *request, const struct
                                                .outputs = {outputs[0], outputs[1], outputs[2]}));
 }
 
+/* `weights` are up, and the gate. */
+static enum qmat_status record_experts(const struct request *request, const struct matrices *w,
+                                       const qmat_weights *weights, uint64_t n,
+                                       enum qmat_precision precision)
+{
+    const uint64_t k = w->shape[0], hidden = w->shape[1];
+    const struct qmat_tensor *y = TENSOR(1, QMAT_TYPE_F32, k, n, 1);
+    qmat_weights *down = NULL;
+    TRY(matrices_upload(request->device, &(struct matrices){w->type, {hidden, k, EXPERTS, 1}, NULL},
+                        QMAT_OP_MUL_MAT_ID, precision, &down));
+    const enum qmat_status status = qmat_list_experts(
+        request->list,
+        QMAT_PARAMS(qmat_experts, .precision = precision, .x = TENSOR(0, QMAT_TYPE_F32, k, n, 1),
+                    .ids = TENSOR(2, QMAT_TYPE_I32, USED, n, 1),
+                    .router_weights = TENSOR(2, QMAT_TYPE_F32, USED, n, 1), .gate = weights,
+                    .up = weights, .down = down, .y = y, .residual = y,
+                    .activation =
+                        QMAT_PARAMS(qmat_activation_params, .function = QMAT_ACTIVATION_SILU)));
+    qmat_weights_destroy(down);
+    return status;
+}
+
 static enum qmat_status record_op(const struct request *request, const struct matrices *w,
                                   const qmat_weights *weights, uint64_t n,
                                   enum qmat_precision precision)
@@ -79,6 +101,8 @@ static enum qmat_status record_op(const struct request *request, const struct ma
     const uint64_t k = w->shape[0];
     const uint64_t m = w->shape[1];
     TRY(qmat_list_reset(request->list));
+    if (request->fused && request->op == QMAT_OP_MUL_MAT_ID)
+        return m % 256 ? QMAT_OK : record_experts(request, w, weights, n, precision);
     if (request->fused)
         return record_fused(request, w, weights, n, precision);
     if (request->op == QMAT_OP_MUL_MAT_ID)
@@ -247,11 +271,11 @@ int main(int argc, char **argv)
 {
     if (argc < 6)
         return 2;
-    struct request request = {.op = strcmp(argv[2], "experts") == 0 ? QMAT_OP_MUL_MAT_ID
+    struct request request = {.op = strstr(argv[2], "experts")      ? QMAT_OP_MUL_MAT_ID
                                     : strcmp(argv[2], "plain") == 0 ? QMAT_OP_MUL_MAT_PLAIN
                                                                     : QMAT_OP_MUL_MAT,
                               .nodes = strcmp(argv[2], "nodes") == 0,
-                              .fused = strcmp(argv[2], "fused") == 0,
+                              .fused = strstr(argv[2], "fused"),
                               .attention = strcmp(argv[2], "attention") == 0,
                               .types = argv[3],
                               .precisions = argv[4],

@@ -31,6 +31,8 @@ takes_everything() {
     done
     record fused '*' '*' 1 4 7 512 || return
     ! grep -E '^kernel (norm|elementwise|rope|copy):' "$log" || return
+    record fused-experts '*' '*' 1 4 16 512 || return
+    ! grep -E '^kernel (elementwise|weighted_sum):' "$log" || return
     for op in packed experts plain; do
         record "$op" '*' '*' 1 2 4 7 16 32 33 64 512 4096 || return
     done

@@ -120,6 +120,7 @@ static enum qmat_status record_wrong_pack(const struct qmat_impl *impl, void *li
 struct offering {
     bool general; /* every type, op and precision, at the generic rank */
     bool banded;
+    bool drops_experts; /* it takes them fused, and computes nothing */
     bool packs_wrongly; /* on the device */
     int32_t rank;       /* of a general one, above the generic rank */
     record_fn *record;  /* NULL: the cpu plugin's */
@@ -129,6 +130,13 @@ struct offering {
     enum qmat_status (*record_fused)(const struct qmat_impl *, void *,
                                      const struct qmat_fused_op *);
 };
+
+static enum qmat_status drop_experts(const struct qmat_impl *impl, void *handle_or_list,
+                                     const struct qmat_experts_op *op)
+{
+    (void) impl, (void) handle_or_list, (void) op;
+    return QMAT_OK;
+}
 
 static enum qmat_status offer(struct qmat_probe *probe, const struct offering *offering)
 {
@@ -147,6 +155,8 @@ static enum qmat_status offer(struct qmat_probe *probe, const struct offering *o
         .unpack = unpack,
         .accepts_fused = offering->accepts_fused,
         .record_fused = offering->record_fused,
+        .accepts_experts = offering->drops_experts ? drop_experts : NULL,
+        .record_experts = offering->drops_experts ? drop_experts : NULL,
         .record_pack = offering->packs_wrongly ? record_wrong_pack : NULL,
         .packing = offering->packing,
     };
@@ -264,6 +274,7 @@ static enum qmat_status record_with_bias(const struct qmat_impl *impl, void *lis
 }
 
 PROBE(probe_fuses_bias, .accepts_fused = accepts_bias, .record_fused = record_with_bias)
+PROBE(probe_drops_experts, .general = true, .drops_experts = true)
 PROBE(probe_fuses_wrongly, .accepts_fused = accepts_all, .record_fused = record_with_bias)
 
 /* Partial implementations, for one token of packed q8_0 or of plain f16. */
@@ -437,6 +448,7 @@ static const struct qmat_plugin fakes[] = {
     WELL_FORMED("wrong-add", probe_wrong_add),
     WELL_FORMED("fuses-bias", probe_fuses_bias),
     WELL_FORMED("fuses-wrongly", probe_fuses_wrongly),
+    WELL_FORMED("drops-experts", probe_drops_experts),
     WELL_FORMED("mat-vec", probe_mat_vec),
     WELL_FORMED("low-mat-vec", probe_low_mat_vec),
     WELL_FORMED("padded-mat-vec", probe_padded_mat_vec),

@@ -201,6 +201,8 @@ int main(int argc, char **argv)
         test_graphs();
         test_routers();
         test_expert_sums();
+        test_experts();
+        test_norm_rope();
         test_fusion();
         test_offload();
         test_trace(trace);

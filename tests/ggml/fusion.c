@@ -8,9 +8,10 @@ enum {
 
 struct operands {
     struct ggml_context *context;
-    struct ggml_tensor *w, *v, *vector; /* weights */
-    struct ggml_tensor *state;          /* [WIDTH, TOKENS], which a graph may change */
-    struct ggml_tensor *x, *positions;  /* inputs */
+    struct ggml_cgraph *graph;
+    struct ggml_tensor *w, *v, *vector;          /* weights */
+    struct ggml_tensor *state;                   /* [WIDTH, TOKENS], which a graph may change */
+    struct ggml_tensor *x, *positions, *indices; /* inputs */
 };
 
 typedef struct ggml_tensor *build_fn(const struct operands *it);
@@ -29,16 +30,19 @@ static struct outcome run(ggml_backend_dev_t owner, build_fn *build)
         .weights = new_model(), .state = new_model(), .job = begin_job(owner)};
     struct operands *it = &outcome.operands;
     it->context = outcome.job.context;
+    it->graph = outcome.job.graph;
     it->w = ggml_new_tensor_2d(outcome.weights.context, GGML_TYPE_F32, WIDTH, WIDTH);
     it->v = ggml_dup_tensor(outcome.weights.context, it->w);
     it->vector = ggml_new_tensor_1d(outcome.weights.context, GGML_TYPE_F32, WIDTH);
     it->x = ggml_new_tensor_2d(outcome.state.context, GGML_TYPE_F32, WIDTH, TOKENS);
     it->state = ggml_dup_tensor(outcome.state.context, it->x);
     it->positions = ggml_new_tensor_1d(outcome.state.context, GGML_TYPE_I32, TOKENS);
+    it->indices = ggml_dup_tensor(outcome.state.context, it->positions);
     allocate_model(&outcome.weights, owner, true);
     allocate_model(&outcome.state, owner, false);
     fill(it->w, 1), fill(it->v, 2), fill(it->vector, 3), fill(it->x, 4), fill(it->state, 5);
     ggml_backend_tensor_set(it->positions, (int32_t[TOKENS]){7, 0, 2}, 0, sizeof(int32_t[TOKENS]));
+    ggml_backend_tensor_set(it->indices, (int32_t[TOKENS]){2, 0, 1}, 0, sizeof(int32_t[TOKENS]));
     outcome.y = add_output(&outcome.job, build(it));
     outcome.ok = compute(&outcome.job);
     return outcome;
@@ -126,6 +130,49 @@ static struct ggml_tensor *result_over_a_source(const struct operands *it)
 static struct ggml_tensor *product_at_the_end(const struct operands *it)
 {
     return MUL_MAT(w, normed(it));
+}
+
+static struct ggml_tensor *normed_and_rotated(const struct operands *it,
+                                              struct ggml_tensor **normed_head)
+{
+    struct ggml_tensor *heads = ggml_reshape_3d(it->context, it->x, WIDTH / 2, 2, TOKENS);
+    struct ggml_tensor *weight = ggml_view_1d(it->context, it->vector, WIDTH / 2, 0);
+    ggml_build_forward_expand(it->graph, weight);
+    *normed_head = ggml_mul(it->context, ggml_rms_norm(it->context, heads, 0.5F), weight);
+    return ggml_rope(it->context, *normed_head, it->positions, WIDTH / 4, GGML_ROPE_TYPE_NEOX);
+}
+
+static struct ggml_tensor *queries(const struct operands *it)
+{
+    return normed_and_rotated(it, &(struct ggml_tensor *){0});
+}
+
+static struct ggml_tensor *keys_to_cache(const struct operands *it)
+{
+    struct ggml_tensor *rows =
+        ggml_view_2d(it->context, queries(it), WIDTH, TOKENS, sizeof(float[WIDTH]), 0);
+    return ggml_set_rows(it->context, it->state, rows, it->indices);
+}
+
+static struct ggml_tensor *keys_read_again(const struct operands *it)
+{
+    struct ggml_tensor *rows = ggml_reshape_2d(it->context, queries(it), WIDTH, TOKENS);
+    ggml_build_forward_expand(it->graph, ggml_set_rows(it->context, it->state, rows, it->indices));
+    return ADD(rows, it->x);
+}
+
+static struct ggml_tensor *normed_heads_read_again(const struct operands *it)
+{
+    struct ggml_tensor *heads, *rotated = normed_and_rotated(it, &heads);
+    return ADD(rotated, heads);
+}
+
+void test_norm_rope(void)
+{
+    takes(1, "the norm and rope of each head", queries);
+    takes(1, "with the write to a cache", keys_to_cache);
+    takes(3, "keys with another reader are written", keys_read_again);
+    takes(3, "and so are normed heads", normed_heads_read_again);
 }
 
 void test_fusion(void)

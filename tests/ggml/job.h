@@ -67,7 +67,9 @@ void test_weights(void);
 void test_graphs(void);
 void test_routers(void);
 void test_expert_sums(void);
+void test_experts(void);
 void test_fusion(void);
+void test_norm_rope(void);
 void test_offload(void);
 void test_products_only(void);
 

@@ -49,6 +49,7 @@ for RADV_FORCE_FAMILY in ${QMAT_TEST_CHIPS:-polaris10 navi21 navi31}; do
         expect plain f16 default 1 512
     fi
     expect fused q4_K default 1 512
+    expect fused-experts 'q[46]_K' default 1 512
     expect nodes f32 default 1 512
     expect attention 'f16' default 1 512
     expect attention 'q8_0' default 1 512

@@ -51,6 +51,12 @@ static enum qmat_status record_fused(const struct qmat_impl *impl, void *list,
     return kernels_record_fused(list, op, record_job, impl->data);
 }
 
+static enum qmat_status record_experts(const struct qmat_impl *impl, void *list,
+                                       const struct qmat_experts_op *op)
+{
+    return kernels_record_experts(list, op, record_job, impl->data);
+}
+
 static enum qmat_status probe(struct qmat_probe *probe)
 {
     struct mma *mma = probe->state = malloc(sizeof *mma);
@@ -61,7 +67,8 @@ static enum qmat_status probe(struct qmat_probe *probe)
     TRY(attention_offer_simt(probe, 0));
     return kernels_offer(probe,
                          QMAT_PARAMS(qmat_impl, .rank = 1, .kernels = "coopmat1 mul_mat",
-                                     .data = mma, .record = record, .record_fused = record_fused));
+                                     .data = mma, .record = record, .record_fused = record_fused,
+                                     .record_experts = record_experts));
 }
 
 static const struct qmat_plugin plugin = {

@@ -129,9 +129,9 @@ cases() {
         --settings core.known_answers=0 "${@:6}"
 }
 
-# fuses NAME KERNELS TYPES CASES [SETTINGS [OPTION...]]: one test point, for fused products.
+# fuses NAME KERNELS TYPES CASES [SETTINGS [OPTION...]]: one test point, for the op in $fused.
 fuses() {
-    ok "$1" conforms "$2" --strict --op fused_mul_mat --type "$3" --case "$4" --precision default \
+    ok "$1" conforms "$2" --strict --op "${fused:-fused_mul_mat}" --type "$3" --case "$4" --precision default \
         --settings "core.known_answers=0,${5-}" "${@:6}"
 }
 export no_nodes="no norm,no elementwise,no rope,no copy"

@@ -6,7 +6,7 @@ COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh tests/vulkan/attention-mma.sh
 COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh tests/vulkan/attention-mma-tiers.sh
 VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
 NODE_TESTS = tests/vulkan/nodes.sh tests/vulkan/fused.sh
-NODE_SWEEPS = tests/vulkan/nodes-tiers.sh tests/vulkan/fused-tiers.sh
+NODE_SWEEPS = tests/vulkan/nodes-tiers.sh tests/vulkan/fused-tiers.sh tests/vulkan/fused-experts.sh
 EXTRA_DIST += $(NODE_TESTS) $(NODE_SWEEPS)
 EXTRA_DIST += $(SIMT_TESTS) $(COOPMAT1_TESTS) $(SIMT_SWEEPS) $(COOPMAT1_SWEEPS) \
 	$(VULKAN_RUNTIME_TESTS) tests/vulkan/lavapipe.sh

@@ -33,7 +33,7 @@ struct list workload_ops(const struct arguments *arguments, enum workload_purpos
     for (size_t i = 0; i < ops.count; i++) {
         const struct op *op = op_registry[ops.at[i]];
         has_node |= op->node != NULL;
-        if (!op->node && implied != op_registry[0] && op != implied)
+        if (!op->node && implied != op_registry[0] && !(op->selected_by & implied->selected_by))
             usage_error("these options select %s, and --op names %s", implied->name, op->name);
     }
     if (given & TAKES(CACHE_TYPE))

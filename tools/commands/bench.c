@@ -6,7 +6,7 @@
 #include "tools/cli/workload.h"
 #include "tools/harness/profiler.h"
 #include "tools/harness/util.h"
-#include "tools/ops/fused/fused.h"
+#include "tools/ops/experts/experts.h"
 #include "tools/ops/nodes/node_profiler.h"
 #include "tools/ops/registry.h"
 
@@ -58,6 +58,16 @@ static void time_fused(const struct bench *bench, void *fused, enum qmat_precisi
     struct fused_verdict verdict;
     result->status = fused_device_time(fused, precision, bench->warmup, &result->us, &verdict);
     result->plugin = must_format("%s", fused_device_plugin(fused));
+    result->error = verdict.error;
+    result->note = verdict.failure;
+}
+
+static void time_experts(const struct bench *bench, void *experts, enum qmat_precision precision,
+                         struct row_result *result)
+{
+    struct fused_verdict verdict;
+    result->status = experts_device_time(experts, precision, bench->warmup, &result->us, &verdict);
+    result->plugin = must_format("%s", experts_device_plugin(experts));
     result->error = verdict.error;
     result->note = verdict.failure;
 }
@@ -154,12 +164,44 @@ static void time_fused_size(struct bench *bench, enum qmat_type type, struct wor
     fused_problem_free(&problem);
 }
 
-/* For nodes and fused products, whose operands are made anew for each batch size. */
+static void time_experts_size(struct bench *bench, enum qmat_type type, struct workload_shape shape,
+                              uint64_t n)
+{
+    progress("preparing %s at n=%" PRIu64, bench->workload.op->name, n);
+    const struct experts_case spec = experts_workload_case(&bench->workload, shape);
+    struct experts_problem problem = experts_problem_make(&spec, type, n, REFERENCE_DEFAULT);
+    char *text = must_format("%" PRIu64 " of %" PRIu64 " experts", spec.used, spec.experts);
+    const uint64_t bytes = experts_weight_bytes(&problem);
+    (void) qmat_device_set(bench->host->device, ""); /* as in time_shape() */
+    struct experts_device *experts = NULL;
+    const enum qmat_status status =
+        experts_device_create(bench->host->device, &problem, strictest_of(bench),
+                              timing_copies(bench->host->info, bytes), &experts);
+    const struct bench_problem shared = {.op = bench->workload.op,
+                                         .size = {.type = type, .m = shape.m, .k = shape.k, .n = n},
+                                         .flops = experts_flops(&problem),
+                                         .bytes = (double) bytes,
+                                         .shape = text,
+                                         .measure = time_experts,
+                                         .subject = experts};
+    if (status)
+        bench_fail(bench, qmat_type_get(type)->name, status);
+    else
+        time_rows(bench, &shared);
+    experts_device_free(experts);
+    experts_problem_free(&problem);
+    free(text);
+}
+
+/* For nodes and fused ops, whose operands are made anew for each batch size. */
 static void time_each_size(struct bench *bench, enum qmat_type type, struct workload_shape shape)
 {
+    const struct op *op = bench->workload.op;
     for (size_t i = 0; i < bench->workload.ns.count && !bench->device_lost; i++)
-        (bench->workload.op->node ? time_node_size : time_fused_size)(
-            bench, type, shape, (uint64_t) bench->workload.ns.at[i]);
+        (op->node ? time_node_size
+         : op == &experts_op
+             ? time_experts_size
+             : time_fused_size)(bench, type, shape, (uint64_t) bench->workload.ns.at[i]);
 }
 
 static void time_shape(struct bench *bench, enum qmat_type type, struct workload_shape shape)

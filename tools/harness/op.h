@@ -24,7 +24,7 @@ struct problem_size {
 
 struct op {
     const char *name;
-    enum qmat_op_kind kind; /* 0 for a node, and for fused_mul_mat */
+    enum qmat_op_kind kind; /* 0 for a node, and for the fused ops */
     bool float_types_only;
 
     /* Set for a node: see tools/ops/nodes/node.h. Its cases are one group with the op's name, in
@@ -32,7 +32,7 @@ struct op {
      */
     const struct node_op *node;
     const struct test_case *const *test_tables;
-    /* fused_mul_mat is registered as a node is, but with this in place of `node`: see
+    /* The fused ops are registered as a node is, but with this in place of `node`: see
      * tools/ops/fused/fused.h. */
     bool (*is_offered)(qmat_device *device);
 

@@ -1,6 +1,6 @@
 #include "registry.h"
 
-#include "fused/fused.h"
+#include "experts/experts.h"
 #include "mul_mat/ops.h"
 #include "nodes/node.h"
 
@@ -34,5 +34,6 @@ const struct op *const op_registry[] = {
     &weighted_sum_op,
     &norm_rope_op,
     &fused_mul_mat_op,
+    &experts_op,
     NULL,
 };

@@ -118,7 +118,8 @@ static const struct qmat_operand *domain_of(const struct qmat_node_op *op)
 {
     if (kernels[op->opcode].row == cpu_recurrence)
         return op->dst2;
-    return op->opcode == QMAT_NODE_SET_ROWS || op->opcode == QMAT_NODE_NORM_ROPE ? op->src[0] : op->dst;
+    return op->opcode == QMAT_NODE_SET_ROWS || op->opcode == QMAT_NODE_NORM_ROPE ? op->src[0]
+                                                                                 : op->dst;
 }
 
 enum qmat_status cpu_record_node(const struct qmat_node_impl *impl, void *list,

@@ -26,8 +26,8 @@ struct cpu_index {
 
 #define CPU_TEMPORARIES 3
 
-/* Computes the row `at` of dst; for set_rows and norm_rope, of src[0]; and for a recurrence, of dst2. Each
- * temporary holds two such rows, or two of src[0]; for attention, or one of the mask. */
+/* Computes the row `at` of dst; for set_rows and norm_rope, of src[0]; and for a recurrence, of
+ * dst2. Each temporary holds two such rows, or two of src[0]; for attention, or one of the mask. */
 typedef void cpu_row_fn(const struct cpu_node *node, struct cpu_index at, float *const *temporary);
 
 /* rows.c */

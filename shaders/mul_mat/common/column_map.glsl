@@ -26,7 +26,10 @@ void write_column_info(Source source, int exponent)
     if (gl_LocalInvocationID.x != 0)
         return;
     const uint column = source.column;
-    columns().at[column].y = source.present ? y_address(source.batch, source.token) : 0;
+    if (IS_FUSED && BATCH == BATCH_EXPERTS)
+        columns().at[column].y = 1 + source.batch;
+    else
+        columns().at[column].y = source.present ? y_address(source.batch, source.token) : 0;
     columns().at[column].exponent =
         source.present && is_invalid_expert(source.batch) ? ZERO_RESULT : exponent;
     if (BATCH == BATCH_STRIDED && column % TILE_N == 0)

@@ -2,29 +2,12 @@
 // batch and its index in that batch.
 #extension GL_KHR_shader_subgroup_shuffle : require
 
-uvec2 batch_indices(uint batch)
-{
-    return BATCH == BATCH_NONE ? uvec2(0) : uvec2(batch % args.batch2, batch / args.batch2);
-}
-
-uint expert_of(uint batch)
-{
-    const uvec2 at = batch_indices(batch);
-    return Words(args.ids + at.y * args.w_stride3).at[at.x];
-}
-
-// True where the result is zeros, because the expert does not exist.
-bool is_invalid_expert(uint batch)
-{
-    return BATCH == BATCH_EXPERTS && expert_of(batch) >= args.experts;
-}
-
 uint64_t matrix_address(uint batch)
 {
     if (BATCH == BATCH_NONE)
         return args.w;
     if (BATCH == BATCH_EXPERTS)
-        return args.w + min(expert_of(batch), args.experts - 1) * args.w_stride2;
+        return args.w + clamped_expert(batch) * args.w_stride2;
     const uvec2 at = batch_indices(batch);
     return args.w + at.x / args.repeat2 * args.w_stride2 + at.y / args.repeat3 * args.w_stride3;
 }

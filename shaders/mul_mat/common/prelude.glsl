@@ -4,6 +4,7 @@
 
 DECLARE_CONSTANTS(FOR_EACH_CONSTANT);
 layout(push_constant) uniform Push { Arguments args; };
+#include "mul_mat/common/batches.glsl"
 #include "mul_mat/fused/arguments.glsl"
 
 uint unit_count() { return CEIL_DIV(args.k, UNIT_WEIGHTS); }

@@ -7,7 +7,6 @@
 // does not, because no sum crosses columns.
 #include "mul_mat/common/prelude.glsl"
 #include "mul_mat/common/scratch.glsl"
-#include "mul_mat/common/operands.glsl"
 
 shared uint counters[EXPERTS]; // each expert's token count, and later its next free column
 shared uint tiles_used;
@@ -15,15 +14,13 @@ shared uint tiles_used;
 #define STRIDED_FOR(i, first, end) \
     for (uint i = first + gl_LocalInvocationID.x; i < end; i += THREADS)
 
-uint bucket_of(uint batch) { return min(expert_of(batch), args.experts - 1); }
-
 // The ids of the first iterations are loaded together, and stay in registers for both loops.
 const uint CACHED_ITERS = 4;
 uint cached_ids[CACHED_ITERS];
 #define EACH_BATCH(action)                                                          \
     EACH(iter, CACHED_ITERS) if (iter * THREADS + gl_LocalInvocationID.x < batches) \
         action(iter * THREADS + gl_LocalInvocationID.x, cached_ids[iter]);          \
-    STRIDED_FOR(batch, CACHED_ITERS * THREADS, batches) action(batch, bucket_of(batch))
+    STRIDED_FOR(batch, CACHED_ITERS * THREADS, batches) action(batch, clamped_expert(batch))
 
 void count(uint batch, uint bucket) { atomicAdd(counters[bucket], 1); }
 void assign(uint batch, uint bucket)
@@ -35,7 +32,7 @@ void main()
 {
     const uint batches = args.batch2 * args.batch3;
     EACH(iter, CACHED_ITERS)
-        cached_ids[iter] = bucket_of(min(iter * THREADS + gl_LocalInvocationID.x, batches - 1));
+        cached_ids[iter] = clamped_expert(min(iter * THREADS + gl_LocalInvocationID.x, batches - 1));
     STRIDED_FOR(expert, 0, args.experts) counters[expert] = 0;
     if (gl_LocalInvocationID.x == 0)
         tiles_used = 0;
@@ -50,7 +47,7 @@ void main()
         const uint first = atomicAdd(tiles_used, tiles);
         counters[expert] = first * TILE_N;
         for (uint tile = first; tile < first + tiles; tile++)
-            Matrices(matrices_at()).at[tile] = args.w + expert * args.w_stride2;
+            Matrices(matrices_at()).at[tile] = 1 + expert;
     }
     memoryBarrierBuffer();
     barrier();

@@ -4,7 +4,7 @@
 // column. In order, the buffer holds:
 //
 //   a ColumnInfo per column
-//   the address of each tile's matrix
+//   the address of each tile's matrix; for experts, 1 + its number, which holds for any weights
 //   the split-k partial results, if SPLITS > 1
 //   the converted activations
 //   an exponent for each part of each column, if X_PARTS > 1
@@ -13,7 +13,7 @@
 #include "mul_mat/fused/elements.glsl"
 
 struct ColumnInfo {
-    uint64_t y;   // where the result goes, or 0 for an unused column
+    uint64_t y;   // where the result goes, or 0 for an unused column; fused experts: 1 + batch
     int exponent; // the result is scaled by 2 to this power, or is zero if it is ZERO_RESULT
     uint routed;  // route.comp's map: entry i holds the column of batch i; if fused, the token
 };
@@ -47,7 +47,10 @@ Exponents part_exponents(uint column)
 // Returns 0 for a tile that holds no tokens.
 uint64_t matrix_of_tile(uint tile)
 {
-    return BATCH == BATCH_NONE ? args.w : Matrices(matrices_at()).at[tile];
+    if (BATCH == BATCH_NONE)
+        return args.w;
+    const uint64_t entry = Matrices(matrices_at()).at[tile];
+    return BATCH == BATCH_EXPERTS && entry != 0 ? args.w + (uint(entry) - 1) * args.w_stride2 : entry;
 }
 
 uint64_t partial_address(uint column, uint split)
@@ -59,10 +62,11 @@ uint64_t partial_address(uint column, uint split)
 // With split-k or a deferred epilogue, redirects `y` to this split's partial result.
 ColumnInfo column_of_split(ColumnInfo info, uint column, uint split)
 {
+    const uint token = IS_FUSED && BATCH == BATCH_EXPERTS ? uint(info.y) - 1 : column;
     if ((SPLITS > 1 || IS_DEFERRED) && info.y != 0)
-        info.y = partial_address(column, split);
+        info.y = partial_address(token, split);
     if (IS_FUSED && !IS_DEFERRED)
-        info = ColumnInfo(result_address(column), info.exponent, column);
+        info = ColumnInfo(result_address(token), info.exponent, token);
     return info;
 }
 
@@ -85,7 +89,7 @@ void store_result(ColumnInfo info, uint row, float sum, int exponent)
         OutFloats(info.y).at[row] = zero ? 0 : result;
 }
 
-// The output tile and k slice of one workgroup. Surplus workgroups get a first_row of m or more.
+// The output tile and k slice of one workgroup. Surplus workgroups get a first_row past the last.
 struct TileCoord {
     uint tile, split, first_row;
 };
@@ -93,10 +97,10 @@ struct TileCoord {
 // Rasterizes along m: workgroups that run together read the same activations.
 TileCoord tile_coord_m_first()
 {
-    const uint row_groups = CEIL_DIV(args.m, TILE_M);
+    const uint row_groups = CEIL_DIV(tile_row_count(), TILE_M);
     const uint rest = workgroup_index() / row_groups, tile = rest / SPLITS;
     return TileCoord(tile, rest % SPLITS,
-                     tile < args.tiles ? workgroup_index() % row_groups * TILE_M : args.m);
+                     tile < args.tiles ? workgroup_index() % row_groups * TILE_M : tile_row_count());
 }
 
 // Rasterizes along n, so that workgroups that run together find the same weights in the cache.

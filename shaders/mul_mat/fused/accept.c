@@ -1,4 +1,4 @@
-/* Which fused products the kernels take. The core turns what they decline into nodes. */
+/* Which fused ops the kernels take. The core turns what they decline into nodes. */
 #include "shaders/mul_mat/kernels.h"
 
 /* A thread adds its squares one after another, which is accurate up to here. */
@@ -67,6 +67,16 @@ static bool is_plain(const struct qmat_fused_op *op)
            !(it->bias || it->gate || it->rope || it->residual || it->indices);
 }
 
+/* At precision exact, the batch size must not choose the kernels. */
+static enum qmat_status accept_batch(const qmat_device *device, enum qmat_precision precision,
+                                     uint64_t n)
+{
+    DECLINE_UNLESS(precision == QMAT_PRECISION_EXACT ||
+                       n <= (uint64_t) qmat_setting_get(device, "fused.limit", QMAT_MAX_ROWS),
+                   "the batch is over fused.limit");
+    return QMAT_OK;
+}
+
 enum qmat_status kernels_accept_fused(const struct qmat_impl *impl, void *handle,
                                       const struct qmat_fused_op *op)
 {
@@ -75,11 +85,7 @@ enum qmat_status kernels_accept_fused(const struct qmat_impl *impl, void *handle
     DECLINE_UNLESS(ENDS_WITH(op, outputs) && ENDS_WITH(op->norm, epsilon),
                    "the op has a parameter that the kernels lack");
     DECLINE_UNLESS(!is_plain(op), "there is nothing to fuse");
-    /* At precision exact, the batch size must not choose the kernels. */
-    DECLINE_UNLESS(op->precision == QMAT_PRECISION_EXACT ||
-                       op->x->shape[1] <=
-                           (uint64_t) qmat_setting_get(device, "fused.limit", QMAT_MAX_ROWS),
-                   "the batch is over fused.limit");
+    TRY(accept_batch(device, op->precision, op->x->shape[1]));
     DECLINE_UNLESS(!op->norm || qmat_setting_get(device, "fused.norm", 1), "fused.norm is 0");
     DECLINE_UNLESS(!op->norm || op->x->shape[0] <= MAX_NORM_K, "the rows are too long to norm");
     DECLINE_UNLESS(!op->norm_weight ||
@@ -88,4 +94,29 @@ enum qmat_status kernels_accept_fused(const struct qmat_impl *impl, void *handle
     for (size_t i = 0; i < QMAT_MAX_FUSED_OUTPUTS && op->outputs[i]; i++)
         TRY(accept_output(op->outputs[i]));
     return QMAT_OK;
+}
+
+static bool is_dense_f32_or_absent(const struct qmat_operand *tensor)
+{
+    return !tensor ||
+           (tensor->type == QMAT_TYPE_F32 &&
+            (tensor->shape[1] == 1 || tensor->stride[1] == tensor->shape[0] * sizeof(float)));
+}
+
+enum qmat_status kernels_accept_experts(const struct qmat_impl *impl, void *handle,
+                                        const struct qmat_experts_op *op)
+{
+    (void) impl;
+    DECLINE_UNLESS(is_zero_from(op, sizeof *op) && ENDS_WITH(op->activation, up_bias) &&
+                       op->activation->function <= QMAT_ACTIVATION_TANH,
+                   "the op has a parameter that the kernels lack");
+    DECLINE_UNLESS(op->gate->type == op->up->type, "the gate has another type than up");
+    DECLINE_UNLESS(is_dense_f32_or_absent(op->gate_biases) &&
+                       is_dense_f32_or_absent(op->up_biases) &&
+                       is_dense_f32_or_absent(op->down_biases) && is_f32_or_absent(op->residual),
+                   "the biases are not contiguous f32, or the residual is not f32");
+    DECLINE_UNLESS(has_narrow_stride(op->y) && has_narrow_stride(op->residual) &&
+                       has_narrow_stride(op->router_weights),
+                   "a stride is over 32 bits");
+    return accept_batch(qmat_vk_get_info(handle)->device, op->precision, op->x->shape[1]);
 }

@@ -18,6 +18,17 @@ const bool HAS_GATE_BIAS = (EPILOGUE & EPILOGUE_GATE_BIAS) != 0;
 const bool HAS_ROPE = (EPILOGUE & EPILOGUE_ROPE) != 0;
 const bool IS_NEOX = (EPILOGUE & EPILOGUE_NEOX) != 0;
 const bool HAS_RESIDUAL = (EPILOGUE & EPILOGUE_RESIDUAL) != 0;
+const bool HAS_LIMIT = (EPILOGUE & EPILOGUE_LIMIT) != 0;
+const uint RUN = AT_LEAST_1(PAIR_RUN), TERM_COUNT = AT_LEAST_1(TERMS);
+
+// Over all tiles: see paired_tile.glsl.
+uint tile_row_count() { return HAS_GATE ? 2 * RUN * CEIL_DIV(args.m, RUN) : args.m; }
+
+// The columns of the result. Until the sum over them, each of a token's experts counts as a token.
+uint token_count()
+{
+    return BATCH != BATCH_EXPERTS ? args.n : TERMS != 0 ? args.batch3 : args.batch2 * args.batch3;
+}
 
 uint y_type() { return Y_TYPE >> 8 * output_index() & 0xff; }
 bool rotates() { return (ROPE_OUTPUTS >> output_index() & 1) != 0; }

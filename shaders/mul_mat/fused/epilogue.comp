@@ -1,6 +1,7 @@
 #version 460
 // The epilogue of a fused product as a pass of its own, after a main kernel that has split k or
-// that does not hold both sums of a pair. It adds the splits in a fixed order.
+// that does not hold both sums of a pair. It adds the splits, and any TERMS experts of a token, in
+// a fixed order.
 //
 // A thread takes THREAD_PAIRS pairs of one token. With rope they are the same pair of consecutive
 // heads, and share one computation of the angle.
@@ -24,7 +25,7 @@ void main()
     const uint token_groups =
         CEIL_DIV(CEIL_DIV(pair_count(), stride * THREAD_PAIRS) * stride, THREADS);
     const uint token = workgroup_index() / token_groups;
-    if (token >= args.n)
+    if (token >= token_count())
         return;
     const uint thread = workgroup_index() % token_groups * THREADS + gl_LocalInvocationID.x;
     const uint first = thread / stride * stride * THREAD_PAIRS + thread % stride;
@@ -33,10 +34,18 @@ void main()
     vec2 sums[THREAD_PAIRS];
     vec4 operands[THREAD_PAIRS];
     EACH(i, THREAD_PAIRS) {
-        const uvec2 row = rows_of_pair(first + i * stride);
-        sums[i] = vec2(load_sum(args.ARG_SUMS, token, row.x),
-                       load_sum(HAS_GATE ? args.ARG_GATE : args.ARG_SUMS, token, row.y));
+        sums[i] = vec2(0);
         operands[i] = load_addends(token, first + i * stride);
+    }
+    for (uint term = 0; term < TERM_COUNT; term++) {
+        const uint column = token * TERM_COUNT + term;
+        const float weight = router_weight(token, term);
+        EACH(i, THREAD_PAIRS) {
+            const uvec2 row = rows_of_pair(first + i * stride);
+            sums[i] = add_term(sums[i], weight,
+                               vec2(load_sum(args.ARG_SUMS, column, row.x),
+                                    load_sum(HAS_GATE ? args.ARG_GATE : args.ARG_SUMS, column, row.y)));
+        }
     }
     if (HAS_ROPE) {
         const vec2 rotation = load_rotation(token, first);

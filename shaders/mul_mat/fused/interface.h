@@ -16,6 +16,7 @@
 #define EPILOGUE_ROPE 32
 #define EPILOGUE_NEOX 64
 #define EPILOGUE_RESIDUAL 128
+#define EPILOGUE_LIMIT 256 /* the GLU has a limit or an up_bias */
 
 #define MAX_MERGED_OUTPUTS 3
 
@@ -24,24 +25,26 @@
 struct FusedArguments {
     uint64_t y, bias, gate_bias, residual;
     uint64_t indices, positions, factors; /* or 0 */
-    int64_t log2_ratio;                   /* with the floats at the end, as in rope/interface.h */
-    uint32_t y_stride, residual_stride;   /* in elements */
+    uint64_t router_weights;
+    int64_t log2_ratio; /* with the floats at the end, as in rope/interface.h */
+    uint32_t y_stride, residual_stride, router_stride; /* in elements */
     uint32_t y_rows, index_words;
-    float epsilon;
+    float epsilon, limit, up_bias;
     float magnitude, frequency_scale, yarn_mix, yarn_low;
     float yarn_slope[2];
 };
 
 /* Loading those takes a trip to memory. What the first loads of weights depend on is therefore in
- * the members of Arguments that are for batches, which a fused product does not have. */
-#define ARG_FUSED ids /* the address of the FusedArguments */
-#define ARG_NORM_WEIGHT w_stride2
+ * members of Arguments that a fused product has no other use for. */
+#define ARG_FUSED y        /* the address of the FusedArguments */
 #define ARG_GATE w_stride3 /* the gate's weights; for epilogue.comp, its sums */
+/* Experts have no norm and no rope. */
+#define ARG_NORM_WEIGHT w_stride2
 #define ARG_HEAD_SIZE repeat2
 #define ARG_ROPE_PAIRS repeat3
 /* For merged outputs, which have no gate. m is then the sum of their rows. */
 #define ARG_SECOND_W w_stride3
-#define ARG_THIRD_W y
+#define ARG_THIRD_W ids
 #define ARG_FIRST_ROW x_stride /* elements 1 and 2 */
 /* The sums of a deferred epilogue. The passes after the conversion do not read x. */
 #define ARG_SUMS x

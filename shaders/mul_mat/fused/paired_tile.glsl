@@ -6,10 +6,7 @@
 // own address for its two rows. With a PAIR_RUN of 0 or 1 the order is the usual.
 #include "mul_mat/fused/pairs.glsl"
 
-const uint RUN = AT_LEAST_1(PAIR_RUN), TILE_PAIRS = AT_LEAST_1(TILE_M / 2);
-
-// Over all tiles.
-uint tile_row_count() { return HAS_GATE ? 2 * RUN * CEIL_DIV(args.m, RUN) : args.m; }
+const uint TILE_PAIRS = AT_LEAST_1(TILE_M / 2);
 
 // The rows of merged outputs lie end to end. This makes a tile's first row count from the start of
 // its own output, and gives that one's weights.
@@ -39,6 +36,6 @@ Rows tile_rows_at(uint64_t matrix, uint base, uint offset)
     const bool second = tile_row / RUN % 2 == 1;
     const uvec2 both = rows_of_pair(tile_row / (2 * RUN) * RUN + tile_row % RUN);
     const uint row = second ? both.y : both.x;
-    return rows_at(HAS_GATE && second ? args.ARG_GATE : matrix, row - row % PANEL_ROWS,
-                   row % PANEL_ROWS);
+    const uint64_t gate = args.ARG_GATE + (BATCH == BATCH_EXPERTS ? matrix - args.w : 0);
+    return rows_at(HAS_GATE && second ? gate : matrix, row - row % PANEL_ROWS, row % PANEL_ROWS);
 }

@@ -42,9 +42,9 @@ vec4 load_addends(uint token, uint pair)
     const uvec2 row = rows_of_pair(pair);
     vec4 operands = vec4(0);
     if (HAS_BIAS)
-        operands.x = load_row(fused.bias, row.x);
+        operands.x = load_bias(fused.bias, token, row.x);
     if (HAS_GATE ? HAS_GATE_BIAS : HAS_BIAS)
-        operands.y = load_row(HAS_GATE ? fused.gate_bias : fused.bias, row.y);
+        operands.y = load_bias(HAS_GATE ? fused.gate_bias : fused.bias, token, row.y);
     if (HAS_RESIDUAL)
         operands.zw = vec2(load_residual(token, row.x), load_residual(token, row.y));
     return operands;
@@ -63,6 +63,11 @@ void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
     precise vec2 values = sums;
     if (HAS_BIAS || HAS_GATE_BIAS)
         values += operands.xy;
+    if (HAS_LIMIT) {
+        // These comparisons keep NaN.
+        values = mix(values, vec2(fused.limit), greaterThan(values, vec2(fused.limit)));
+        values.x = (values.x < -fused.limit ? -fused.limit : values.x) + fused.up_bias;
+    }
     if (HAS_GATE)
         values.x = gated(ACTIVATION, values.y, values.x);
     if (HAS_ROPE && rotates())

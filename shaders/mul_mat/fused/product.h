@@ -29,6 +29,29 @@ static inline bool is_neox(const struct qmat_fused_output_op *output)
     return output->rope && output->rope->layout == QMAT_ROPE_NEOX;
 }
 
+static inline uint64_t address_or_0(const struct qmat_operand *operand)
+{
+    return operand ? qmat_vk_address(operand) : 0;
+}
+
+/* Gives an offset in the op's scratch memory. */
+static inline uint64_t take_scratch(uint64_t *used, uint64_t bytes)
+{
+    const uint64_t at = *used;
+    *used += roundup(bytes, 256);
+    return at;
+}
+
+/* passes.c */
+
+/* A gate and its weights run together, and so are planned as one matrix of all their rows. */
+uint32_t planned_rows(const struct qmat_fused_output_op *output);
+/* In elements. */
+uint32_t row_stride(const struct qmat_operand *operand);
+struct FusedArguments arguments_of(const struct fused_product *product);
+
+/* merge.c */
+
 /* Puts outputs into one dispatch where they can share a pipeline. */
 void merge_outputs(struct fused_product *products, size_t count);
 

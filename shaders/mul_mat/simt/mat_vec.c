@@ -95,6 +95,7 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
     /* Small workgroups shorten the tail wave, but each must load the codebook, so stay large when
      * it has many copies. */
     const uint32_t warps = plan.threads / WARP;
+    plan.max_threads = plan.threads;
     const uint32_t warps_k =
         count_warps_k(job, products * howmany(job->stage_rows, plan.warp_tile_m), warps);
     const uint32_t warps_m =
@@ -109,6 +110,24 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
     return plan;
 }
 
+/* Gives each of a token's experts warps of its own on the same rows, so that one workgroup has
+ * their sum. Returns their number, or 0 if they do not fit. */
+static uint32_t gather_terms(const struct job *job, struct plan *plan)
+{
+    if (!job->terms || job->terms * WARP > plan->max_threads)
+        return 0;
+    const uint32_t warps_k = plan->threads / WARP / (plan->tile_m / plan->warp_tile_m);
+    struct plan all = *plan;
+    all.tile_m = plan->warp_tile_m;
+    all.threads =
+        WARP * job->terms * power_of_2_below(MIN(warps_k, plan->max_threads / WARP / job->terms));
+    if (!fits(job, &all) ||
+        (all.subgroup && !has_full_subgroups(job->gpu, all.threads, all.subgroup)))
+        return 0;
+    *plan = all;
+    return job->terms;
+}
+
 enum qmat_status record_mat_vec(struct job *job, struct plan plan)
 {
     plan_override(job, "mat_vec", &plan);
@@ -121,19 +140,23 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     PLAN_NEEDS(own_m % PANEL_ROWS == 0 && BAND_ROWS % own_m == 0);
     PLAN_NEEDS(plan.tile_m % own_m == 0 && plan.tile_n <= 8);
     PLAN_NEEDS(plan.threads % (WARP * plan.tile_m / own_m) == 0);
-    const uint32_t warp_steps = howmany(job->steps, plan.threads / WARP / (plan.tile_m / own_m));
+    const uint32_t terms = gather_terms(job, &plan), matrices = MAX(terms, 1);
+    const uint32_t warp_steps =
+        howmany(job->steps, plan.threads / WARP / (plan.tile_m / own_m) / matrices);
     plan.w_prefetch = warp_steps > 1;
 
     struct pass pass = activation_pass(job, &shaders[plan.arithmetic]);
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
     pass.pairs_rows = true;
+    pass.constant[TERMS] = terms;
     if (!plan.subgroup)
         pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
     /* A step adds two terms to a sum. */
     pass.constant[LONG_ROWS] = job->op->precision == QMAT_PRECISION_EXACT
                                    ? warp_steps > LONG_SUM_STEPS
                                    : 2 * warp_steps > MAX_SUM_TERMS;
-    job->args.tiles = job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan.tile_n);
+    job->args.tiles =
+        job->args.batch2 / matrices * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
     return job->fused ? fuse_passes(job, NULL, 0, &pass) : record_passes(job, &pass, 1, 0);
 }

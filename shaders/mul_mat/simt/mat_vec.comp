@@ -16,6 +16,7 @@
 // to share.
 //
 // A fused product adds the norm of fused/norm_after.glsl, and the epilogue of fused/mat_vec.glsl.
+// In a sum over a token's experts, the warps along k are dealt out to its TERMS experts.
 #include "mul_mat/common/prelude.glsl"
 #include "common/threads.glsl"
 #include "mul_mat/common/operands.glsl"
@@ -26,6 +27,7 @@ const uint PANELS = AT_LEAST_1(WARP_TILE_M / PANEL_ROWS);
 const uint WARPS = AT_LEAST_1(THREADS / 32);
 const uint WARPS_M = AT_LEAST_1(TILE_M / WARP_TILE_M);
 const uint WARPS_K = AT_LEAST_1(WARPS / WARPS_M);
+const uint TERM_WARPS = AT_LEAST_1(WARPS_K / TERM_COUNT); // along the k of one matrix
 const uint REG_RECORDS = (W_PREFETCH + 1) * PANELS; // the current records, then the next
 #include "mul_mat/simt/weight_words.glsl"
 
@@ -48,7 +50,7 @@ uvec4 quads[TILE_N], norm_weight;
 float acc[PANELS][2][TILE_N];
 float long_sums[PANELS][2][TILE_N];
 
-uint step_of(uint iter) { return warp / WARPS_M + iter * WARPS_K; }
+uint step_of(uint iter) { return warp / WARPS_M / TERM_COUNT + iter * TERM_WARPS; }
 
 void sync_warp()
 {
@@ -154,7 +156,7 @@ bool multiply_step(uint step, uint buf)
         sync_warp();
     const bool has_outlier = stage_step(step, buf);
     if (W_PREFETCH != 0)
-        fetch(step + WARPS_K);
+        fetch(step + TERM_WARPS);
     sync_warp();
     EACH(group_id, 2) multiply_group(buf, group_id);
     return has_outlier;
@@ -175,7 +177,7 @@ void multiply(uint thread)
 {
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
     // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
-    const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), WARPS_K);
+    const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), TERM_WARPS);
     uint outlier_mask = 0;
     [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
         EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
@@ -222,15 +224,16 @@ void main()
     uint first_row = row_group * TILE_M;
     if (first_row >= tile_row_count())
         return;
-    const uint batch_tiles = CEIL_DIV(args.n, TILE_N);
-    const uint batch = BATCH == BATCH_NONE ? 0 : tile / batch_tiles;
-    const uint first_token = (tile - batch * batch_tiles) * TILE_N;
-    uint64_t matrix = matrix_address(batch);
-    select_output(first_row, matrix);
-
     const uint thread = number_threads();
     warp = thread / 32;
     lane = thread % 32;
+
+    const uint batch_tiles = CEIL_DIV(args.n, TILE_N);
+    const uint column = BATCH == BATCH_NONE ? 0 : tile / batch_tiles;
+    const uint batch = column * TERM_COUNT + warp / WARPS_M % TERM_COUNT;
+    const uint first_token = (tile - column * batch_tiles) * TILE_N;
+    uint64_t matrix = matrix_address(batch);
+    select_output(first_row, matrix);
     EACH(n, TILE_N) x[n] = x_address(batch, min(first_token + n, args.n - 1));
     EACH(p, PANELS) {
         const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
@@ -240,7 +243,7 @@ void main()
     load_codebook();
     begin_norm();
     if (IS_FUSED)
-        begin_epilogue(first_token, first_row);
+        begin_epilogue(BATCH == BATCH_EXPERTS ? column : first_token, first_row);
     [[dont_unroll]] for (uint pass = 1;; pass++) {
         multiply(thread);
         if (NORM == NORM_NONE || end_norm(thread) || pass == NORM_PASSES)

@@ -1,62 +1,20 @@
 /* The op fused_mul_mat, and its test cases. */
-#include "fused.h"
+#include "run_case.h"
 
 #include "tools/harness/util.h"
 #include "tools/ops/nodes/device_node.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
-struct run {
-    struct check *check;
-    struct fused_device *device;
-    uint64_t n;
-    enum qmat_precision precision;
-};
-
-/* Runs the problem as ops of `tokens`, and gives the digest of the results, or 0 if there are none.
- */
-static uint64_t run_once(const struct run *run, uint64_t tokens, const char *how)
+static enum qmat_status verify(void *device, enum qmat_precision precision, uint64_t tokens,
+                               struct fused_verdict *verdict, uint64_t *digest)
 {
-    struct check *check = run->check;
-    char *label =
-        must_format("n=%" PRIu64 ", precision %s%s", run->n, precision_name(run->precision), how);
-    struct fused_verdict verdict;
-    uint64_t digest = 0;
-    const enum qmat_status status =
-        fused_device_verify(run->device, run->precision, tokens, &verdict, &digest);
-    check_note_plugin(check, fused_device_plugin(run->device));
-    if (status == QMAT_UNSUPPORTED)
-        check_decline(check, label);
-    else if (check_ok(check, status))
-        check->served++;
-    if (verdict.failure)
-        check_fail(check, "%s: %s", label, verdict.failure);
-    free(verdict.failure);
-    free(label);
-    return digest;
+    return fused_device_verify(device, precision, tokens, verdict, digest);
 }
 
-static void run_precision(const struct run *run, const struct fused_case *spec)
+static const char *plugin_of(const void *device)
 {
-    struct check *check = run->check;
-    const unsigned splits_before = check->devices->submission_splits;
-    const uint64_t digest = run_once(run, run->n, "");
-    if (!digest)
-        return;
-    if (spec->splits && check->devices->info->kind != QMAT_DEVICE_CPU &&
-        check->devices->submission_splits == splits_before)
-        check_fail(check, "the op went to the device as one submission");
-    if (run_once(run, run->n, ", again") != digest)
-        check_fail(check, "n=%" PRIu64 ": a second run gave other bits", run->n);
-    if (spec->independent && run->precision == QMAT_PRECISION_EXACT &&
-        run_once(run, 1, ", token by token") != digest)
-        check_fail(check, "n=%" PRIu64 ": single tokens gave other bits", run->n);
-    if (spec->unfused && check_ok(check, qmat_device_set(check->device, "core.fusion=0"))) {
-        run_once(run, run->n, ", as separate ops");
-        check_ok(check, qmat_device_set(check->device, ""));
-    }
+    return fused_device_plugin(device);
 }
 
 static void run_batch(struct check *check, const struct fused_case *spec, uint64_t n)
@@ -67,19 +25,12 @@ static void run_batch(struct check *check, const struct fused_case *spec, uint64
         if (fabs(reference.outputs[0].values[i] / spec->expect - 1) > 1e-6)
             check_fail(check, "the reference gives %g", reference.outputs[0].values[i]);
 
-    enum qmat_precision strictest = QMAT_PRECISION_FAST;
-    for (size_t i = 0; i < check->precisions.count; i++)
-        strictest = MAX(strictest, (enum qmat_precision) check->precisions.at[i]);
-    struct run run = {check, .n = n};
-    if (check_ok(check,
-                 fused_device_create(check->device, &reference, strictest, 1, &run.device))) {
-        check_note_plugin(check, fused_device_plugin(run.device));
-        for (size_t i = 0; i < check->precisions.count && !check->device_lost; i++) {
-            run.precision = (enum qmat_precision) check->precisions.at[i];
-            run_precision(&run, spec);
-        }
-    }
-    fused_device_free(run.device);
+    struct fused_device *device;
+    if (check_ok(check, fused_device_create(check->device, &reference, strictest_checked(check), 1,
+                                            &device)))
+        fused_run_precisions(&(struct fused_run){check, n, spec->unfused, spec->independent,
+                                                 spec->splits, device, verify, plugin_of});
+    fused_device_free(device);
     fused_reference_free(&reference);
     fused_problem_free(&problem);
 }
@@ -292,14 +243,14 @@ static const struct test_case cases[] = {
     {0},
 };
 
-static bool is_offered(qmat_device *device)
+bool fused_is_offered(qmat_device *device)
 {
     return node_is_offered(device, rms_norm_op.node);
 }
 
 const struct op fused_mul_mat_op = {
     .name = "fused_mul_mat",
-    .is_offered = is_offered,
+    .is_offered = fused_is_offered,
     .test_tables = (const struct test_case *const[]){cases, NULL},
     .run_test_case = run_case,
     .read_options = fused_read_options,

@@ -22,8 +22,8 @@ struct fused_device {
     size_t ops; /* in a timed list */
 };
 
-static enum qmat_status upload(qmat_device *device, const struct fused_tensor *tensor,
-                               struct placement at, struct guarded_tensor *guarded)
+enum qmat_status fused_tensor_upload(qmat_device *device, const struct fused_tensor *tensor,
+                                     struct placement at, struct guarded_tensor *guarded)
 {
     if (!tensor->length)
         return QMAT_OK;
@@ -46,13 +46,13 @@ enum qmat_status fused_device_create(qmat_device *device, const struct fused_ref
     struct fused_device *it = *made = must_alloc(1, sizeof *it);
     *it = (struct fused_device){reference, problem, must_alloc(copies, sizeof *it->copies),
                                 .copy_count = copies};
-    enum qmat_status status = upload(device, &problem->x, at, &it->x);
+    enum qmat_status status = fused_tensor_upload(device, &problem->x, at, &it->x);
     if (!status)
-        status = upload(device, &problem->norm_weight, at, &it->norm_weight);
+        status = fused_tensor_upload(device, &problem->norm_weight, at, &it->norm_weight);
     for (size_t i = 0; i < problem->count; i++) {
         const struct output_problem *output = &problem->outputs[i];
         for (size_t role = 0; !status && role < FUSED_ROLES; role++)
-            status = upload(device, &output->tensors[role], at, &it->tensors[i][role]);
+            status = fused_tensor_upload(device, &output->tensors[role], at, &it->tensors[i][role]);
         for (size_t copy = 0; !status && copy < copies; copy++) {
             status = upload_weights(device, &output->w, strictest, &it->copies[copy].w[i]);
             if (!status)

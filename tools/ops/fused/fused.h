@@ -5,6 +5,7 @@
  *   reference.c  their float64 results, and the error bound
  *   device.c     the operands on a device: records the op, times it, and verifies its results
  *   cases.c      the cases of `qmat check`
+ *   run_case.c   the ways in which each is run
  *   workloads.c  the four fused products of a layer, for `qmat bench` */
 #ifndef QMAT_TOOLS_FUSED_H
 #define QMAT_TOOLS_FUSED_H
@@ -65,6 +66,15 @@ struct fused_tensor {
     void *bytes;
 };
 
+struct fused_tensor fused_tensor_random(enum qmat_type type, uint64_t length, uint64_t rows,
+                                        double low, double high, uint64_t *random);
+/* Sets the bytes, and rounds the values to what those hold. */
+void fused_tensor_encode(struct fused_tensor *tensor);
+/* An absent tensor stays so. */
+enum qmat_status fused_tensor_upload(qmat_device *device, const struct fused_tensor *tensor,
+                                     struct placement at, struct guarded_tensor *guarded);
+void fused_tensor_free(struct fused_tensor *tensor);
+
 enum fused_role {
     FUSED_Y, /* has the contents before the op: of a cache, or of a residual in place */
     FUSED_BIAS,
@@ -97,6 +107,9 @@ uint64_t fused_weight_bytes(const struct fused_problem *problem);
 double fused_flops(const struct fused_problem *problem);
 
 /* reference.c */
+
+#define MAX_SLOPE 1.13 /* of any activation */
+double fused_activate(enum qmat_activation function, double x);
 
 struct fused_reference {
     const struct fused_problem *problem;
@@ -149,6 +162,9 @@ enum qmat_status fused_device_record(struct fused_device *it, qmat_list *list,
                                      enum qmat_precision precision, size_t ops);
 enum qmat_status fused_device_reset(const struct fused_device *it);
 enum qmat_status fused_device_judge(const struct fused_device *it, struct fused_verdict *verdict);
+
+/* cases.c */
+bool fused_is_offered(qmat_device *device);
 
 /* workloads.c */
 void fused_read_options(const struct arguments *arguments, struct workload *workload);

@@ -12,8 +12,8 @@
 #define USUAL_CONTEXT 4096
 #define STALE_VALUE 7 /* in the rows of a cache */
 
-static struct fused_tensor random_tensor(enum qmat_type type, uint64_t length, uint64_t rows,
-                                         double low, double high, uint64_t *random)
+struct fused_tensor fused_tensor_random(enum qmat_type type, uint64_t length, uint64_t rows,
+                                        double low, double high, uint64_t *random)
 {
     struct fused_tensor tensor = {type, length, rows,
                                   .values = must_alloc(length * rows, sizeof(double))};
@@ -22,8 +22,7 @@ static struct fused_tensor random_tensor(enum qmat_type type, uint64_t length, u
     return tensor;
 }
 
-/* Sets the bytes, and rounds the values to what those hold. */
-static void encode(struct fused_tensor *tensor)
+void fused_tensor_encode(struct fused_tensor *tensor)
 {
     if (!tensor->values)
         return;
@@ -69,23 +68,25 @@ static void make_output(struct fused_problem *problem, enum qmat_type type, uint
     if (spec->gate)
         output->gate = random_weights(type, spec->gate_other_type, whole->k, m, random);
     if (spec->bias)
-        tensors[FUSED_BIAS] = random_tensor(whole->small_type, m, 1, -1, 1, random);
+        tensors[FUSED_BIAS] = fused_tensor_random(whole->small_type, m, 1, -1, 1, random);
     if (spec->gate_bias)
-        tensors[FUSED_GATE_BIAS] = random_tensor(whole->small_type, m, 1, -1, 1, random);
+        tensors[FUSED_GATE_BIAS] = fused_tensor_random(whole->small_type, m, 1, -1, 1, random);
     if (spec->rope)
-        tensors[FUSED_POSITIONS] = random_tensor(QMAT_TYPE_I32, n, 1, 0, USUAL_CONTEXT, random);
+        tensors[FUSED_POSITIONS] =
+            fused_tensor_random(QMAT_TYPE_I32, n, 1, 0, USUAL_CONTEXT, random);
     if (spec->rope && spec->factors)
         tensors[FUSED_FACTORS] =
-            random_tensor(QMAT_TYPE_F32, spec->rope->dims / 2, 1, 1, 8, random);
+            fused_tensor_random(QMAT_TYPE_F32, spec->rope->dims / 2, 1, 1, 8, random);
     if (spec->residual)
-        tensors[FUSED_RESIDUAL] = random_tensor(whole->small_type, m, n, -1, 1, random);
+        tensors[FUSED_RESIDUAL] = fused_tensor_random(whole->small_type, m, n, -1, 1, random);
     tensors[FUSED_Y] = (struct fused_tensor){spec->y_type, m, .rows = n};
     if (!spec->cache)
         return;
     /* Every other row, from the last one down. */
-    tensors[FUSED_Y] = random_tensor(spec->y_type, m, 2 * n + 1, STALE_VALUE, STALE_VALUE, random);
+    tensors[FUSED_Y] =
+        fused_tensor_random(spec->y_type, m, 2 * n + 1, STALE_VALUE, STALE_VALUE, random);
     tensors[FUSED_INDICES] =
-        random_tensor(spec->indices_i32 ? QMAT_TYPE_I32 : QMAT_TYPE_I64, n, 1, 0, 0, random);
+        fused_tensor_random(spec->indices_i32 ? QMAT_TYPE_I32 : QMAT_TYPE_I64, n, 1, 0, 0, random);
     for (uint64_t j = 0; j < n; j++)
         tensors[FUSED_INDICES].values[j] = (double) (2 * (n - j));
 }
@@ -115,10 +116,10 @@ struct fused_problem fused_problem_make(const struct fused_case *spec, enum qmat
 {
     struct fused_problem problem = {.spec = spec, .n = n};
     uint64_t random = 1;
-    problem.x =
-        random_tensor(spec->x_f16 ? QMAT_TYPE_F16 : QMAT_TYPE_F32, spec->k, n, -2, 2, &random);
+    problem.x = fused_tensor_random(spec->x_f16 ? QMAT_TYPE_F16 : QMAT_TYPE_F32, spec->k, n, -2, 2,
+                                    &random);
     if (spec->norm && !spec->no_norm_weight)
-        problem.norm_weight = random_tensor(spec->small_type, spec->k, 1, 0.5, 1.5, &random);
+        problem.norm_weight = fused_tensor_random(spec->small_type, spec->k, 1, 0.5, 1.5, &random);
     for (; problem.count < QMAT_MAX_FUSED_OUTPUTS && spec->outputs[problem.count].m;
          problem.count++)
         make_output(&problem, type, &random);
@@ -130,15 +131,15 @@ struct fused_problem fused_problem_make(const struct fused_case *spec, enum qmat
     if (spec->alter)
         spec->alter(&problem);
 
-    encode(&problem.x);
-    encode(&problem.norm_weight);
+    fused_tensor_encode(&problem.x);
+    fused_tensor_encode(&problem.norm_weight);
     for (size_t i = 0; i < problem.count; i++)
         for (size_t role = 0; role < FUSED_ROLES; role++)
-            encode(&problem.outputs[i].tensors[role]);
+            fused_tensor_encode(&problem.outputs[i].tensors[role]);
     return problem;
 }
 
-static void free_tensor(struct fused_tensor *tensor)
+void fused_tensor_free(struct fused_tensor *tensor)
 {
     free(tensor->values);
     free(tensor->bytes);
@@ -146,13 +147,13 @@ static void free_tensor(struct fused_tensor *tensor)
 
 void fused_problem_free(struct fused_problem *problem)
 {
-    free_tensor(&problem->x);
-    free_tensor(&problem->norm_weight);
+    fused_tensor_free(&problem->x);
+    fused_tensor_free(&problem->norm_weight);
     for (size_t i = 0; i < problem->count; i++) {
         free((void *) problem->outputs[i].w.blocks);
         free((void *) problem->outputs[i].gate.blocks);
         for (size_t role = 0; role < FUSED_ROLES; role++)
-            free_tensor(&problem->outputs[i].tensors[role]);
+            fused_tensor_free(&problem->outputs[i].tensors[role]);
     }
 }
 

@@ -12,9 +12,8 @@
 #include <stdlib.h>
 
 #define NODES_BOUND 3e-5 /* of the norm, the gate and rope together */
-#define MAX_SLOPE 1.13   /* of any activation */
 
-static double activate(enum qmat_activation function, double x)
+double fused_activate(enum qmat_activation function, double x)
 {
     switch (function) {
     case QMAT_ACTIVATION_SILU:
@@ -118,9 +117,9 @@ static void finish_token(struct fused_reference *reference, size_t index, uint64
     for (uint64_t i = 0; i < m; i++) {
         const double up = values[i] + value_at(&tensors[FUSED_BIAS], i, 0);
         const double gate =
-            gates
-                ? activate(spec->gate, gates[j * m + i] + value_at(&tensors[FUSED_GATE_BIAS], i, 0))
-                : 1;
+            gates ? fused_activate(spec->gate,
+                                   gates[j * m + i] + value_at(&tensors[FUSED_GATE_BIAS], i, 0))
+                  : 1;
         values[i] = gate * up;
         errors += pow(fabs(gate) * size + MAX_SLOPE * gate_size * fabs(up), 2);
     }

@@ -1,0 +1,87 @@
+/* When the known answers of fused ops run, and what follows from them. A plugin that fails one
+ * still serves plain products.
+ *
+ * Each type's decoding has a known answer of its own, so the first type that is fused stands for
+ * all of a plugin's. */
+#include "core/tuning/tuning.h"
+#include "select.h"
+#include "verdict.h"
+
+#include <math.h>
+
+static const struct {
+    const char *op;
+    enum qmat_status (*run)(qmat_device *device, const struct offer *offer,
+                            const struct offer *holder, bool *right);
+} known_answers[FUSIONS] = {[FUSION_PRODUCTS] = {"fused_mul_mat", qmat_run_known_fused},
+                            [FUSION_EXPERTS] = {"fused_experts", qmat_run_known_experts}};
+
+bool qmat_is_near(const float *got, const double *expected, size_t count, double bound,
+                  const char *steps)
+{
+    double error = 0, norm = 0, largest = 0;
+    size_t worst = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double square = (got[i] - expected[i]) * (got[i] - expected[i]);
+        error += square;
+        norm += expected[i] * expected[i];
+        if (square > largest || isnan(square)) {
+            largest = square;
+            worst = i;
+        }
+    }
+    if (error <= bound * bound * norm)
+        return true;
+    qmat_fail(QMAT_OK, "row %zu is %.7g, not %.7g, after %s", worst, got[worst], expected[worst],
+              steps);
+    return false;
+}
+
+static bool fuse_alike(const struct offer *a, const struct offer *b)
+{
+    return a->plugin == b->plugin && a->impl.record_fused == b->impl.record_fused &&
+           a->impl.record_experts == b->impl.record_experts;
+}
+
+/* With the verdicts locked. Only trouble that is not the plugin's is an error. */
+static enum qmat_status get_verdict(qmat_device *device, enum fusion fusion,
+                                    const struct offer *offer, const struct offer *holder)
+{
+    const char *op = known_answers[fusion].op;
+    const uint64_t key =
+        qmat_verdict_key(device, offer->plugin, offer->impl.kernels, op, strlen(op));
+    bool right = false;
+    enum qmat_status status = QMAT_OK;
+    if (!qmat_verdict_load(device, key, &right)) {
+        status = known_answers[fusion].run(device, offer, holder, &right);
+        if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
+            return status;
+        if (status == QMAT_OK)
+            qmat_verdict_store(device, key, right);
+    }
+    char failure[FAILURE_BYTES];
+    if (!right)
+        qmat_set_aside(device, offer->plugin, "--op", op, failure);
+    for (struct offer *it = device->offers; it < device->offers + device->offer_count; it++) {
+        if (fuse_alike(it, offer)) {
+            it->fusion_verified[fusion] = true;
+            it->fusion_failed[fusion] = !right;
+        }
+    }
+    return QMAT_OK;
+}
+
+enum qmat_status qmat_verify_fused(qmat_device *device, enum fusion fusion,
+                                   const struct offer *offer, const struct offer *holder,
+                                   bool verify, bool *right)
+{
+    TRY(check_process(device));
+    enum qmat_status status = QMAT_OK;
+    pthread_mutex_lock(&device->verdicts);
+    if (verify && !offer->fusion_verified[fusion] && device->known_answers &&
+        !qmat_tuning_is_watched(device))
+        status = get_verdict(device, fusion, offer, holder);
+    *right = !offer->fusion_failed[fusion] && !offer->failure[0];
+    pthread_mutex_unlock(&device->verdicts);
+    return status;
+}
