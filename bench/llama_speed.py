@@ -127,8 +127,9 @@ def check_predictions(backends: list[Backend], arguments: argparse.Namespace) ->
             for way, batch in ways.items()
         }
     expected, agree = reference.result(), True
+    probabilities = np.exp(expected)
     for name, result in results.items():
-        divergence = (np.exp(expected) * (expected - result.result())).sum(axis=1).mean()
+        divergence = (probabilities * (expected - result.result())).sum(axis=1).mean()
         close = bool(abs(divergence) < MOST_DIVERGENCE)
         say(f"{name}: KL divergence from the CPU {divergence:.5f}{'' if close else ', TOO MUCH'}")
         agree &= close

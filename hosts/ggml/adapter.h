@@ -43,8 +43,9 @@ struct adapter {
     bool shares_type[GGML_TYPE_COUNT]; /* the number means the same to qmat */
     bool has_nodes;                    /* otherwise the plugins have products only */
     bool has_pinned;
-    bool explain; /* log why a node is declined */
-    bool fusion;  /* of products with the ops around them */
+    bool overlaps_ops; /* independent ones run at once */
+    bool explain;      /* log why a node is declined */
+    bool fusion;       /* of products with the ops around them */
     bool profile, profile_ops;
     _Atomic bool failed; /* data was lost in a callback that cannot tell ggml so */
 

@@ -35,6 +35,7 @@ struct group {
     int first, end;                  /* its nodes, and views in between */
     const struct ggml_tensor *input; /* of the products */
     int products, merged;            /* counts of nodes */
+    struct step norm;                /* as a node of its own */
     struct step steps[1 + QMAT_MAX_FUSED_OUTPUTS];
     struct chain chains[QMAT_MAX_FUSED_OUTPUTS];
 };
@@ -230,17 +231,17 @@ static bool begin_with_norm(struct group *group)
     const enum ggml_op ops[] = {GGML_OP_RMS_NORM, GGML_OP_MUL};
     const bool weighted = ggml_can_fuse(group->graph, group->first, ops, 2);
     const size_t first = plan->step_count;
-    struct step *head = &group->steps[0], norm;
+    struct step *head = &group->steps[0], *norm = &group->norm;
     if (!is_matrix(nodes[0]) || nodes[0]->view_src || nodes[weighted]->view_src ||
         nodes[0]->type != GGML_TYPE_F32 ||
         !take_back(plan, first,
                    weighted ? lower_fused_norm(plan, nodes[0], nodes[1], NULL)
                             : lower_node(plan, nodes[0]),
-                   &norm))
+                   norm))
         return false;
-    head->src[FUSED_X] = norm.src[0];
-    head->src[FUSED_NORM_WEIGHT] = norm.src[1];
-    memcpy(&head->params, &norm.params, sizeof norm.params);
+    head->src[FUSED_X] = norm->src[0];
+    head->src[FUSED_NORM_WEIGHT] = norm->src[1];
+    memcpy(&head->params, &norm->params, sizeof norm->params);
     group->input = nodes[weighted];
     group->merged = 1 + weighted;
     group->end += group->merged;
@@ -253,6 +254,25 @@ static bool can_drop_input(const struct group *group)
     const struct ggml_cgraph *graph = group->graph;
     return has_readers(group, index_of(group, group->input, group->end), group->products) &&
            !(group->end == graph->n_nodes && graph->nodes[group->end - 1]->op == GGML_OP_MUL_MAT);
+}
+
+/* A norm with later readers, as before a router, must be written. If the products norm their input
+ * too, they run beside it and not after it. */
+static bool is_worth_norming_twice(const struct group *group)
+{
+    const struct ggml_cgraph *graph = group->graph;
+    int next = group->end;
+    while (next < graph->n_nodes && !is_computed(graph->nodes[next]))
+        next++;
+    /* A reader that comes next may be a step of the epilogue. */
+    if (!group->plan->adapter->overlaps_ops || next == graph->n_nodes ||
+        graph->nodes[next]->src[0] == group->input || graph->nodes[next]->src[1] == group->input)
+        return false;
+    const struct step *norm = &group->norm;
+    bool overlaps = step_writes(norm, &norm->src[0]);
+    for (int i = 1; i <= group->steps[0].outputs; i++)
+        overlaps |= step_writes(&group->steps[i], &norm->src[0]);
+    return !overlaps;
 }
 
 int fuse_products(struct plan *plan, const struct ggml_cgraph *graph, int index)
@@ -274,13 +294,17 @@ int fuse_products(struct plan *plan, const struct ggml_cgraph *graph, int index)
         group.merged++;
         group.end = i + 1;
     }
-    if (group.products == 0 || group.merged == 1 || (with_norm && !can_drop_input(&group)))
+    const bool writes_norm = with_norm && !can_drop_input(&group);
+    if (group.products == 0 || group.merged == 1 ||
+        (writes_norm && !is_worth_norming_twice(&group)))
         return 0;
 
     struct fused_call call;
     if (qmat_device_supports_fused_mul_mat(plan->adapter->device, fused_of(group.steps, &call)) !=
         QMAT_OK)
         return 0;
+    if (writes_norm)
+        add_step(plan, &group.norm);
     for (int i = 0; i <= group.steps[0].outputs; i++)
         add_step(plan, &group.steps[i]);
     return group.end - index;

@@ -1,10 +1,12 @@
 /* Recognises the norm and rope of each head, as in Qwen3 and Gemma 3, and lowers them as one node:
  *
  *   y = ROPE(MUL(RMS_NORM(x), weight))
- *   SET_ROWS(cache, VIEW(y), indices), for keys */
+ *   SET_ROWS(cache, VIEW(y), indices), for keys; or SCALE(y), for Gemma's queries */
 #include "nodes.h"
 
 #include <ggml-impl.h>
+
+#include <math.h>
 
 enum {
     NORM,
@@ -12,6 +14,7 @@ enum {
     ROPE,
     VIEW,
     STORE,
+    SCALE = VIEW,
 };
 
 /* Whether the view has each token's heads in one row, and the store puts those in a cache of
@@ -33,6 +36,8 @@ int norm_rope_length(struct ggml_tensor *const *nodes, int count)
         nodes[MUL]->src[0] != nodes[NORM] || nodes[ROPE]->op != GGML_OP_ROPE ||
         nodes[ROPE]->src[0] != nodes[MUL])
         return 0;
+    if (count > SCALE && nodes[SCALE]->op == GGML_OP_SCALE && nodes[SCALE]->src[0] == nodes[ROPE])
+        return SCALE + 1;
     return count > STORE && stores_tokens(nodes[ROPE], nodes[VIEW], nodes[STORE]) ? STORE + 1
                                                                                   : ROPE + 1;
 }
@@ -54,12 +59,26 @@ static bool take_store(struct plan *plan, const struct ggml_cgraph *graph, int i
     return true;
 }
 
+/* Rope's magnitude scales the channels that it rotates. */
+static bool take_scale(struct plan *plan, const struct ggml_cgraph *graph, int index,
+                       struct step *step)
+{
+    const struct ggml_tensor *node = graph->nodes[index + SCALE];
+    struct step scale;
+    if (!has_only_results(graph, index, SCALE + 1, node, NULL) || !lower_alone(plan, node, &scale))
+        return false;
+    step->params.rope.magnitude *= scale.params.scale.scale;
+    step->dst = scale.dst;
+    return step->params.rope.dims == node->ne[0] && isnormal(step->params.rope.magnitude) &&
+           scale.params.scale.bias == 0;
+}
+
 int fuse_norm_rope(struct plan *plan, const struct ggml_cgraph *graph, int index)
 {
     struct ggml_tensor *const *nodes = &graph->nodes[index];
     const int length = norm_rope_length(nodes, graph->n_nodes - index);
     const size_t first = plan->step_count;
-    struct step norm, step, stored;
+    struct step norm, step, longer;
     if (!length || !has_only_results(graph, index, ROPE + 1, nodes[ROPE], NULL) ||
         !take_back(plan, first, lower_fused_norm(plan, nodes[NORM], nodes[MUL], NULL), &norm) ||
         !lower_alone(plan, nodes[ROPE], &step))
@@ -68,8 +87,10 @@ int fuse_norm_rope(struct plan *plan, const struct ggml_cgraph *graph, int index
     step.params.rope.epsilon = norm.params.norm.epsilon;
     step.src[0] = norm.src[0];
     step.src[3] = norm.src[1];
-    memcpy(&stored, &step, sizeof step);
-    if (length > STORE && take_store(plan, graph, index, &stored) && !try_node(plan, &stored))
+    memcpy(&longer, &step, sizeof step);
+    if (length > ROPE + 1 &&
+        (length > STORE ? take_store : take_scale)(plan, graph, index, &longer) &&
+        !try_node(plan, &longer))
         return length;
     return try_node(plan, &step) ? 0 : ROPE + 1;
 }

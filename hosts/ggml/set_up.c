@@ -98,6 +98,7 @@ bool set_up_device(struct adapter *adapter)
     survey_nodes(adapter, &survey);
     adapter->has_pinned = can_pin(adapter);
     adapter->fusion &= adapter->has_nodes;
+    adapter->overlaps_ops = strcmp(qmat_device_get_info(adapter->device)->runtime, "vulkan") == 0;
     adapter->profile_ops = adapter->profile_ops && has_timestamps(adapter);
     adapter->device_type = (struct ggml_backend_buffer_type){
         .iface = device_type_interface, .device = &adapter->ggml, .context = adapter};

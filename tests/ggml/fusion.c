@@ -90,6 +90,12 @@ static struct ggml_tensor *norm_as_residual(const struct operands *it)
     return ADD(MUL_MAT(w, x), x);
 }
 
+static struct ggml_tensor *norm_read_later(const struct operands *it)
+{
+    struct ggml_tensor *x = normed(it);
+    return ggml_mul(it->context, ggml_tanh(it->context, MUL_MAT(w, x)), x);
+}
+
 static struct ggml_tensor *product_read_twice(const struct operands *it)
 {
     struct ggml_tensor *product = MUL_MAT(w, it->x);
@@ -147,6 +153,18 @@ static struct ggml_tensor *queries(const struct operands *it)
     return normed_and_rotated(it, &(struct ggml_tensor *){0});
 }
 
+static struct ggml_tensor *scaled_queries(const struct operands *it)
+{
+    struct ggml_tensor *head = ggml_reshape_3d(it->context, it->x, WIDTH, 1, TOKENS);
+    head = ggml_mul(it->context, ggml_rms_norm(it->context, head, 0.5F), it->vector);
+    return ggml_scale(it->context, ggml_rope(it->context, head, it->positions, WIDTH, 0), 3);
+}
+
+static struct ggml_tensor *scaled_partial_rope(const struct operands *it)
+{
+    return ggml_scale(it->context, queries(it), 3);
+}
+
 static struct ggml_tensor *keys_to_cache(const struct operands *it)
 {
     struct ggml_tensor *rows =
@@ -170,6 +188,8 @@ static struct ggml_tensor *normed_heads_read_again(const struct operands *it)
 void test_norm_rope(void)
 {
     takes(1, "the norm and rope of each head", queries);
+    takes(1, "with a scale", scaled_queries);
+    takes(2, "but not after partial rope", scaled_partial_rope);
     takes(1, "with the write to a cache", keys_to_cache);
     takes(3, "keys with another reader are written", keys_read_again);
     takes(3, "and so are normed heads", normed_heads_read_again);
@@ -180,6 +200,7 @@ void test_fusion(void)
     takes(1, "norm, gate, biases and residual", gate_with_biases);
     takes(1, "bias and partial NeoX rope", bias_and_rope);
     takes(2, "a norm with another reader is written", norm_as_residual);
+    takes(4, "also beside a product that norms for itself", norm_read_later);
     takes(3, "so is a product with two readers", product_read_twice);
     takes(2, "and one that is an output", product_as_output);
     takes(2, "one product is no residual of another", sum_of_products);
