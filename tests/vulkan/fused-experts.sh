@@ -18,5 +18,6 @@ fuses "where subgroups need not be full" "$no_nodes" q8_0 odd-strides vulkan.sub
 
 use_coopmat1
 fuses "on tensor cores" mma,to_halves q8_0 random,ids-out-of-range,crowded,magnitudes
+fuses "in narrow and wide tiles" "mma,$no_nodes" q8_0 crowded,ids-out-of-range mma.own_n=16,mma.tile_n=16
 fuses "with split k" "mma,$no_nodes" q8_0 long-rows mma.splits=2
 done_testing
