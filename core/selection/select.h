@@ -58,10 +58,6 @@ enum qmat_status qmat_verify_fused(qmat_device *device, enum fusion fusion,
                                    const struct offer *offer, const struct offer *holder,
                                    bool verify, bool *right);
 
-/* If not, qmat_last_error() names the worst row, and the `steps` that led to it. */
-bool qmat_is_near(const float *got, const double *expected, size_t count, double bound,
-                  const char *steps);
-
 /* known_fused.c, known_experts.c. After a wrong result, qmat_last_error() says how wrong. */
 enum qmat_status qmat_run_known_fused(qmat_device *device, const struct offer *offer,
                                       const struct offer *holder, bool *right);

@@ -1,5 +1,6 @@
 #include "verdict.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -57,4 +58,25 @@ void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, cons
              plugin->info.name, subject, device->found->info.name, failure, device->found->info.id,
              plugin->info.name, option, subject, device->settings, *device->settings ? "," : "",
              overrides, *overrides ? "," : "");
+}
+
+bool qmat_is_near(const float *got, const double *expected, size_t count, double bound,
+                  const char *steps)
+{
+    double error = 0, norm = 0, largest = 0;
+    size_t worst = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double square = (got[i] - expected[i]) * (got[i] - expected[i]);
+        error += square;
+        norm += expected[i] * expected[i];
+        if (square > largest || isnan(square)) {
+            largest = square;
+            worst = i;
+        }
+    }
+    if (error <= bound * bound * norm)
+        return true;
+    qmat_fail(QMAT_OK, "row %zu is %.7g, not %.7g, after %s", worst, got[worst], expected[worst],
+              steps);
+    return false;
 }

@@ -21,6 +21,10 @@ uint64_t qmat_verdict_key(const qmat_device *device, const struct plugin *plugin
 bool qmat_verdict_load(const qmat_device *device, uint64_t key, bool *right);
 void qmat_verdict_store(const qmat_device *device, uint64_t key, bool right);
 
+/* If not, qmat_last_error() names the worst row, and the `steps` that led to it. */
+bool qmat_is_near(const float *got, const double *expected, size_t count, double bound,
+                  const char *steps);
+
 /* Fills in `failure` from qmat_last_error(), and warns. `option` and `subject` select the failed
  * implementation's cases in `qmat check`. */
 void qmat_set_aside(const qmat_device *device, const struct plugin *plugin, const char *option,

@@ -7,35 +7,12 @@
 #include "select.h"
 #include "verdict.h"
 
-#include <math.h>
-
 static const struct {
     const char *op;
     enum qmat_status (*run)(qmat_device *device, const struct offer *offer,
                             const struct offer *holder, bool *right);
 } known_answers[FUSIONS] = {[FUSION_PRODUCTS] = {"fused_mul_mat", qmat_run_known_fused},
                             [FUSION_EXPERTS] = {"fused_experts", qmat_run_known_experts}};
-
-bool qmat_is_near(const float *got, const double *expected, size_t count, double bound,
-                  const char *steps)
-{
-    double error = 0, norm = 0, largest = 0;
-    size_t worst = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double square = (got[i] - expected[i]) * (got[i] - expected[i]);
-        error += square;
-        norm += expected[i] * expected[i];
-        if (square > largest || isnan(square)) {
-            largest = square;
-            worst = i;
-        }
-    }
-    if (error <= bound * bound * norm)
-        return true;
-    qmat_fail(QMAT_OK, "row %zu is %.7g, not %.7g, after %s", worst, got[worst], expected[worst],
-              steps);
-    return false;
-}
 
 static bool fuse_alike(const struct offer *a, const struct offer *b)
 {

@@ -170,6 +170,17 @@ static void fused_gate(uint64_t n)
                       .outputs = {OUTPUT(ROWS(4), .gate = matrix, .activation = silu)}));
 }
 
+static void fused_experts(uint64_t n)
+{
+    MUST(qmat_list_experts(
+        list,
+        QMAT_PARAMS(qmat_experts, .x = ROWS(2), .ids = TENSOR(6, QMAT_TYPE_I32, EXPERTS, n, 1),
+                    .router_weights = TENSOR(7, QMAT_TYPE_F32, EXPERTS, n, 1), .gate = experts,
+                    .up = experts, .down = experts, .y = ROWS(0), .residual = ROWS(0),
+                    .activation =
+                        QMAT_PARAMS(qmat_activation_params, .function = QMAT_ACTIVATION_SILU))));
+}
+
 static void copy(uint64_t to, uint64_t from)
 {
     MUST(
@@ -398,6 +409,12 @@ static void test_fused_layer(void)
     expect("gate, up and GLU are one dispatch, and so are a product and its residual",
            SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER PASS(to_halves, B)
                           BARRIER PASS(mma, B)));
+    fused_experts(1);
+    expect("experts decode in two dispatches", SUBMISSION(ARGUMENTS MAT_VEC BARRIER MAT_VEC));
+    fused_experts(BATCH);
+    expect("in a batch, their tokens are grouped once",
+           SUBMISSION(ARGUMENTS PASS(route, A) BARRIER PASS(to_halves, A) BARRIER PASS(
+               mma, A) BARRIER PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER PASS(epilogue, A)));
     MUST(qmat_device_set(device, "fused.epilogue_pass=1"));
     fused_gate(BATCH);
     expect("with an epilogue pass, gate and up run side by side",

@@ -97,7 +97,7 @@ void test_experts(void)
 {
     takes(1, "the experts of a token are one op, with their sum and the residual", 0, 1);
     takes(1, "with biases and a limit too", BIASES, MOST_TOKENS);
-    takes(3, "a shared expert stays outside", SHARED_EXPERT, 1);
+    takes(2, "a shared expert runs before them, and is their residual", SHARED_EXPERT, 1);
     takes(6, "hidden values with another reader are written", READS_HIDDEN, 1);
     takes(5, "products on different ids stay apart", OTHER_IDS, 1);
 }

@@ -114,7 +114,7 @@ static void add_pass(struct schedule *schedule, struct pass pass, struct Argumen
 static void add_product(struct schedule *schedule, const struct fused_product *it, uint64_t scratch)
 {
     struct Arguments args = it->job.args;
-    args.scratch = scratch;
+    args.scratch = it->convert.shader ? scratch : 0;
     const uint32_t tile_n = it->convert.constant[TILE_N];
     if (it->convert.shader && tile_n != schedule->routed_tile_n)
         add_pass(schedule, route_pass(&it->job, tile_n), args, true);
