@@ -82,7 +82,8 @@ struct qmat_vk {
     uint32_t timestamp_bits;
     VkQueue queue;
     pthread_mutex_t queue_lock;
-    uint64_t poll_ns; /* how long a wait polls before it sleeps */
+    uint64_t poll_ns;                /* how long a wait polls before it sleeps */
+    _Atomic uint64_t latest_wait_ns; /* of those that polled */
 
     struct pool *pools[MEMORY_KINDS];
     uint64_t heap_used[VK_MAX_MEMORY_HEAPS];

@@ -11,20 +11,27 @@
  * wait promptly. */
 #define FIRST_WAIT_NS 200000
 #define POLL_INTERVAL_NS 20000
+/* Linux adds 50 us to each sleep. Tokens take nearly the same time, so a wait does without sleeps
+ * for this long before and after the time at which the last one ended. */
+#define SPIN_NS 150000
 
 static VkResult sleep_on(const qmat_vk *vk, VkFence fence, uint64_t timeout_ns)
 {
     return vkWaitForFences(vk->info.logical, 1, &fence, VK_TRUE, timeout_ns);
 }
 
-static VkResult poll_then_sleep(const qmat_vk *vk, VkFence fence, uint64_t timeout_ns)
+static VkResult poll_then_sleep(qmat_vk *vk, VkFence fence, uint64_t timeout_ns)
 {
     const uint64_t start = now_ns();
     const uint64_t poll_ns = MIN(vk->poll_ns, timeout_ns);
     VkResult result = sleep_on(vk, fence, MIN(poll_ns, FIRST_WAIT_NS));
-    while (result == VK_TIMEOUT && now_ns() - start < poll_ns) {
-        nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL_NS}, NULL);
+    const uint64_t expected = vk->latest_wait_ns;
+    for (uint64_t waited; result == VK_TIMEOUT && (waited = now_ns() - start) < poll_ns;) {
+        if (waited + SPIN_NS < expected || waited > expected + SPIN_NS)
+            nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL_NS}, NULL);
         result = sleep_on(vk, fence, 0);
+        if (result == VK_SUCCESS)
+            vk->latest_wait_ns = now_ns() - start;
     }
     if (result != VK_TIMEOUT)
         return result;
