@@ -56,8 +56,8 @@ def draw_chart(rates: Rates, path: Path) -> None:
                 axes.bar_label(bars, fmt="{:,.0f}", fontsize=7)
                 legend[NAMES[backend]] = bars.patches[0]
             axes.set(xticks=[], yticks=[], ymargin=0.12)
-            axes.set_title(f"{test}  {speedup(row)}", fontsize=9)
-            axes.set_ylabel("" if left else f"{model}, tokens a second")
+            axes.set_title(f"{test}\n{speedup(row)}", fontsize=9)
+            axes.set_ylabel("" if left else f"{model}\ntokens a second")
             axes.spines[["top", "left", "right"]].set_visible(False)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
     # The same results give the same file, with its text as text.

@@ -5,9 +5,10 @@ project(cuda_peer C CXX)
 set(GGML_SOURCE "${PROJECT_SOURCE_DIR}/../../.toolchain/llama/ggml" CACHE PATH "ggml's source")
 set(CMAKE_BUILD_TYPE Release)
 set(CMAKE_CUDA_ARCHITECTURES 90-real CACHE STRING "the H100's")
-# All of ggml's template instances take over two hours of one core. These serve llama-8b and
-# qwen3-30b-a3b. A model that needs another one crashes, and is never merely slower.
-set(INSTANCES "mmq-instance-q[46]_k|fattn-vec-instance-f16-f16|fattn-mma.*ncols2_[48]|mmf-"
+# All of ggml's template instances take over two hours of one core. These serve the models of
+# hosts/ggml/shapes.py. A model that needs another one crashes, and is never merely slower.
+set(INSTANCES
+    "mmq-instance-(q[46]_k|q[48]_0|iq4_xs|mxfp4)|fattn-vec-instance-f16-f16|fattn-mma.*ncols2_[248]|mmf-"
     CACHE STRING "a pattern for the template instances to build; . is all")
 
 # llama.cpp's own project turns CUDA graphs on.
