@@ -25,8 +25,9 @@ static enum qmat_status get_verdict(qmat_device *device, enum fusion fusion,
                                     const struct offer *offer, const struct offer *holder)
 {
     const char *op = known_answers[fusion].op;
-    const uint64_t key =
-        qmat_verdict_key(device, offer->plugin, offer->impl.kernels, op, strlen(op));
+    const uint64_t key = qmat_tuning_digest(
+        qmat_verdict_key(device, offer->plugin, offer->impl.kernels, op, strlen(op)), device,
+        offer);
     bool right = false;
     enum qmat_status status = QMAT_OK;
     if (!qmat_verdict_load(device, key, &right)) {

@@ -137,6 +137,20 @@ def test_experts_views_and_quantized_rows():
     assert_close(rows.numpy(), gguf.dequantize(gguf.quantize(X, Type.Q8_0), Type.Q8_0))
 
 
+def test_experts_as_one_op():
+    rng = np.random.default_rng(1)
+    w = {name: rng.standard_normal((4, 64, 64), np.float32) / 8 for name in ("gate", "up", "down")}
+    ids, mix = np.int32([[3, 0], [1, 1], [2, 3]]), rng.random((3, 2), np.float32)
+    y, x, ops = DEVICE.empty((3, 64)), DEVICE.tensor(X), qmat.List(DEVICE)
+    operands = {name: DEVICE.weights(matrices, "exact") for name, matrices in w.items()}
+    operands |= {"ids": DEVICE.tensor(ids), "router_weights": DEVICE.tensor(mix), "residual": x}
+    ops.experts(y, x, activation={"function": "relu"}, precision="exact", **operands)
+    ops.run()
+    gate, up = (np.einsum("jumk,jk->jum", w[name][ids], X) for name in ("gate", "up"))
+    terms = np.einsum("jumk,juk->jum", w["down"][ids], np.maximum(gate, 0) * up)
+    assert_close(y.numpy(), np.einsum("jum,ju->jm", terms, mix) + X)
+
+
 def test_weights_are_packed_on_the_device():
     blocks, y = DEVICE.tensor(np.float32(W)), DEVICE.empty((3, 40))
     weights, ops = DEVICE.weights_for(blocks), qmat.List(DEVICE)

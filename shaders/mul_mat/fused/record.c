@@ -114,6 +114,22 @@ struct schedule {
     } entries[MAX_FUSED_PASSES];
 };
 
+/* Within a stage, larger workgroups go first. After smaller ones have spread over all SMs, one that
+ * needs a whole SM would wait for them to end. */
+static struct entry *insert_pass(struct schedule *schedule, const struct pass *pass,
+                                 enum stage stage)
+{
+    size_t at = schedule->count++;
+    for (; at > 0 && schedule->entries[at - 1].stage == stage &&
+           schedule->passes[at - 1].constant[THREADS] < pass->constant[THREADS];
+         at--) {
+        schedule->passes[at] = schedule->passes[at - 1];
+        schedule->entries[at] = schedule->entries[at - 1];
+    }
+    schedule->passes[at] = *pass;
+    return &schedule->entries[at];
+}
+
 static enum qmat_status make_schedule(const struct fused_product *products, size_t count,
                                       struct schedule *schedule)
 {
@@ -123,9 +139,8 @@ static enum qmat_status make_schedule(const struct fused_product *products, size
             const struct pass *passes[STAGES] = {&it->convert, &it->multiply, &it->epilogue};
             if (!passes[stage]->shader || (stage == CONVERSION && it->converter != it))
                 continue;
-            struct entry *entry = &schedule->entries[schedule->count];
+            struct entry *entry = insert_pass(schedule, passes[stage], stage);
             *entry = (struct entry){.product = it, .stage = stage};
-            schedule->passes[schedule->count++] = *passes[stage];
             TRY(fold_grid(it->job.gpu, passes[stage]->workgroups, entry->axes));
         }
     }
