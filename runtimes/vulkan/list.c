@@ -92,7 +92,7 @@ static qmat_vk_list *swap_with_spare(qmat_vk *vk, qmat_vk_list *list)
 {
     qmat_vk_list *result = list;
     pthread_mutex_lock(&vk->memory_lock);
-    for (size_t i = 0; i < COUNT(vk->spare_lists) && result == list; i++) {
+    for (size_t i = 0; i < SPARE_LISTS && result == list; i++) {
         if (!vk->spare_lists[i] != !list) {
             result = vk->spare_lists[i];
             vk->spare_lists[i] = list;

@@ -64,6 +64,8 @@ struct stage {
     struct memory *memory; /* NULL until the first transfer */
 };
 
+#define SPARE_LISTS 4
+
 struct qmat_vk {
     struct qmat_vk_info info;
     struct qmat_vk_host_device host; /* zeros, unless the host created the device */
@@ -92,7 +94,7 @@ struct qmat_vk {
     struct stage stages[2]; /* the host fills one while the device empties the other */
     pthread_mutex_t transfer_lock;
 
-    qmat_vk_list *spare_lists[4]; /* see list.c; under memory_lock */
+    qmat_vk_list *spare_lists[SPARE_LISTS]; /* see list.c; under memory_lock */
 
     VkPipelineLayout layout;
     bool statistics;

@@ -87,9 +87,9 @@ enum qmat_status record_norm_rope(void *list, const struct qmat_node_op *op)
     constant[ROW_THREADS] = row_threads(op);
     constant[UNROLL] = heads;
     constant[WEIGHT_TYPE] = op->src[WEIGHT] ? (uint32_t) op->src[WEIGHT]->type : ABSENT;
-    const struct dispatch pass = {&shader,
-                                  howmany(params.items, constant[THREADS] / row_threads(op)),
-                                  constant, launch.constant_count, constant[SUBGROUP]};
+    const struct dispatch pass = {
+        &shader, howmany((uint64_t) params.items * row_threads(op), constant[THREADS]), constant,
+        launch.constant_count, constant[SUBGROUP]};
     return record_dispatches(list, &pass, 1,
                              &(struct push){.data = &params, .bytes = sizeof params});
 }

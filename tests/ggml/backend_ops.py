@@ -154,7 +154,7 @@ def parse_arguments():
     parser.add_argument("--select", default="", help="only the cases that match this pattern")
     parser.add_argument("--sample", type=int, default=sys.maxsize, help="cases of an op, at most")
     parser.add_argument("--largest", type=int, default=sys.maxsize, help="a limit on dimensions")
-    parser.add_argument("--seconds", type=float, default=1e9, help="leave out what is not done then")
+    parser.add_argument("--seconds", type=float, default=1e9, help="leave out what takes longer")
     parser.add_argument("--declined", action="store_true", help="list them, for the ops it takes")
     return parser.parse_args()
 

@@ -162,7 +162,7 @@ def test_weights_are_packed_on_the_device():
 
 NEEDED = {"activation": {"function": "tanh"}, "glu": {"function": "silu"}}
 NEEDED |= {"rope": {"dims": 2, "base": 10}, "reduce": {"reduction": "sum"}}
-NEEDED |= {"router": {"gating": "sigmoid"}}
+NEEDED |= {"router": {"gating": "sigmoid"}, "norm_rope": NEEDED["rope"]}
 
 
 @cases({name: name for name in qmat.node_names()})

@@ -166,8 +166,8 @@ enum qmat_status kernels_record_experts(void *list, const struct qmat_experts_op
     /* First without addresses: nothing may be recorded until every pass is known to run. */
     struct schedule schedule;
     make_schedule(&layer, 0, &schedule);
-    const qmat_vk_pipeline *pipelines[MAX_EXPERT_PASSES];
-    uint32_t axes[MAX_EXPERT_PASSES][3];
+    const qmat_vk_pipeline *pipelines[MAX_EXPERT_PASSES] = {0};
+    uint32_t axes[MAX_EXPERT_PASSES][3] = {0};
     for (size_t i = 0; i < schedule.count; i++)
         TRY(fold_grid(layer.up.job.gpu, schedule.passes[i].workgroups, axes[i]));
     for (size_t i = 0; i < schedule.count; i += MAX_PASSES)

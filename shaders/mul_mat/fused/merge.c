@@ -55,7 +55,7 @@ void merge_outputs(struct fused_product *products, size_t count)
 {
     for (struct fused_product *first = products; first < products + count; first++)
         for (struct fused_product *it = first + 1; it < products + count; it++)
-            if (first->merged_count < COUNT(first->merged) && is_mergeable(first) &&
+            if (first->merged_count + 1 < MAX_MERGED_OUTPUTS && is_mergeable(first) &&
                 is_mergeable(it) && pair_alike(first, it) && multiply_alike(first, it))
                 merge(first, it);
 }

@@ -142,7 +142,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     PLAN_NEEDS(plan.threads % (WARP * plan.tile_m / own_m) == 0);
     const uint32_t terms = gather_terms(job, &plan), matrices = MAX(terms, 1);
     const uint32_t warp_steps =
-        howmany(job->steps, plan.threads / WARP / (plan.tile_m / own_m) / matrices);
+        howmany(job->steps * matrices * (plan.tile_m / own_m) * WARP, plan.threads);
     plan.w_prefetch = warp_steps > 1;
 
     struct pass pass = activation_pass(job, &shaders[plan.arithmetic]);
