@@ -3,6 +3,7 @@
  * fingerprint of each right result: its norm, and its dot products with a few vectors of random
  * signs. An error shifts each of those by about its own norm. The table is from float64, and the
  * tests hold the cpu plugin both to it and to their own reference. */
+#include "core/common/parallel.h"
 #include "core/list/list.h"
 #include "core/tuning/tuning.h"
 #include "select.h"
@@ -217,24 +218,42 @@ static enum qmat_status compute(qmat_device *device, const struct node_offer *of
     return QMAT_OK;
 }
 
+struct check {
+    qmat_device *device;
+    const struct node_offer *offer;
+    const struct known_node *first; /* of the opcode's, which are adjacent */
+    atomic_bool wrong;
+};
+
+static enum qmat_status run_known(void *data, size_t index)
+{
+    struct check *check = data;
+    struct run *run = calloc(1, sizeof *run);
+    if (!run)
+        return NO_MEMORY();
+    run->known = &check->first[index];
+    bool right = true;
+    const enum qmat_status status = compute(check->device, check->offer, run, &right);
+    qmat_list_destroy(run->list);
+    qmat_buffer_destroy(run->buffer);
+    free(run);
+    if (!right)
+        check->wrong = true;
+    return right ? status : QMAT_FAILED;
+}
+
 static enum qmat_status compute_verdict(qmat_device *device, const struct node_offer *offer,
                                         bool *right)
 {
-    *right = true;
-    for (size_t i = 0; i < COUNT(known_nodes) && *right; i++) {
-        if (known_nodes[i].opcode != offer->impl.opcode)
-            continue;
-        struct run *run = calloc(1, sizeof *run);
-        if (!run)
-            return NO_MEMORY();
-        run->known = &known_nodes[i];
-        const enum qmat_status status = compute(device, offer, run, right);
-        qmat_list_destroy(run->list);
-        qmat_buffer_destroy(run->buffer);
-        free(run);
-        TRY(status);
-    }
-    return QMAT_OK;
+    struct check check = {.device = device, .offer = offer};
+    size_t count = 0;
+    for (size_t i = COUNT(known_nodes); i-- > 0;)
+        if (known_nodes[i].opcode == offer->impl.opcode)
+            check.first = &known_nodes[i], count++;
+    /* In parallel, since nearly all of the time goes into compiling kernels. */
+    const enum qmat_status status = count ? parallel_for(count, count, run_known, &check) : QMAT_OK;
+    *right = !check.wrong;
+    return check.wrong ? QMAT_OK : status;
 }
 
 /* Sets `verified` or `failure`. Only trouble that is not the implementation's is an error. */

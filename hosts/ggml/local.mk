@@ -10,7 +10,7 @@ hosts_ggml_libggml_qmat_la_SOURCES = \
 	hosts/ggml/plan.c hosts/ggml/plan.h hosts/ggml/products.c hosts/ggml/profile.c \
 	hosts/ggml/profile.h hosts/ggml/program.h hosts/ggml/record.c hosts/ggml/reorder.c \
 	hosts/ggml/report.c hosts/ggml/steps.c hosts/ggml/store.h hosts/ggml/stream.c \
-	hosts/ggml/fuse.c hosts/ggml/norm_rope.c hosts/ggml/experts.c \
+	hosts/ggml/fuse.c hosts/ggml/norm_rope.c hosts/ggml/experts.c hosts/ggml/precompile.c \
 	hosts/ggml/timeline.c hosts/ggml/timeline.h \
 	hosts/ggml/transfer.c hosts/ggml/version.c hosts/ggml/weights.c \
 	hosts/ggml/layouts.c hosts/ggml/nodes.h hosts/ggml/recurrences.c hosts/ggml/reductions.c \

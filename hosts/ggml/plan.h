@@ -218,6 +218,11 @@ bool is_worth_offloading(const struct adapter *adapter, const struct ggml_tensor
 /* Has the step pack `w` on every run, if it is in host memory or the compute buffer. */
 bool take_offloaded(struct plan *plan, const struct ggml_tensor *w, struct step *step);
 
+static inline bool packs_first(const struct step *step)
+{
+    return step->kind != STEP_NODE && step->dst2.size;
+}
+
 /* The first half of such a step. The caller owns `*weights`, even after a failure. */
 enum qmat_status record_packing(const struct adapter *adapter, qmat_list *list,
                                 const struct step *step, qmat_weights **weights);

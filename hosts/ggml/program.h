@@ -42,6 +42,12 @@ struct program_cache {
 /* Records the program's plan. `spare` is a list that it takes over and reuses, or NULL. */
 bool program_record(struct program *program, qmat_buffer *temporary, qmat_list *spare);
 void program_destroy(struct program *program);
+/* Any thread, unless the step packs. */
+enum qmat_status record_op(struct program *program, qmat_list *list, const struct step *step,
+                           qmat_buffer *temporary);
+
+/* precompile.c: for the steps from `first` on. */
+void precompile(struct program *program, size_t first, qmat_buffer *temporary);
 
 /* cache.c. A program is found only if it also writes the inputs that are waiting. */
 

@@ -1,5 +1,9 @@
 /* Records a plan's steps into lists. */
+#include "profile.h"
 #include "program.h"
+
+/* An op that takes this long to record has compiled a kernel, and not merely loaded one. */
+#define COMPILING_NS 50000000
 
 /* Records the packing of a step's `w`, and gives the step those weights. */
 static enum qmat_status pack_first(struct program *program, qmat_list *list, struct step *step)
@@ -25,7 +29,7 @@ static enum qmat_status record_step(struct program *program, qmat_list *list, st
         if (!operand->buffer)
             operand->buffer = temporary;
     }
-    if (step.kind != STEP_NODE && step.dst2.size) {
+    if (packs_first(&step)) {
         const enum qmat_status status = pack_first(program, list, &step);
         if (status != QMAT_OK)
             return status;
@@ -44,8 +48,8 @@ static enum qmat_status record_step(struct program *program, qmat_list *list, st
 }
 
 /* No operand of a fused op is a temporary. */
-static enum qmat_status record_op(struct program *program, qmat_list *list, const struct step *step,
-                                  qmat_buffer *temporary)
+enum qmat_status record_op(struct program *program, qmat_list *list, const struct step *step,
+                           qmat_buffer *temporary)
 {
     if (step->kind == STEP_EXPERTS) {
         const struct qmat_experts op = experts_of(step);
@@ -90,6 +94,8 @@ static bool record_steps(struct program *program, qmat_buffer *temporary)
     int next_node = 0; /* the nodes before it are done */
     const struct plan *plan = &program->plan;
     size_t stage = 0, next_stage = 0; /* their first steps */
+    bool has_precompiled = false;
+    uint64_t start = profile_clock(); /* of the latest op */
     for (size_t i = 0; i < plan->step_count; i += 1 + plan->steps[i].outputs) {
         const struct step *step = &plan->steps[i];
         if (plan->adapter->profile_ops && i == next_stage)
@@ -102,6 +108,11 @@ static bool record_steps(struct program *program, qmat_buffer *temporary)
         if (step->kind != STEP_FALLBACK) {
             if (!has_list(program, part))
                 return false;
+            if (!has_precompiled && i > 0 && profile_clock() - start > COMPILING_NS) {
+                precompile(program, i, temporary);
+                has_precompiled = true;
+            }
+            start = profile_clock();
             const enum qmat_status status = record_op(program, part->list, step, temporary);
             if (status == QMAT_OK && i + 1 + step->outputs == next_stage && !end_stage(part, stage))
                 return false;

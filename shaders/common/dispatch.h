@@ -6,7 +6,7 @@
 
 #include "core/common/status.h"
 
-#define MAX_PASSES 4
+#define MAX_PASSES 12 /* of one op: three for each output of a fused product */
 
 struct shader {
     const char *name;

@@ -6,8 +6,6 @@
  */
 #include "product.h"
 
-#define MAX_EXPERT_PASSES 9
-
 /* Not to be copied: the products point at the other members. */
 struct layer {
     const struct qmat_experts_op *op;
@@ -98,9 +96,9 @@ static void lay_out_scratch(struct layer *layer)
 struct schedule {
     size_t count;
     uint32_t routed_tile_n; /* the width of the tiles that the tokens are grouped into, or 0 */
-    struct pass passes[MAX_EXPERT_PASSES];
-    struct Arguments args[MAX_EXPERT_PASSES];
-    bool waits[MAX_EXPERT_PASSES]; /* for the passes before it */
+    struct pass passes[MAX_PASSES];
+    struct Arguments args[MAX_PASSES];
+    bool waits[MAX_PASSES]; /* for the passes before it */
 };
 
 static void add_pass(struct schedule *schedule, struct pass pass, struct Arguments args, bool waits)
@@ -166,13 +164,11 @@ enum qmat_status kernels_record_experts(void *list, const struct qmat_experts_op
     /* First without addresses: nothing may be recorded until every pass is known to run. */
     struct schedule schedule;
     make_schedule(&layer, 0, &schedule);
-    const qmat_vk_pipeline *pipelines[MAX_EXPERT_PASSES] = {0};
-    uint32_t axes[MAX_EXPERT_PASSES][3] = {0};
+    const qmat_vk_pipeline *pipelines[MAX_PASSES] = {0};
+    uint32_t axes[MAX_PASSES][3] = {0};
     for (size_t i = 0; i < schedule.count; i++)
         TRY(fold_grid(layer.up.job.gpu, schedule.passes[i].workgroups, axes[i]));
-    for (size_t i = 0; i < schedule.count; i += MAX_PASSES)
-        TRY(prepare_passes(layer.up.job.vk, &schedule.passes[i],
-                           MIN(schedule.count - i, MAX_PASSES), &pipelines[i]));
+    TRY(prepare_passes(layer.up.job.vk, schedule.passes, schedule.count, pipelines));
 
     uint64_t scratch;
     TRY(qmat_vk_scratch(list, layer.scratch_bytes, &scratch));

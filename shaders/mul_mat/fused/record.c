@@ -100,18 +100,18 @@ enum stage {
     STAGES
 };
 
-#define MAX_FUSED_PASSES (STAGES * QMAT_MAX_FUSED_OUTPUTS)
+_Static_assert(STAGES *QMAT_MAX_FUSED_OUTPUTS <= MAX_PASSES, "too many passes");
 
 /* The passes of all outputs, in the order of their stages. */
 struct schedule {
     size_t count;
-    struct pass passes[MAX_FUSED_PASSES];
-    const qmat_vk_pipeline *pipelines[MAX_FUSED_PASSES];
+    struct pass passes[MAX_PASSES];
+    const qmat_vk_pipeline *pipelines[MAX_PASSES];
     struct entry {
         const struct fused_product *product;
         enum stage stage;
         uint32_t axes[3];
-    } entries[MAX_FUSED_PASSES];
+    } entries[MAX_PASSES];
 };
 
 /* Within a stage, larger workgroups go first. After smaller ones have spread over all SMs, one that
@@ -144,10 +144,7 @@ static enum qmat_status make_schedule(const struct fused_product *products, size
             TRY(fold_grid(it->job.gpu, passes[stage]->workgroups, entry->axes));
         }
     }
-    for (size_t i = 0; i < schedule->count; i += MAX_PASSES)
-        TRY(prepare_passes(products->job.vk, &schedule->passes[i],
-                           MIN(schedule->count - i, MAX_PASSES), &schedule->pipelines[i]));
-    return QMAT_OK;
+    return prepare_passes(products->job.vk, schedule->passes, schedule->count, schedule->pipelines);
 }
 
 static enum qmat_status dispatch_entry(const struct entry *entry, const qmat_vk_pipeline *pipeline,
