@@ -34,6 +34,20 @@ def test_a_row_for_each_combination():
         assert_rates(row, 256 * {"q4_K": 288, "f16": 1024}[row["type"]], int(row["n"]))
 
 
+EXPERTS = ("--op", "fused_experts", "--experts", 4, "--used", 2, "--n", 1)
+
+
+def test_fused_experts_count_the_experts_in_use():
+    (row,) = bench(*EXPERTS)
+    assert row["shape"] == "2 of 4 experts" and 0 < float(row["error"]) < 1e-5
+    assert_rates(row, 2 * 3 * 256 * 288, 2 * 3)
+
+
+def test_wrong_fused_experts_get_no_time():
+    (row,) = bench(*EXPERTS, status=1, **unchecked_fakes("drops-experts"))
+    assert not row["us"]
+
+
 TYPED = {
     "--type": ("q8_0,q4_K", " Q8_0 , q4_k"),
     "--precision": ("fast,exact", "FAST, Exact "),

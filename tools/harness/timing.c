@@ -63,3 +63,31 @@ enum qmat_status timing_median(enum qmat_status (*run_batch)(void *data, double 
     *us = median_of(times, BATCHES);
     return status;
 }
+
+static enum qmat_status run_list(void *list, double *us)
+{
+    uint64_t ns = 0;
+    enum qmat_status status = qmat_list_submit(list);
+    if (!status)
+        status = qmat_list_elapsed(list, &ns);
+    *us = (double) ns / 1e3;
+    return status;
+}
+
+enum qmat_status timing_op(const struct batch_recorder *recorder, double warmup, double *us)
+{
+    enum qmat_status status = recorder->record(recorder->data, 1);
+    /* Twice, because some drivers compile a kernel only when it first runs. */
+    for (int i = 0; !status && i < 2; i++)
+        status = run_list(recorder->list, us);
+    if (status)
+        return status;
+    const size_t ops = timing_batch_ops(recorder->copies, *us);
+    status = recorder->record(recorder->data, ops);
+    if (!status)
+        status = recorder->reset(recorder->data);
+    if (!status)
+        status = timing_median(run_list, recorder->list, warmup, us);
+    *us /= (double) ops;
+    return status;
+}

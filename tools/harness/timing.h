@@ -23,4 +23,15 @@ double median_of(double *values, size_t count);
 enum qmat_status timing_median(enum qmat_status (*run_batch)(void *data, double *us), void *data,
                                double warmup, double *us);
 
+/* The whole method, for an op whose batches `record` puts into `list`, emptying it first. */
+struct batch_recorder {
+    qmat_list *list;
+    size_t copies;
+    void *data;
+    enum qmat_status (*record)(void *data, size_t ops);
+    enum qmat_status (*reset)(void *data); /* the results, before the batches that count */
+};
+
+enum qmat_status timing_op(const struct batch_recorder *recorder, double warmup, double *us);
+
 #endif

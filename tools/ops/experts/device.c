@@ -13,7 +13,6 @@ struct experts_device {
     struct guarded_tensor tensors[EXPERTS_TENSORS];
     qmat_list *list;
     enum qmat_precision precision;
-    size_t ops; /* in a timed list */
 };
 
 enum qmat_status experts_device_create(qmat_device *device, const struct experts_problem *problem,
@@ -83,8 +82,9 @@ static enum qmat_status record(const struct experts_device *it, size_t copy, uin
                     .residual = at[EXPERTS_RESIDUAL]));
 }
 
-static enum qmat_status reset(const struct experts_device *it)
+static enum qmat_status reset(void *data)
 {
+    const struct experts_device *it = data;
     const struct fused_tensor *tensors = it->problem->tensors;
     const struct guarded_tensor *y = &it->tensors[EXPERTS_Y];
     const enum qmat_status status =
@@ -141,23 +141,12 @@ enum qmat_status experts_device_verify(struct experts_device *it, enum qmat_prec
 }
 
 /* All ops write the same result, so that each waits for the one before. */
-static enum qmat_status record_timed(struct experts_device *it, size_t ops)
+static enum qmat_status record_timed(void *data, size_t ops)
 {
-    it->ops = ops;
+    const struct experts_device *it = data;
     enum qmat_status status = qmat_list_reset(it->list);
     for (size_t op = 0; !status && op < ops; op++)
         status = record(it, op % it->copy_count, 0, it->problem->n);
-    return status;
-}
-
-static enum qmat_status run_timed(void *data, double *op_us)
-{
-    const struct experts_device *it = data;
-    uint64_t ns = 0;
-    enum qmat_status status = qmat_list_submit(it->list);
-    if (!status)
-        status = qmat_list_elapsed(it->list, &ns);
-    *op_us = (double) ns / 1e3 / (double) it->ops;
     return status;
 }
 
@@ -166,15 +155,7 @@ enum qmat_status experts_device_time(struct experts_device *it, enum qmat_precis
 {
     *verdict = (struct fused_verdict){0};
     it->precision = precision;
-    enum qmat_status status = record_timed(it, 1);
-    /* Twice, because some drivers compile a kernel only when it first runs. */
-    for (int i = 0; !status && i < 2; i++)
-        status = run_timed(it, us);
-    if (!status)
-        status = record_timed(it, timing_batch_ops(it->copy_count, *us));
-    if (!status)
-        status = reset(it);
-    if (!status)
-        status = timing_median(run_timed, it, warmup, us);
+    const struct batch_recorder recorder = {it->list, it->copy_count, it, record_timed, reset};
+    const enum qmat_status status = timing_op(&recorder, warmup, us);
     return status ? status : judge(it, verdict, NULL);
 }

@@ -19,7 +19,6 @@ struct fused_device {
     struct guarded_tensor x, norm_weight, tensors[QMAT_MAX_FUSED_OUTPUTS][FUSED_ROLES];
     qmat_list *list;
     enum qmat_precision precision;
-    size_t ops; /* in a timed list */
 };
 
 enum qmat_status fused_tensor_upload(qmat_device *device, const struct fused_tensor *tensor,
@@ -223,21 +222,15 @@ enum qmat_status fused_device_judge(const struct fused_device *it, struct fused_
     return judge(it, true, verdict, NULL);
 }
 
-static enum qmat_status record_timed(struct fused_device *it, size_t ops)
+static enum qmat_status record_timed(void *data, size_t ops)
 {
-    it->ops = ops;
+    struct fused_device *it = data;
     return fused_device_record(it, it->list, it->precision, ops);
 }
 
-static enum qmat_status run_timed(void *data, double *op_us)
+static enum qmat_status reset_timed(void *it)
 {
-    const struct fused_device *it = data;
-    uint64_t ns = 0;
-    enum qmat_status status = qmat_list_submit(it->list);
-    if (!status)
-        status = qmat_list_elapsed(it->list, &ns);
-    *op_us = (double) ns / 1e3 / (double) it->ops;
-    return status;
+    return fused_device_reset(it);
 }
 
 enum qmat_status fused_device_time(struct fused_device *it, enum qmat_precision precision,
@@ -245,15 +238,8 @@ enum qmat_status fused_device_time(struct fused_device *it, enum qmat_precision 
 {
     *verdict = (struct fused_verdict){0};
     it->precision = precision;
-    enum qmat_status status = record_timed(it, 1);
-    /* Twice, because some drivers compile a kernel only when it first runs. */
-    for (int i = 0; !status && i < 2; i++)
-        status = run_timed(it, us);
-    if (!status)
-        status = record_timed(it, timing_batch_ops(it->copy_count, *us));
-    if (!status)
-        status = fused_device_reset(it);
-    if (!status)
-        status = timing_median(run_timed, it, warmup, us);
+    const struct batch_recorder recorder = {it->list, it->copy_count, it, record_timed,
+                                            reset_timed};
+    const enum qmat_status status = timing_op(&recorder, warmup, us);
     return status ? status : fused_device_judge(it, verdict);
 }

@@ -11,7 +11,7 @@ struct node_profiler {
     struct device_node *copies; /* the first owns the operands that they share */
     size_t count;
     qmat_list *list;
-    size_t ops;
+    enum qmat_precision precision; /* of the list */
 };
 
 static uint64_t bytes_of(const struct node_problem *problem, unsigned operands)
@@ -105,37 +105,24 @@ enum qmat_status node_profiler_judge(const struct node_profiler *profiler, struc
     return status;
 }
 
-static enum qmat_status record(struct node_profiler *profiler, enum qmat_precision precision,
-                               size_t ops)
+static enum qmat_status record_timed(void *data, size_t ops)
 {
-    profiler->ops = ops;
-    return node_profiler_record(profiler, profiler->list, precision, ops);
+    struct node_profiler *profiler = data;
+    return node_profiler_record(profiler, profiler->list, profiler->precision, ops);
 }
 
-static enum qmat_status run(void *data, double *op_us)
+static enum qmat_status reset_timed(void *profiler)
 {
-    const struct node_profiler *profiler = data;
-    uint64_t ns = 0;
-    enum qmat_status status = qmat_list_submit(profiler->list);
-    if (!status)
-        status = qmat_list_elapsed(profiler->list, &ns);
-    *op_us = (double) ns / 1e3 / (double) profiler->ops;
-    return status;
+    return node_profiler_reset(profiler);
 }
 
 enum qmat_status node_profiler_time(struct node_profiler *profiler, enum qmat_precision precision,
                                     double warmup, double *us, struct verdict *verdict)
 {
     *verdict = (struct verdict){0};
-    enum qmat_status status = record(profiler, precision, 1);
-    /* Twice, because some drivers compile a kernel only when it first runs. */
-    for (int i = 0; !status && i < 2; i++)
-        status = run(profiler, us);
-    if (!status)
-        status = record(profiler, precision, timing_batch_ops(profiler->count, *us));
-    if (!status)
-        status = node_profiler_reset(profiler);
-    if (!status)
-        status = timing_median(run, profiler, warmup, us);
+    profiler->precision = precision;
+    const struct batch_recorder recorder = {profiler->list, profiler->count, profiler, record_timed,
+                                            reset_timed};
+    const enum qmat_status status = timing_op(&recorder, warmup, us);
     return status ? status : node_profiler_judge(profiler, verdict);
 }
