@@ -17,9 +17,7 @@ enum {
     SCALE = VIEW,
 };
 
-/* Whether the view has each token's heads in one row, and the store puts those in a cache of
- * floats.
- */
+/* Whether the view has a token's heads in one row, which the store puts in a cache of floats. */
 static bool stores_tokens(const struct ggml_tensor *rope, const struct ggml_tensor *view,
                           const struct ggml_tensor *store)
 {

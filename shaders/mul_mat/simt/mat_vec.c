@@ -111,20 +111,20 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
 }
 
 /* Gives each of a token's experts warps of its own on the same rows, so that one workgroup has
- * their sum. Returns their number, or 0 if they do not fit. */
-static uint32_t gather_terms(const struct job *job, struct plan *plan)
+ * their sum. Returns their number, or 0 if they do not fit. `warps_k` are those on one matrix. */
+static uint32_t gather_terms(const struct job *job, struct plan *plan, uint32_t *warps_k)
 {
     if (!job->terms || job->terms * WARP > plan->max_threads)
         return 0;
-    const uint32_t warps_k = plan->threads / WARP / (plan->tile_m / plan->warp_tile_m);
+    const uint32_t each = power_of_2_below(MIN(*warps_k, plan->max_threads / WARP / job->terms));
     struct plan all = *plan;
     all.tile_m = plan->warp_tile_m;
-    all.threads =
-        WARP * job->terms * power_of_2_below(MIN(warps_k, plan->max_threads / WARP / job->terms));
+    all.threads = WARP * job->terms * each;
     if (!fits(job, &all) ||
         (all.subgroup && !has_full_subgroups(job->gpu, all.threads, all.subgroup)))
         return 0;
     *plan = all;
+    *warps_k = each;
     return job->terms;
 }
 
@@ -140,9 +140,9 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     PLAN_NEEDS(own_m % PANEL_ROWS == 0 && BAND_ROWS % own_m == 0);
     PLAN_NEEDS(plan.tile_m % own_m == 0 && plan.tile_n <= 8);
     PLAN_NEEDS(plan.threads % (WARP * plan.tile_m / own_m) == 0);
-    const uint32_t terms = gather_terms(job, &plan), matrices = MAX(terms, 1);
-    const uint32_t warp_steps =
-        howmany(job->steps * matrices * (plan.tile_m / own_m) * WARP, plan.threads);
+    uint32_t warps_k = plan.threads / WARP / (plan.tile_m / own_m);
+    const uint32_t terms = gather_terms(job, &plan, &warps_k);
+    const uint32_t warp_steps = howmany(job->steps, warps_k);
     plan.w_prefetch = warp_steps > 1;
 
     struct pass pass = activation_pass(job, &shaders[plan.arithmetic]);
@@ -156,7 +156,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
                                    ? warp_steps > LONG_SUM_STEPS
                                    : 2 * warp_steps > MAX_SUM_TERMS;
     job->args.tiles =
-        job->args.batch2 / matrices * job->args.batch3 * howmany(job->args.n, plan.tile_n);
+        job->args.batch2 / MAX(terms, 1) * job->args.batch3 * howmany(job->args.n, plan.tile_n);
     pass.workgroups = (uint64_t) job->args.tiles * howmany(job->args.m, plan.tile_m);
     return job->fused ? fuse_passes(job, NULL, 0, &pass) : record_passes(job, &pass, 1, 0);
 }
