@@ -16,7 +16,6 @@ struct plugin_probe {
 
 #define FAILURE_BYTES 256
 
-/* An implementation, as a plugin has registered it with qmat_offer(). */
 /* The fused ops, each of which has a known answer. */
 enum fusion {
     FUSION_PRODUCTS,
@@ -24,6 +23,7 @@ enum fusion {
     FUSIONS,
 };
 
+/* An implementation, as a plugin has registered it with qmat_offer(). */
 struct offer {
     struct qmat_impl impl;
     const struct plugin *plugin;

@@ -62,6 +62,9 @@ enum qmat_status qmat_list_temporary(qmat_list *list, size_t slot, uint64_t byte
 enum qmat_status qmat_add_work(qmat_list *list, double work);
 /* How many of `tokens` to record as one op, so that it fits in a segment. */
 uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double work_per_token);
+/* What to return for one part of an op. A refusal promises an unchanged list, so it becomes a
+ * failure once an earlier part has been recorded. */
+enum qmat_status qmat_part_status(enum qmat_status status, bool has_recorded);
 /* The work of one token in a product with that many weights, and of `tokens` together. */
 double qmat_token_work(double weights, enum qmat_precision precision);
 double qmat_batch_work(double token_work, uint64_t tokens);

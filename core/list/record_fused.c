@@ -111,11 +111,7 @@ static enum qmat_status record_slices(qmat_list *list, const struct fused *fused
         if (first == 0)
             qmat_list_order(list, slice.operands.accesses, slice.operands.access_count);
         TRY(qmat_add_work(list, qmat_batch_work(work, slice.op.x->shape[1])));
-        const enum qmat_status status = record_tuned(list, &slice);
-        /* A refusal promises an unchanged list, which only the first slice can give. */
-        if ((status == QMAT_UNSUPPORTED || status == QMAT_INVALID) && first)
-            return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());
-        TRY(status);
+        TRY(qmat_part_status(record_tuned(list, &slice), first != 0));
     }
     return QMAT_OK;
 }

@@ -73,6 +73,13 @@ static double token_work(const struct qmat_op *op)
                            op->precision);
 }
 
+enum qmat_status qmat_part_status(enum qmat_status status, bool has_recorded)
+{
+    if (has_recorded && (status == QMAT_UNSUPPORTED || status == QMAT_INVALID))
+        return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());
+    return status;
+}
+
 uint64_t qmat_tokens_in_slice(const qmat_device *device, uint64_t tokens, double work_per_token)
 {
     const uint64_t most = (uint64_t) MAX(device->max_work / work_per_token, 1);
@@ -140,11 +147,7 @@ enum qmat_status qmat_record_slices(qmat_list *list, const struct selected_op *s
             part.op.steering = &tuning;
             if (selected->weights)
                 take_piece(&part, selected->weights, piece);
-            const enum qmat_status status = record_part(list, selected->offer, &part.op);
-            /* A refusal promises an unchanged list, which only the first part can give. */
-            if ((status == QMAT_UNSUPPORTED || status == QMAT_INVALID) && (first || piece))
-                return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());
-            TRY(status);
+            TRY(qmat_part_status(record_part(list, selected->offer, &part.op), first || piece));
         }
     }
     return QMAT_OK;

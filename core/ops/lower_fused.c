@@ -290,9 +290,5 @@ enum qmat_status qmat_lower_fused(qmat_list *list, const struct fused *fused, bo
     if (status == QMAT_OK || !list)
         return status;
     /* A refusal promises an unchanged list. */
-    const bool refused = status == QMAT_UNSUPPORTED || status == QMAT_INVALID;
-    return qmat_list_after_recording(
-        list, refused && it.has_recorded
-                  ? FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error())
-                  : status);
+    return qmat_list_after_recording(list, qmat_part_status(status, it.has_recorded));
 }

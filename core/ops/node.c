@@ -188,8 +188,7 @@ enum qmat_status qmat_list_node(qmat_list *list, const struct qmat_node *node)
         if (status != QMAT_OK && first > 0) {
             /* A refusal promises an unchanged list, which only the first slice can give. */
             list->state = LIST_BROKEN;
-            if (status == QMAT_UNSUPPORTED || status == QMAT_INVALID)
-                return FAIL(QMAT_FAILED, "a part of the op was refused: %s", qmat_last_error());
+            return qmat_part_status(status, true);
         }
         TRY(status);
     }

@@ -64,9 +64,11 @@ static bool conflict(const struct ggml_tensor *a, const struct ggml_tensor *b)
 static int unit_length(struct ggml_tensor *const *nodes, int left)
 {
     const enum ggml_op tail[] = {GGML_OP_MUL, GGML_OP_ADD};
-    int length = MAX(MAX(router_length(nodes, left, NULL), expert_sum_length(nodes, left)),
-                     MAX(norm_rope_length(nodes, left), 1));
-    length = MAX(length, experts_length(nodes, left));
+    const int fused[] = {router_length(nodes, left, NULL), expert_sum_length(nodes, left),
+                         norm_rope_length(nodes, left), experts_length(nodes, left)};
+    int length = 1;
+    for (size_t i = 0; i < sizeof fused / sizeof *fused; i++)
+        length = MAX(length, fused[i]);
     if (is_norm(nodes[0]))
         while (length < MIN(left, 3) && nodes[length]->op == tail[length - 1] &&
                has_source(nodes[length], nodes[length - 1]))

@@ -172,11 +172,6 @@ enum qmat_status attention_split(struct attention_job *job, uint32_t tile_kv, ui
     return fold_grid(job->gpu, attention_tiles(job) * job->splits, axes);
 }
 
-static uint64_t address_or_0(const struct qmat_operand *operand)
-{
-    return operand ? qmat_vk_address(operand) : 0;
-}
-
 static enum qmat_status dispatch(qmat_vk_list *list, const struct dispatch *pass,
                                  const qmat_vk_pipeline *pipeline,
                                  const struct AttentionArguments *args)

@@ -64,6 +64,12 @@ enum qmat_status record_dispatches(qmat_vk_list *list, const struct dispatch *pa
 /* True if every row starts and ends at a multiple of `bytes`. */
 bool is_aligned(const struct qmat_operand *tensor, uint64_t bytes);
 
+/* Shaders take address 0 for an optional operand that is absent. */
+static inline uint64_t address_or_0(const struct qmat_operand *operand)
+{
+    return operand ? qmat_vk_address(operand) : 0;
+}
+
 /* Round up or down to a power of 2. Both return at least 1. */
 static inline uint32_t power_of_2_above(uint64_t value)
 {

@@ -71,7 +71,7 @@ void nest_add_operands(struct nest *nest, const struct qmat_operand *const opera
                        size_t first)
 {
     for (size_t i = 0; i < NEST_OPERANDS; i++)
-        nest->address[i] = operand[i] ? qmat_vk_address(operand[i]) : 0;
+        nest->address[i] = address_or_0(operand[i]);
     for (size_t dim = first; dim < QMAT_MAX_DIMS; dim++)
         add_dimension(nest, operand, dim);
 }

@@ -39,11 +39,6 @@ enum qmat_status norm_rope_fits(const qmat_vk *vk, const struct qmat_node_op *op
     return fold_grid(qmat_vk_get_info(vk), x->shape[1] * x->shape[2], axes);
 }
 
-static uint64_t address_or_0(const struct qmat_operand *operand)
-{
-    return operand ? qmat_vk_address(operand) : 0;
-}
-
 static struct NormRopeParams params_of(const struct qmat_node_op *op, uint32_t heads)
 {
     const struct qmat_rope_params *rope = op->params;

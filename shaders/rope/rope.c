@@ -38,7 +38,7 @@ static struct Params params_of(const struct qmat_node_op *op)
 {
     const struct qmat_rope_params *rope = op->params;
     struct Params params = rope_angles(rope);
-    params.factors = op->src[2] ? qmat_vk_address(op->src[2]) : 0;
+    params.factors = address_or_0(op->src[2]);
     params.dst_head_stride = (uint32_t) op->dst->stride[1];
     params.src_head_stride = (uint32_t) op->src[0]->stride[1];
     params.row_length = is_in_place(op) ? rope->dims : (uint32_t) op->dst->shape[0];

@@ -12,9 +12,8 @@ static const struct nest_shader kernel = {SHADER("softmax", spirv), DIMS, OPERAN
 enum qmat_status record_softmax(void *list, const struct qmat_node_op *op)
 {
     const struct qmat_softmax_params *softmax = op->params;
-    const struct Params params = {op->src[2] ? qmat_vk_address(op->src[2]) : 0,
-                                  (uint32_t) op->dst->shape[0], softmax->scale, softmax->soft_cap,
-                                  softmax->max_bias};
+    const struct Params params = {address_or_0(op->src[2]), (uint32_t) op->dst->shape[0],
+                                  softmax->scale, softmax->soft_cap, softmax->max_bias};
     struct launch launch = launch_begin(list, &kernel, op);
     launch.params = &params;
     launch.params_bytes = sizeof params;

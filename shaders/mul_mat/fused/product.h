@@ -29,11 +29,6 @@ static inline bool is_neox(const struct qmat_fused_output_op *output)
     return output->rope && output->rope->layout == QMAT_ROPE_NEOX;
 }
 
-static inline uint64_t address_or_0(const struct qmat_operand *operand)
-{
-    return operand ? qmat_vk_address(operand) : 0;
-}
-
 /* Gives an offset in the op's scratch memory. */
 static inline uint64_t take_scratch(uint64_t *used, uint64_t bytes)
 {
