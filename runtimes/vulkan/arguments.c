@@ -14,32 +14,45 @@
 struct argument_block {
     struct argument_block *older;
     VkDeviceAddress address;
-    size_t used;
-    uint8_t bytes[ARGUMENT_BLOCK_BYTES];
+    size_t size, used;
+    uint8_t bytes[];
 };
 
-static enum qmat_status add_block(qmat_vk_list *list)
+static enum qmat_status add_block(qmat_vk_list *list, size_t size)
 {
     struct memory range;
-    TRY(vk_arena_take(list->vk, &list->arguments, ARGUMENT_BLOCK_BYTES, MEMORY_DEVICE, &range));
-    struct argument_block *block = calloc(1, sizeof *block);
+    TRY(vk_arena_take(list->vk, &list->arguments, size, MEMORY_DEVICE, &range));
+    struct argument_block *block = calloc(1, sizeof *block + size);
     if (!block)
         return NO_MEMORY();
     block->older = list->argument_blocks;
     block->address = range.address;
+    block->size = size;
     list->argument_blocks = block;
-    TRY(vk_list_upload(list, &range, 0, block->bytes, sizeof block->bytes));
+    TRY(vk_list_upload(list, &range, 0, block->bytes, size));
     qmat_vk_barrier(list);
     return QMAT_OK;
+}
+
+/* Every layer of a model brings the same tables. Returns 0 if the block has no such bytes. */
+static VkDeviceAddress find_copy(const struct argument_block *block, const void *data, size_t bytes)
+{
+    for (size_t at = 0; block && at + bytes <= block->used; at += ARGUMENT_ALIGNMENT)
+        if (memcmp(block->bytes + at, data, bytes) == 0)
+            return block->address + at;
+    return 0;
 }
 
 enum qmat_status qmat_vk_arguments(qmat_vk_list *list, const void *data, size_t bytes,
                                    VkDeviceAddress *address)
 {
-    if (bytes == 0 || bytes > QMAT_VK_MAX_EXTRA_ARGUMENT_BYTES)
+    if (bytes == 0 || bytes > INT32_MAX)
         return FAIL(QMAT_FAILED, "a kernel cannot take %zu bytes of arguments", bytes);
-    if (!list->argument_blocks || list->argument_blocks->used + bytes > ARGUMENT_BLOCK_BYTES)
-        TRY(add_block(list));
+    *address = find_copy(list->argument_blocks, data, bytes);
+    if (*address)
+        return QMAT_OK;
+    if (!list->argument_blocks || list->argument_blocks->used + bytes > list->argument_blocks->size)
+        TRY(add_block(list, MAX(roundup(bytes, ARGUMENT_ALIGNMENT), ARGUMENT_BLOCK_BYTES)));
     struct argument_block *block = list->argument_blocks;
     memcpy(block->bytes + block->used, data, bytes);
     *address = block->address + block->used;

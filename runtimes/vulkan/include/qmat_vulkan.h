@@ -186,10 +186,9 @@ QMAT_API void qmat_vk_barrier(qmat_vk_list *list);
 QMAT_API enum qmat_status qmat_vk_scratch(qmat_vk_list *list, uint64_t bytes,
                                           VkDeviceAddress *address);
 
-#define QMAT_VK_MAX_EXTRA_ARGUMENT_BYTES 4096
-
 /* A copy of `data` in device memory, for arguments that do not fit the push constants. The list
- * owns it until it is reset. Call this before an op's first dispatch: it may record a barrier. */
+ * owns it until it is reset. Kernels may only read it, since equal data may share one copy. Call
+ * this before an op's first dispatch: it may record a barrier. */
 QMAT_API enum qmat_status qmat_vk_arguments(qmat_vk_list *list, const void *data, size_t bytes,
                                             VkDeviceAddress *address);
 
