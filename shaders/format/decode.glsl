@@ -167,7 +167,8 @@ float scale_factor(uint field)
         return field == 255 ? 2 * (power_of_2(127) * step) : uintBitsToFloat(field << 23) * step;
     if (SCALE_KIND == SCALE_UE4M3)
         return field == 0x7f ? 0 : unpack_halves((field & 0x7f) << 7).x * (256 * step);
-    return fma(float(field), step, uintBitsToFloat(SCALE_BASE));
+    return SCALE_BASE == 0 ? float(field) * step
+                           : fma(float(field), step, uintBitsToFloat(SCALE_BASE));
 }
 
 // The scale and offset of the first or second 16 weights of a row's unit, given its block_halves().

@@ -6,7 +6,10 @@ Group with_best_zero_point(Group group)
 {
     if (!HAS_OFFSET)
         return group;
-    const float code = group.scale == 0 ? 0 : -group.offset / group.scale;
+    // A reciprocal from the float's bits and a step of Newton's method is within 0.3%. It is finite
+    // for a scale of 0, and has half the instructions of a division.
+    const float estimate = uintBitsToFloat(0x7ef311c7u - floatBitsToUint(group.scale));
+    precise const float code = -group.offset * estimate * fma(-group.scale, estimate, 2);
     precise const float rounded = clamp(code, 0, float((1u << CODE_BITS) - 1)) + 8388608.0;
     precise const float zero_point = rounded - 8388608.0;
     return Group(group.scale, fma(zero_point, group.scale, group.offset), zero_point);

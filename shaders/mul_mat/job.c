@@ -148,7 +148,7 @@ struct pass activation_pass(const struct job *job, const struct shader *shader)
     return (struct pass){.shader = shader,
                          .constant = {[BATCH] = job->batch,
                                       [X_HALF] = x->type == QMAT_TYPE_F16,
-                                      [X_ALIGNED] = is_aligned(x, 4 * x->stride[0])}};
+                                      [X_ALIGNED] = has_aligned_quads(x)}};
 }
 
 static enum qmat_status require_subgroup(const struct qmat_vk_info *gpu, const struct plan *plan,

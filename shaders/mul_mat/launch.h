@@ -30,6 +30,11 @@ struct pass {
             return FAIL(QMAT_UNSUPPORTED, "the kernel's settings must satisfy %s", #condition); \
     } while (0)
 
+static inline bool has_aligned_quads(const struct qmat_operand *tensor)
+{
+    return is_aligned(tensor, 4 * tensor->stride[0]);
+}
+
 /* settings.c: overrides a plan with the user's and the tuner's settings for a kernel. */
 void plan_override(const struct job *job, const char *kernel, struct plan *plan);
 

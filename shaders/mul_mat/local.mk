@@ -3,7 +3,7 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/common/column_map.glsl shaders/mul_mat/common/operands.glsl shaders/mul_mat/coopmat1/fragments.glsl \
 	shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/halves.glsl \
 	shaders/format/records.glsl shaders/mul_mat/simt/arithmetic.glsl shaders/mul_mat/simt/weight_words.glsl \
-	shaders/mul_mat/simt/outliers.glsl shaders/mul_mat/common/batches.glsl \
+	shaders/mul_mat/simt/outliers.glsl shaders/mul_mat/common/batches.glsl shaders/mul_mat/coopmat1/epilogue.glsl \
 	shaders/mul_mat/fused/arguments.glsl shaders/mul_mat/fused/elements.glsl shaders/mul_mat/fused/interface.h \
 	shaders/mul_mat/fused/mat_vec.glsl shaders/mul_mat/fused/norm.glsl shaders/mul_mat/fused/pairs.glsl \
 	shaders/mul_mat/fused/norm_after.glsl shaders/mul_mat/fused/norm_before.glsl \

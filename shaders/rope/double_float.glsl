@@ -1,13 +1,6 @@
 // Dekker's double-float arithmetic: a number is the sum of a vec2, and has about 46 bits. Vulkan
 // rounds additions and multiplications correctly, but need not fuse fma(), so that is not used.
 
-vec2 exact_sum(float a, float b)
-{
-    precise const float sum = a + b, from_b = sum - a;
-    precise const float error = (a - (sum - from_b)) + (b - from_b);
-    return vec2(sum, error);
-}
-
 // Into two parts of 12 bits, whose products are exact.
 vec2 split(float a)
 {
@@ -24,20 +17,6 @@ vec2 exact_product(float a, float b)
     return vec2(product, error);
 }
 
-vec2 df_add(vec2 a, vec2 b)
-{
-    const vec2 sum = exact_sum(a.x, b.x);
-    precise const float low = sum.y + (a.y + b.y);
-    return exact_sum(sum.x, low);
-}
-
-vec2 df_multiply(vec2 a, vec2 b)
-{
-    const vec2 product = exact_product(a.x, b.x);
-    precise const float low = product.y + (a.x * b.y + a.y * b.x);
-    return exact_sum(product.x, low);
-}
-
 // The first quotient is correctly rounded, so that the loose second one costs few bits.
 vec2 df_divide(vec2 a, float b)
 {
@@ -46,5 +25,3 @@ vec2 df_divide(vec2 a, float b)
     precise const float low = (a.x - back.x - back.y + a.y) / b;
     return vec2(high, low);
 }
-
-vec2 df_from_int(int n) { return exact_sum(float(n & ~0xff), float(n & 0xff)); }

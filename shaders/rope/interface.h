@@ -5,8 +5,6 @@
 #define DIMS 2
 #define OPERANDS 3
 
-#define FRACTION_BITS 52
-
 #define FOR_EACH_ROPE_CONSTANT(X)                     \
     X(13, FIRST_SLOT) /* the first that is rotated */ \
     X(14, INTERLEAVED)                                \
@@ -18,13 +16,12 @@
 
 struct Params {
     uint64_t factors;
-    int64_t log2_ratio; /* of one pair's frequency to the last one's, in fixed point */
+    uint64_t frequencies; /* of each pair, in turns, as a double-float */
     uint32_t dst_head_stride, src_head_stride;
     uint32_t row_length, pairs; /* the channels to write, and the pairs to rotate */
     uint32_t slots_magic;       /* for the division by half of row_length, rounded up */
     uint32_t section_stride;    /* from one position of a token to its next */
-    float magnitude, frequency_scale, yarn_mix, yarn_low;
-    float yarn_slope[2]; /* 1 / (yarn_high - yarn_low), as a double-float */
+    float magnitude;
 };
 
 /* All the push constants of norm_rope.comp, which has no loop nest. Members that are also in
@@ -32,13 +29,11 @@ struct Params {
 struct NormRopeParams {
     uint64_t src, dst, positions, factors, weight;
     uint64_t indices; /* or 0; with the lowest bit set if they are i64 */
-    int64_t log2_ratio;
+    uint64_t frequencies;
     uint32_t dst_head_stride, src_head_stride, dst_token_stride, src_token_stride;
     uint32_t items, token_items, dst_rows;
     uint32_t row_length, pairs, section_stride;
-    float epsilon;
-    float magnitude, frequency_scale, yarn_mix, yarn_low;
-    float yarn_slope[2];
+    float epsilon, magnitude;
 };
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "shaders/node/nest.h"
 
+#include "interface.h"
 #include "rope.h"
 
 enum {

@@ -43,7 +43,6 @@ static struct NormRopeParams params_of(const struct qmat_node_op *op, uint32_t h
 {
     const struct qmat_rope_params *rope = op->params;
     const struct qmat_operand *x = op->src[0], *y = op->dst, *indices = op->src[INDICES];
-    const struct Params angles = rope_angles(rope);
     return (struct NormRopeParams){
         .src = qmat_vk_address(x),
         .dst = qmat_vk_address(y),
@@ -51,7 +50,6 @@ static struct NormRopeParams params_of(const struct qmat_node_op *op, uint32_t h
         .factors = address_or_0(op->src[FACTORS]),
         .weight = address_or_0(op->src[WEIGHT]),
         .indices = address_or_0(indices) | (indices && indices->type == QMAT_TYPE_I64),
-        .log2_ratio = angles.log2_ratio,
         .dst_head_stride = (uint32_t) y->stride[1],
         .src_head_stride = (uint32_t) x->stride[1],
         .dst_token_stride = (uint32_t) y->stride[2],
@@ -60,21 +58,18 @@ static struct NormRopeParams params_of(const struct qmat_node_op *op, uint32_t h
         .token_items = (uint32_t) (x->shape[1] / heads),
         .dst_rows = (uint32_t) y->shape[2],
         .row_length = (uint32_t) x->shape[0],
-        .pairs = angles.pairs,
+        .pairs = rope->dims / 2,
         .section_stride = (uint32_t) (op->src[POSITIONS]->stride[1] / sizeof(int32_t)),
         .epsilon = (float) rope->epsilon,
-        .magnitude = angles.magnitude,
-        .frequency_scale = angles.frequency_scale,
-        .yarn_mix = angles.yarn_mix,
-        .yarn_low = angles.yarn_low,
-        .yarn_slope = {angles.yarn_slope[0], angles.yarn_slope[1]},
+        .magnitude = rope->magnitude,
     };
 }
 
 enum qmat_status record_norm_rope(void *list, const struct qmat_node_op *op)
 {
     const uint32_t heads = rope_heads_per_thread(op, row_threads(op));
-    const struct NormRopeParams params = params_of(op, heads);
+    struct NormRopeParams params = params_of(op, heads);
+    TRY(rope_frequencies(list, op->params, &params.frequencies));
     struct launch launch = launch_begin(list, NULL, op);
     uint32_t *constant = launch.constant;
     rope_constants(&launch, op->params);

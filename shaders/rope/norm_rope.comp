@@ -51,6 +51,7 @@ void main()
 
     const int position =
         int(Words(params.positions).at[token + section_of(slot.pair) * params.section_stride]);
+    const vec2 frequency = load_frequency(params.frequencies, slot.pair);
     float factor = 1;
     if (SRC2_TYPE != ABSENT)
         factor = uintBitsToFloat(Words(params.factors).at[slot.pair]);
@@ -63,7 +64,8 @@ void main()
         weight_bits = load_slot(WEIGHT_TYPE, params.weight, slot);
     const uint row = row_of(token);
 
-    precise const vec2 rotation = rotation_of(slot.pair, position, factor) * params.magnitude;
+    precise const vec2 rotation =
+        rotation_of(angle_step(frequency, factor), position) * params.magnitude;
     const uint64_t dst = params.dst + uint64_t(row) * params.dst_token_stride;
     EACH(head, UNROLL) {
         const vec2 x = mix(vec2(0), to_floats(SRC0_TYPE, bits[head]), is_own);

@@ -4,6 +4,7 @@
 #include "launch.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define MAX_HEADS 8
 /* Under this many pairs the GPU is mostly idle, and a thread takes a single head. */
@@ -19,25 +20,32 @@ static bool is_in_place(const struct qmat_node_op *op)
     return qmat_vk_address(op->dst) == qmat_vk_address(op->src[0]);
 }
 
-struct Params rope_angles(const struct qmat_rope_params *rope)
+enum qmat_status rope_frequencies(qmat_vk_list *list, const struct qmat_rope_params *rope,
+                                  uint64_t *address)
 {
     const uint32_t pairs = rope->dims / 2;
+    const double log2_ratio = -log2((double) rope->base) / pairs, scale = rope->frequency_scale;
     const double slope = 1 / fmax((double) rope->yarn_high - rope->yarn_low, 0.001);
-    return (struct Params){
-        .log2_ratio = llround(ldexp(-log2((double) rope->base) / pairs, FRACTION_BITS)),
-        .pairs = pairs,
-        .magnitude = rope->magnitude,
-        .frequency_scale = rope->frequency_scale,
-        .yarn_mix = rope->yarn_mix,
-        .yarn_low = rope->yarn_low,
-        .yarn_slope = {(float) slope, (float) (slope - (float) slope)},
-    };
+    float(*table)[2] = malloc(pairs * sizeof *table);
+    if (!table)
+        return NO_MEMORY();
+    for (uint32_t pair = 0; pair < pairs; pair++) {
+        const double along = (pair - (double) rope->yarn_low) * slope;
+        const double ramp = MIN(MAX(1 - along, 0), 1) * rope->yarn_mix;
+        const double frequency =
+            exp2(pair * log2_ratio) * (scale + (1 - scale) * ramp) / (2 * M_PI);
+        table[pair][0] = (float) frequency;
+        table[pair][1] = (float) (frequency - table[pair][0]);
+    }
+    const enum qmat_status status = qmat_vk_arguments(list, table, pairs * sizeof *table, address);
+    free(table);
+    return status;
 }
 
 static struct Params params_of(const struct qmat_node_op *op)
 {
     const struct qmat_rope_params *rope = op->params;
-    struct Params params = rope_angles(rope);
+    struct Params params = {.pairs = rope->dims / 2, .magnitude = rope->magnitude};
     params.factors = address_or_0(op->src[2]);
     params.dst_head_stride = (uint32_t) op->dst->stride[1];
     params.src_head_stride = (uint32_t) op->src[0]->stride[1];
@@ -71,8 +79,9 @@ void rope_constants(struct launch *launch, const struct qmat_rope_params *rope)
 
 enum qmat_status record_rope(void *list, const struct qmat_node_op *op)
 {
-    const struct Params params = params_of(op);
+    struct Params params = params_of(op);
     const struct qmat_rope_params *rope = op->params;
+    TRY(rope_frequencies(list, rope, &params.frequencies));
     const enum qmat_rope_layout layout = rope->layout;
     const uint32_t slots = howmany(params.row_length, 2), heads = rope_heads_per_thread(op, slots);
     /* In place, the channels that are only copied need no threads. */

@@ -46,6 +46,7 @@ void main()
 
     const int position =
         int(Words(address_of(SRC1, at)).at[section_of(slot.pair) * params.section_stride]);
+    const vec2 frequency = load_frequency(params.frequencies, slot.pair);
     float factor = 1;
     if (SRC2_TYPE != ABSENT)
         factor = uintBitsToFloat(Words(params.factors).at[slot.pair]);
@@ -53,7 +54,8 @@ void main()
     EACH(head, UNROLL)
         bits[head] = load_pair(address_of(SRC0, at) + head * params.src_head_stride, slot.channels);
 
-    precise const vec2 rotation = rotation_of(slot.pair, position, factor) * params.magnitude;
+    precise const vec2 rotation =
+        rotation_of(angle_step(frequency, factor), position) * params.magnitude;
     EACH(head, UNROLL) {
         const vec2 x = vec2(to_float(SRC0_TYPE, bits[head].x), to_float(SRC0_TYPE, bits[head].y));
         store_pair(address_of(DST, at) + head * params.dst_head_stride, slot.channels,

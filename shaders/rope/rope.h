@@ -2,11 +2,10 @@
 #ifndef QMAT_ROPE_H
 #define QMAT_ROPE_H
 
-#include <qmat.h>
+#include <qmat_vulkan.h>
 
-#include "interface.h"
-
-/* The members that angles.glsl reads, and the magnitude. */
-struct Params rope_angles(const struct qmat_rope_params *rope);
+/* Gives the table that angles.glsl reads. Call it before the op's first dispatch. */
+enum qmat_status rope_frequencies(qmat_vk_list *list, const struct qmat_rope_params *rope,
+                                  uint64_t *address);
 
 #endif

@@ -393,15 +393,21 @@ static void test_tensor_cores(void)
 
 static void test_fused_layer(void)
 {
+    open_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS ",fused.epilogue_pass=1", NULL);
+    fused_qkv(BATCH);
+    expect("epilogues that are passes of their own wait for all outputs",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) PASS(mma, A)
+                          BARRIER PASS(epilogue, A) PASS(epilogue, A) PASS(epilogue, A)));
+    close_device();
+
     open_device("RTX 3070", NVIDIA, NO_KNOWN_ANSWERS, NULL);
     fused_qkv(1), attention(3, 2, 1), fused_residual(3, 1), fused_gate(1), fused_residual(4, 1);
     expect("a layer decodes in five dispatches",
            SUBMISSION(ARGUMENTS MAT_VEC BARRIER
                       "attention_mma\n" BARRIER MAT_VEC BARRIER MAT_VEC BARRIER MAT_VEC));
     fused_qkv(BATCH);
-    expect("after wide tiles rope is a pass of its own, which V does not need",
-           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A) PASS(mma, A) PASS(mma, A)
-                          BARRIER PASS(epilogue, A) PASS(epilogue, A)));
+    expect("wide tiles apply rope themselves",
+           SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A)));
     fused_qkv(16);
     expect("Q, K and V share the pass that norms and converts, and one main kernel",
            SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A)));

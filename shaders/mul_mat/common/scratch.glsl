@@ -76,17 +76,16 @@ float unscaled(ColumnInfo info, float sum, int exponent)
 {
     const int total = exponent + info.exponent;
     precise const float result = sum * power_of_2(total >> 1) * power_of_2(total - (total >> 1));
-    return result;
+    return BATCH == BATCH_EXPERTS && info.exponent == ZERO_RESULT ? 0 : result;
 }
 
 void store_result(ColumnInfo info, uint row, float sum, int exponent)
 {
     const float result = unscaled(info, sum, exponent);
-    const bool zero = BATCH == BATCH_EXPERTS && info.exponent == ZERO_RESULT;
     if (IS_FUSED && !IS_DEFERRED)
         finish_element(info.y, info.routed, row, result);
     else if (info.y != 0 && row < args.m)
-        OutFloats(info.y).at[row] = zero ? 0 : result;
+        OutFloats(info.y).at[row] = result;
 }
 
 // The output tile and k slice of one workgroup. Surplus workgroups get a first_row past the last.

@@ -10,18 +10,20 @@ static const struct shader to_halves = SHADER("to_halves", spirv);
  * workgroups would then limit occupancy. Few sizes are used, so that few pipelines are compiled. */
 static const struct {
     uint32_t max_length, threads, iters;
-} sizes[] = {{512, 32, 2}, {1024, 128, 1}, {2048, 64, 4}, {4096, 256, 2}, {QMAT_MAX_K, 1024, 2}};
+} sizes[] = {{512, 32, 2},   {1024, 128, 1}, {2048, 64, 4},
+             {4096, 256, 2}, {8192, 512, 2}, {QMAT_MAX_K, 1024, 2}};
 
 struct pass pass_to_halves(const struct job *job, uint32_t mma_k, uint32_t parts)
 {
+    const uint32_t length = howmany(job->steps, parts) * STEP_WEIGHTS;
     size_t size = 0;
-    while (howmany(job->steps, parts) * STEP_WEIGHTS > sizes[size].max_length)
+    while (length > sizes[size].max_length)
         size++;
     uint32_t threads = sizes[size].threads, iters = sizes[size].iters;
     /* When there are too few parts to fill the GPU, more threads and one iteration finish
      * sooner. */
     const uint64_t all_parts = (uint64_t) job->matrices * job->tokens * parts;
-    if (all_parts <= 2 * (uint64_t) job->compute_units && threads * iters <= 256) {
+    if (all_parts <= 2 * (uint64_t) job->compute_units && threads * iters <= 512) {
         threads *= iters;
         iters = 1;
     }
@@ -29,6 +31,7 @@ struct pass pass_to_halves(const struct job *job, uint32_t mma_k, uint32_t parts
     pass.constant[THREADS] = power_of_2_below(MIN(threads, job->gpu->max_threads));
     pass.constant[SUBGROUP] = full_subgroup(job->gpu, pass.constant[THREADS]);
     pass.constant[W_PREFETCH] = iters;
+    pass.constant[LONG_ROWS] = length > 8 * iters * pass.constant[THREADS];
     pass.constant[MMA_K] = mma_k;
     pass.constant[X_PARTS] = parts;
     return pass;

@@ -22,14 +22,28 @@
 #define CACHED_ITERS W_PREFETCH
 const uint OCTET_STRIDE = THREADS * X_PARTS; // between a thread's iterations
 
-// The first CACHED_ITERS iterations stay in registers while the amax is found. The rest is read
-// twice.
+// The first CACHED_ITERS iterations stay in registers. Only with LONG_ROWS are there more, which are
+// read again for each step. Small batches spend most of their time on instruction cache misses, so
+// loops that they would only jump over must not be in the code.
 vec4 cached[CACHED_ITERS][2];
+#define EACH_UNCACHED(octet)                                                         \
+    if (LONG_ROWS != 0)                                                              \
+        [[dont_unroll]] for (uint octet = CACHED_ITERS * OCTET_STRIDE + first; octet < octets; \
+                             octet += OCTET_STRIDE)
+
 shared uint subgroup_amax[THREADS];
 
 vec4 quad_at(uint64_t x, uint quad)
 {
-    return normed(read_quad(load_quad(x, quad), quad), quad);
+    return normed(read_quad(load_quad(x, quad), quad), load_norm_weight(quad));
+}
+
+// With a norm, a token is one part.
+vec4 thread_squares(uint64_t x)
+{
+    vec4 squares = LONG_ROWS != 0 ? squares_from(2 * CACHED_ITERS * THREADS, x) : vec4(0);
+    EACH(iter, CACHED_ITERS) EACH(i, 2) squares = add_squares(squares, cached[iter][i]);
+    return squares;
 }
 
 uint amax_of_workgroup(uint amax)
@@ -39,10 +53,13 @@ uint amax_of_workgroup(uint amax)
         subgroup_amax[gl_SubgroupID] = amax;
     barrier();
     // Lanes can share the reading only if all of them are active.
-    const uint first = SUBGROUP != 0 ? gl_SubgroupInvocationID : 0;
-    [[dont_unroll]]
-    for (uint i = first; i < gl_NumSubgroups; i += AT_LEAST_1(SUBGROUP))
-        amax = max(amax, subgroup_amax[i]);
+    const uint subgroups = AT_LEAST_1(THREADS / AT_LEAST_1(SUBGROUP));
+    if (SUBGROUP != 0)
+        EACH(i, CEIL_DIV(subgroups, AT_LEAST_1(SUBGROUP)))
+            amax = max(amax, subgroup_amax[(i * SUBGROUP + gl_SubgroupInvocationID) % subgroups]);
+    else
+        for (uint i = 0; i < gl_NumSubgroups; i++)
+            amax = max(amax, subgroup_amax[i]);
     return subgroupMax(amax);
 }
 
@@ -69,8 +86,6 @@ void main()
         return;
     }
     const uint64_t x = x_address(source.batch, source.token);
-    if (NORM != NORM_NONE)
-        begin_norm(number_threads(), x);
     const uint first =
         (gl_LocalInvocationID.x / 16 * X_PARTS + part) * 16 + gl_LocalInvocationID.x % 16;
     const uint octets = step_count() * 16;
@@ -78,12 +93,20 @@ void main()
     const uint64_t start =
         activations_at() + uint64_t(column - within) * (octets * 16) + within * 64;
 
+    uvec4 norm_weights[CACHED_ITERS][2];
+    EACH(iter, CACHED_ITERS) EACH(i, 2) {
+        const uint quad = 2 * (iter * OCTET_STRIDE + first) + i;
+        norm_weights[iter][i] = load_norm_weight(quad);
+        cached[iter][i] = read_quad(load_quad(x, quad), quad);
+    }
+    if (NORM != NORM_NONE)
+        begin_norm(number_threads(), x);
     uint amax = 0;
-    EACH(iter, CACHED_ITERS) EACH(i, 2)
-        cached[iter][i] = quad_at(x, 2 * (iter * OCTET_STRIDE + first) + i);
-    EACH(iter, CACHED_ITERS) EACH(i, 2) amax = max(amax, amax_bits(cached[iter][i]));
-    [[dont_unroll]]
-    for (uint octet = CACHED_ITERS * OCTET_STRIDE + first; octet < octets; octet += OCTET_STRIDE)
+    EACH(iter, CACHED_ITERS) EACH(i, 2) {
+        cached[iter][i] = normed(cached[iter][i], norm_weights[iter][i]);
+        amax = max(amax, amax_bits(cached[iter][i]));
+    }
+    EACH_UNCACHED(octet)
         EACH(i, 2) amax = max(amax, amax_bits(quad_at(x, 2 * octet + i)));
 
     const int exponent = excess_exponent(amax_of_workgroup(amax), HALF_HEADROOM);
@@ -91,8 +114,7 @@ void main()
     EACH(iter, CACHED_ITERS)
         store_octet(start, iter * OCTET_STRIDE + first, cached[iter][0] * scale,
                     cached[iter][1] * scale);
-    [[dont_unroll]]
-    for (uint octet = CACHED_ITERS * OCTET_STRIDE + first; octet < octets; octet += OCTET_STRIDE)
+    EACH_UNCACHED(octet)
         store_octet(start, octet, quad_at(x, 2 * octet) * scale, quad_at(x, 2 * octet + 1) * scale);
     if (X_PARTS > 1 && gl_LocalInvocationID.x == 0)
         part_exponents(column).at[part] = exponent;

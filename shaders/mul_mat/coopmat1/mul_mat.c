@@ -19,10 +19,13 @@ static uint32_t lowest_bit(uint32_t value)
 }
 
 /* X_PARTS. It must divide the number of warps along k. The kernel also loads each part's scale with
- * a thread of its own, and the threads of one token must be in one subgroup. */
+ * a thread of its own, and the threads of one token must be in one subgroup. A norm needs the
+ * whole token. */
 static uint32_t count_parts(const struct job *job, const struct mma *mma, const struct plan *plan,
                             uint32_t warps_k)
 {
+    if (job->norms)
+        return 1;
     const uint32_t threads = MIN(plan->threads / plan->tile_n, mma->subgroup);
     return lowest_bit(warps_k | power_of_2_below(MIN(job->steps / MIN_PART_STEPS, threads)));
 }
@@ -30,14 +33,18 @@ static uint32_t count_parts(const struct job *job, const struct mma *mma, const 
 uint64_t mma_subgroup_bytes(const struct mma *mma, uint32_t warp_tile_m, uint32_t epilogue_mmas)
 {
     const uint64_t reduction =
-        (uint64_t) epilogue_mmas * mma->n * (warp_tile_m + 4) * sizeof(float);
+        ((uint64_t) epilogue_mmas * mma->n * (warp_tile_m + 4) + 8) * sizeof(float);
     const uint64_t staging = mma->a_order ? 0 : (uint64_t) MAX(mma->m, mma->n) * mma->k * 2;
     return reduction + staging;
 }
 
-static uint64_t shared_bytes(const struct mma *mma, const struct plan *plan, uint32_t parts)
+static uint64_t shared_bytes(const struct job *job, const struct mma *mma, const struct plan *plan,
+                             uint32_t parts)
 {
-    return plan->threads / mma->subgroup *
+    const uint64_t rope =
+        plan->tile_n * sizeof(int32_t) + plan->tile_m / 2 * (sizeof(uint64_t) + sizeof(float));
+    return (job->fused ? rope : 0) +
+           plan->threads / mma->subgroup *
                mma_subgroup_bytes(mma, plan->warp_tile_m, plan->epilogue_mmas) +
            (uint64_t) plan->tile_n * (COLUMN_BYTES + parts * sizeof(float)) +
            plan->tile_m * sizeof(int32_t);
@@ -71,12 +78,14 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
         plan.x_prefetch += mma->n / lines;
 
     const uint32_t parts = count_parts(job, mma, &plan, warps_k);
-    plan.epilogue_mmas =
-        lowest_bit(power_of_2_below(plan.epilogue_mmas) | plan.warp_tile_n / mma->n);
+    plan.epilogue_mmas = power_of_2_below(MIN(plan.epilogue_mmas, plan.warp_tile_n / mma->n));
     while (plan.epilogue_mmas > 1 &&
-           shared_bytes(mma, &plan, parts) + SHARED_SLACK > job->gpu->shared_bytes)
+           shared_bytes(job, mma, &plan, parts) + SHARED_SLACK > job->gpu->shared_bytes)
         plan.epilogue_mmas /= 2;
 
+    /* Quads take a third of the instructions, if there are enough of them for every thread. */
+    const bool quads = plan.epilogue_mmas * mma->n * own_m >= 4 * warps_k * mma->subgroup &&
+                       has_aligned_quads(job->op->y);
     const uint32_t narrow_n = MAX(plan.narrow_n / mma->n, 1) * mma->n;
     const bool narrows = job->batch == BATCH_EXPERTS && narrow_n < plan.warp_tile_n;
     struct pass multiply = {.shader = narrows ? &with_narrow_loop : &multiply_shader,
@@ -87,8 +96,9 @@ enum qmat_status record_mma(struct job *job, const struct mma *mma, struct plan 
                                          [A_ORDER] = mma->a_order,
                                          [X_PARTS] = parts,
                                          [QUARTERS] = plan.quarters,
-                                         [NARROW_N] = narrows ? narrow_n : 0},
+                                         [NARROW_N] = narrows ? narrow_n : 0,
+                                         [QUAD_STORES] = quads},
                             .pairs_rows = true};
-    TRY(main_pass(job, &plan, shared_bytes(mma, &plan, parts), &multiply));
+    TRY(main_pass(job, &plan, shared_bytes(job, mma, &plan, parts), &multiply));
     return record_staged(job, pass_to_halves(job, mma->k, parts), 2 * STEP_WEIGHTS, multiply);
 }

@@ -11,9 +11,9 @@
 //
 // With W_PREFETCH 1, weights are loaded a whole step before their use. With 0, each piece is loaded
 // as soon as its registers are free, which suits warp tiles whose accumulators leave few. B
-// fragments are loaded X_PREFETCH fragments ahead, straight from global memory. Staging them in
-// shared memory is slower: its barriers make all warps dequantize at the same time, while the
-// tensor cores idle. An extra warp that only prefetches weights into the cache was slower too.
+// fragments are loaded at least X_PREFETCH fragments ahead, straight from global memory. NVIDIA's
+// compiler hoists them as far as it has registers, and fences that stop it cost 20% or more. See
+// docs/benchmarks.md for what else was no faster.
 //
 // One iteration of the mainloop is a step. Floats decode the same way in every quarter of a step,
 // so for them it may be 1 or 2 QUARTERS, and a lane then holds only that part of its records.
@@ -46,13 +46,6 @@ const uint REG_RECORDS = 2 * RECORDS; // the current records, then the prefetche
 // A lane dequantizes an octet of each row at a time: a quarter of a step, and 16 bytes of B.
 const uint QUARTER_MMAS = AT_LEAST_1(4 / LINE_PAIRS);
 const bool NEEDS_SCALING = FAMILY != FAMILY_FLOAT || CODE_BITS == 32 || IS_BF16 != 0;
-
-const uint PADDED_M = WARP_TILE_M + 4; // avoids bank conflicts
-const uint REDUCTION_N = EPILOGUE_MMAS * MMA_N;
-shared float reduction[SUBGROUPS * REDUCTION_N * PADDED_M];
-shared float part_scales[X_PARTS > 1 ? X_PARTS * TILE_N : 1];
-shared ColumnInfo tile_columns[TILE_N];
-shared int tile_exponents[TILE_M];
 
 Rows rows[RECORDS];
 vec2 row_scales[RECORDS];
@@ -188,93 +181,7 @@ void mainloop(uint width, KPos first, uint end)
     }
 }
 
-// Caches the tile's ColumnInfos in shared memory. A thread takes one part of one token, and finds
-// its scale relative to that token's largest part. The loads are outside any branch, so that they
-// overlap with those of the first weights.
-void load_columns(TileCoord coord)
-{
-    const uint thread = gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID;
-    const uint token = thread / X_PARTS % TILE_N, part = thread % X_PARTS;
-    const uint column = coord.tile * TILE_N + token;
-    ColumnInfo info = column_of_split(columns().at[column], column, coord.split);
-    if (X_PARTS > 1) {
-        const int exponent = part_exponents(column).at[part];
-        int max_exponent = exponent;
-        EACH(bit, 7) if (1 << bit < X_PARTS)
-            max_exponent = max(max_exponent, subgroupShuffleXor(max_exponent, 1 << bit));
-        if (thread < TILE_N * X_PARTS)
-            part_scales[part * TILE_N + token] = power_of_2(max(exponent - max_exponent, -127));
-        info.exponent = info.exponent == ZERO_RESULT ? ZERO_RESULT : max_exponent;
-    }
-    if (thread < TILE_N * X_PARTS && part == 0)
-        tile_columns[token] = info;
-}
-
-// Sums an element of the reduction buffer over the warps along k.
-float reduce(TileCoord coord, uint row, uint column, uint token)
-{
-    const uint warp_n = column / REDUCTION_N;
-    // The two rows of a record lie LINES apart in the matrix.
-    const uint pair = row % WARP_TILE_M / 2;
-    const uint line = pair % LINES + LINES * (pair / LINES * 2 + row % 2);
-    float sum = 0;
-    EACH(warp_k, WARPS_K) {
-        const uint subgroup = (warp_k * WARPS_N + warp_n) * WARPS_M + row / WARP_TILE_M;
-        const uint part = (step_count() * coord.split / SPLITS + warp_k) % X_PARTS;
-        sum = fma(reduction[(subgroup * REDUCTION_N + column % REDUCTION_N) * PADDED_M + line],
-                  X_PARTS > 1 ? part_scales[part * TILE_N + token] : 1, sum);
-    }
-    return sum;
-}
-
-const bool HAS_PAIRS = HAS_GATE || HAS_ROPE;
-const uint TOKEN_RESULTS = HAS_PAIRS ? TILE_PAIRS : TILE_M;
-
-// Stores row or pair i of the reduction buffer, which holds REDUCTION_N tokens of each warp, from
-// MMA column `n` on.
-void reduce_and_store(TileCoord coord, uint n, uint i)
-{
-    const uint at = i % TOKEN_RESULTS, column = i / TOKEN_RESULTS;
-    const uint token = column / REDUCTION_N * WARP_TILE_N + n * MMA_N + column % REDUCTION_N;
-    const ColumnInfo info = tile_columns[token];
-    if (HAS_PAIRS) {
-        const uint pair = coord.first_row / 2 + at;
-        const vec4 operands = load_operands(info.routed, pair);
-        vec2 sums;
-        EACH(side, 2) {
-            const uint row = first_row_of_pair(at) + side * RUN;
-            sums[side] = unscaled(info, reduce(coord, row, column, token), tile_exponents[row]);
-        }
-        finish_pair(info.y, pair, sums, operands);
-    } else {
-        store_result(info, coord.first_row + at, reduce(coord, at, column, token),
-                     tile_exponents[at]);
-    }
-}
-
-// Reduces EPILOGUE_MMAS columns of MMAs at a time, which keeps the reduction buffer small.
-// Unrolling the loop would double the compile time, so it selects its accumulators by branching.
-void epilogue(TileCoord coord)
-{
-    const uint results = TOKEN_RESULTS * WARPS_N * REDUCTION_N;
-    [[dont_unroll]] for (uint n = 0; n < MMAS_N; n += EPILOGUE_MMAS) {
-        if (n > 0 && BATCH == BATCH_EXPERTS && tile_columns[n * MMA_N].y == 0)
-            break;
-        if (n > 0)
-            barrier();
-        EACH(picked, MMAS_N / EPILOGUE_MMAS) if (picked * EPILOGUE_MMAS == n)
-            EACH(i, EPILOGUE_MMAS) EACH(m, MMAS_M)
-                coopMatStore(acc[(picked * EPILOGUE_MMAS + i) * MMAS_M + m], reduction,
-                             (gl_SubgroupID * REDUCTION_N + i * MMA_N) * PADDED_M + m * MMA_M,
-                             PADDED_M, gl_CooperativeMatrixLayoutColumnMajor);
-        barrier();
-        EACH(iter, CEIL_DIV(results, THREADS)) {
-            const uint i = iter * THREADS + gl_LocalInvocationID.x % THREADS;
-            if (results % THREADS == 0 || i < results)
-                reduce_and_store(coord, n, i);
-        }
-    }
-}
+#include "mul_mat/coopmat1/epilogue.glsl"
 
 int scaling_exponent(Rows both, uint row)
 {
@@ -314,6 +221,7 @@ void main()
         EACH(i, X_PREFETCH) load_x(MMAS_N, first, i);
     EACH(r, RECORDS) EACH(row, 2) row_scales[r][row] = power_of_2(-scaling_exponent(rows[r], row));
     load_columns(coord);
+    load_angles(coord);
     load_codebook();
 
     EACH(i, MMAS_M * MMAS_N) acc[i] = MatrixC(0);

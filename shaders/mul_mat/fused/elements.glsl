@@ -37,11 +37,12 @@ float load_bias(uint64_t biases, uint token, uint row)
     return sum.x;
 }
 
-float load_residual(uint token, uint row)
+uint64_t residual_address(uint token)
 {
-    const uint64_t inside = min(token, token_count() - 1);
-    return load_row(fused.residual + inside * fused.residual_stride * 4, row);
+    return fused.residual + uint64_t(min(token, token_count() - 1)) * fused.residual_stride * 4;
 }
+
+float load_residual(uint token, uint row) { return load_row(residual_address(token), row); }
 
 // Where a token's result goes; 0 for a token past the last, and for an index out of range.
 uint64_t result_address(uint token)
@@ -60,6 +61,15 @@ void store_element(uint64_t result, uint row, float value)
     const uint type = y_type();
     if (result != 0 && row < args.m)
         store_bits(type, result + uint64_t(row) * element_bytes(type), from_float(type, value));
+}
+
+// Four adjacent rows, which the launcher has found to be aligned.
+void store_quad(uint64_t result, uint row, vec4 values)
+{
+    const uint type = y_type();
+    if (result != 0 && row < args.m)
+        store_quad_bits(type, true, result + uint64_t(row) * element_bytes(type),
+                        from_float(type, values));
 }
 
 // The whole of an epilogue that has no gate and no rope.

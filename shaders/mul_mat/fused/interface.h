@@ -25,13 +25,10 @@
 struct FusedArguments {
     uint64_t y, bias, gate_bias, residual;
     uint64_t indices, positions, factors; /* or 0 */
-    uint64_t router_weights;
-    int64_t log2_ratio; /* with the floats at the end, as in rope/interface.h */
+    uint64_t router_weights, frequencies;
     uint32_t y_stride, residual_stride, router_stride; /* in elements */
     uint32_t y_rows, index_words;
-    float epsilon, limit, up_bias;
-    float magnitude, frequency_scale, yarn_mix, yarn_low;
-    float yarn_slope[2];
+    float epsilon, limit, up_bias, magnitude;
 };
 
 /* Loading those takes a trip to memory. What the first loads of weights depend on is therefore in

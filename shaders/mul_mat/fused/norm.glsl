@@ -30,8 +30,10 @@ void publish_squares(uint thread, uint token, float squares)
 float total_squares(uint thread, uint token)
 {
     precise float sum = 0;
-    [[dont_unroll]] for (uint i = thread % NORM_LANES; i < NORM_GROUPS; i += NORM_LANES)
-        sum += norm_sums[token * NORM_GROUPS + i];
+    EACH(round, CEIL_DIV(NORM_GROUPS, NORM_LANES)) {
+        const uint i = round * NORM_LANES + thread % NORM_LANES;
+        sum += i < NORM_GROUPS ? norm_sums[token * NORM_GROUPS + i] : 0;
+    }
     return sum_of_lanes(sum);
 }
 

@@ -1,24 +1,35 @@
-// RMS norm in a conversion pass. A workgroup first reads its token and sums the squares. From then
-// on it scales each quad that it loads.
+// RMS norm in a conversion pass. A workgroup first sums the squares of its token, and from then on
+// scales each quad. The including file defines thread_squares().
 #define NORM_TOKENS 1
 #include "mul_mat/fused/norm.glsl"
-
-const uint NORM_LOADS = 4; // in flight
 
 // Their product may be out of range.
 float norm_scale, norm_factor;
 
+vec4 add_squares(vec4 squares, vec4 x)
+{
+    precise const vec4 scaled = x * norm_scale, sum = fma(scaled, scaled, squares);
+    return sum;
+}
+
+// add_squares() of this thread's quads from quad `first` on, four loads at a time.
+vec4 squares_from(uint first, uint64_t x)
+{
+    vec4 squares = vec4(0);
+    [[dont_unroll]] for (; 4 * first < args.k; first += 4 * THREADS) {
+        const uint mine = first + gl_LocalInvocationID.x;
+        uvec4 bits[4];
+        EACH(i, 4) bits[i] = load_quad(x, mine + i * THREADS);
+        EACH(i, 4) squares = add_squares(squares, read_quad(bits[i], mine + i * THREADS));
+    }
+    return squares;
+}
+
+vec4 thread_squares(uint64_t x);
+
 float sum_squares(uint thread, uint64_t x)
 {
-    precise vec4 squares = vec4(0);
-    [[dont_unroll]] for (uint first = 0; 4 * first < args.k; first += NORM_LOADS * THREADS) {
-        uvec4 bits[NORM_LOADS];
-        EACH(i, NORM_LOADS) bits[i] = load_quad(x, first + i * THREADS + thread);
-        EACH(i, NORM_LOADS) {
-            precise const vec4 quad = read_quad(bits[i], first + i * THREADS + thread) * norm_scale;
-            squares = fma(quad, quad, squares);
-        }
-    }
+    const vec4 squares = thread_squares(x);
     precise const float mine = (squares.x + squares.y) + (squares.z + squares.w);
     publish_squares(thread, 0, mine);
     barrier();
@@ -40,8 +51,8 @@ void begin_norm(uint thread, uint64_t x)
     }
 }
 
-vec4 normed(vec4 x, uint quad)
+vec4 normed(vec4 x, uvec4 weight)
 {
     precise const vec4 y = NORM == NORM_NONE ? x : x * norm_scale * norm_factor;
-    return weighted(y, load_norm_weight(quad));
+    return weighted(y, weight);
 }

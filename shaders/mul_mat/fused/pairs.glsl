@@ -3,11 +3,8 @@
 // rotates; or else two adjacent rows. No epilogue has rope together with a gate or a residual.
 #include "common/functions.glsl"
 #include "elementwise/activations.glsl"
-#include "rope/interface.h"
 #include "rope/double_float.glsl"
-#define params fused
 #include "rope/angles.glsl"
-#undef params
 
 uint pair_count() { return HAS_GATE ? args.m : CEIL_DIV(args.m, 2); }
 uint head_pairs() { return args.ARG_HEAD_SIZE / 2; }
@@ -24,15 +21,43 @@ uvec2 rows_of_pair(uint pair)
 }
 
 // It is the same for a pair in every head.
-vec2 load_rotation(uint token, uint pair)
+struct PairAngle {
+    uint64_t step;
+    float magnitude;
+};
+
+PairAngle load_pair_angle(uint pair)
 {
     const uint slot = pair % head_pairs(), rotating = min(slot, args.ARG_ROPE_PAIRS - 1);
-    const int position = int(Words(fused.positions).at[min(token, args.n - 1)]);
+    const vec2 frequency = load_frequency(fused.frequencies, rotating);
     float factor = 1;
     if (fused.factors != 0)
         factor = uintBitsToFloat(Words(fused.factors).at[rotating]);
-    precise const vec2 rotation = rotation_of(rotating, position, factor) * fused.magnitude;
-    return slot == rotating ? rotation : vec2(1, 0);
+    return slot == rotating ? PairAngle(angle_step(frequency, factor), fused.magnitude)
+                            : PairAngle(0, 1);
+}
+
+int load_position(uint token) { return int(Words(fused.positions).at[min(token, args.n - 1)]); }
+
+vec2 rotation_at(int position, PairAngle angle)
+{
+    precise const vec2 rotation = rotation_of(angle.step, position) * angle.magnitude;
+    return rotation;
+}
+
+vec2 load_rotation(uint token, uint pair)
+{
+    return rotation_at(load_position(token), load_pair_angle(pair));
+}
+
+vec2 load_biases(uint token, uvec2 row)
+{
+    vec2 biases = vec2(0);
+    if (HAS_BIAS)
+        biases.x = load_bias(fused.bias, token, row.x);
+    if (HAS_GATE ? HAS_GATE_BIAS : HAS_BIAS)
+        biases.y = load_bias(HAS_GATE ? fused.gate_bias : fused.bias, token, row.y);
+    return biases;
 }
 
 // What an epilogue needs beside the sums: the biases in xy, and the residuals or the rotation in zw.
@@ -40,11 +65,7 @@ vec2 load_rotation(uint token, uint pair)
 vec4 load_addends(uint token, uint pair)
 {
     const uvec2 row = rows_of_pair(pair);
-    vec4 operands = vec4(0);
-    if (HAS_BIAS)
-        operands.x = load_bias(fused.bias, token, row.x);
-    if (HAS_GATE ? HAS_GATE_BIAS : HAS_BIAS)
-        operands.y = load_bias(HAS_GATE ? fused.gate_bias : fused.bias, token, row.y);
+    vec4 operands = vec4(load_biases(token, row), 0, 0);
     if (HAS_RESIDUAL)
         operands.zw = vec2(load_residual(token, row.x), load_residual(token, row.y));
     return operands;
@@ -58,7 +79,7 @@ vec4 load_operands(uint token, uint pair)
     return operands;
 }
 
-void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
+vec2 results_of_pair(vec2 sums, vec4 operands)
 {
     precise vec2 values = sums;
     if (HAS_BIAS || HAS_GATE_BIAS)
@@ -74,6 +95,12 @@ void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
         values = values.x * operands.zw + values.y * vec2(-operands.w, operands.z);
     if (HAS_RESIDUAL)
         values += operands.zw;
+    return values;
+}
+
+void finish_pair(uint64_t result, uint pair, vec2 sums, vec4 operands)
+{
+    const vec2 values = results_of_pair(sums, operands);
     const uvec2 row = rows_of_pair(pair);
     store_element(result, row.x, values.x);
     if (!HAS_GATE)

@@ -1,8 +1,6 @@
 /* Turns the passes of a plain product into those of a fused one. */
 #include "product.h"
 
-#include "shaders/rope/rope.h"
-
 #include <math.h>
 
 static const uint32_t epilogue_spirv[] = {
@@ -13,8 +11,6 @@ static const struct shader epilogue_shader = SHADER("epilogue", epilogue_spirv);
 #define EPILOGUE_THREADS 128
 /* Under this many pairs the GPU is mostly idle, and a thread takes a single one. */
 #define FEW_PAIRS 65536
-/* A main kernel computes rope's angle anew for each pair, where epilogue.comp shares it. */
-#define MAX_THREAD_ROTATIONS 8
 
 uint32_t row_stride(const struct qmat_operand *operand)
 {
@@ -95,10 +91,8 @@ static bool defers_epilogue(const struct fused_product *product)
 {
     const struct qmat_fused_output_op *output = product->output;
     const uint32_t *constant = product->multiply.constant;
-    const uint32_t tile_pairs = constant[TILE_M] / 2 * constant[TILE_N];
     return constant[SPLITS] > 1 || product->job.terms ||
            ((output->gate || output->rope) && !product->multiply.pairs_rows) ||
-           (output->rope && tile_pairs > MAX_THREAD_ROTATIONS * constant[THREADS]) ||
            qmat_setting_get(product->job.gpu->device, "fused.epilogue_pass", 0);
 }
 
@@ -123,6 +117,8 @@ static void fuse_staged(struct fused_product *product)
     } else {
         describe_epilogue(output, multiply);
         multiply->constant[PAIR_RUN] = pair_run(output, multiply->constant[TILE_M]);
+        if (multiply->constant[PAIR_RUN] == 2 || !has_aligned_quads(output->y))
+            multiply->constant[QUAD_STORES] = false;
         rows = planned_rows(output);
     }
     multiply->workgroups =
@@ -153,7 +149,6 @@ enum qmat_status fuse_passes(struct job *job, const struct pass *convert, uint32
 struct FusedArguments arguments_of(const struct fused_product *product)
 {
     const struct qmat_fused_output_op *output = product->output;
-    const struct Params rope = output->rope ? rope_angles(output->rope) : (struct Params){0};
     return (struct FusedArguments){
         .y = qmat_vk_address(output->y),
         .bias = address_or_0(output->bias),
@@ -162,7 +157,6 @@ struct FusedArguments arguments_of(const struct fused_product *product)
         .indices = address_or_0(output->indices),
         .positions = address_or_0(output->positions),
         .factors = address_or_0(output->factors),
-        .log2_ratio = rope.log2_ratio,
         .y_stride = row_stride(output->y),
         .residual_stride = row_stride(output->residual),
         .y_rows = (uint32_t) output->y->shape[1],
@@ -171,10 +165,6 @@ struct FusedArguments arguments_of(const struct fused_product *product)
         .limit =
             output->gate && output->activation->limit != 0 ? output->activation->limit : INFINITY,
         .up_bias = output->gate ? output->activation->up_bias : 0,
-        .magnitude = rope.magnitude,
-        .frequency_scale = rope.frequency_scale,
-        .yarn_mix = rope.yarn_mix,
-        .yarn_low = rope.yarn_low,
-        .yarn_slope = {rope.yarn_slope[0], rope.yarn_slope[1]},
+        .magnitude = output->rope ? output->rope->magnitude : 0,
     };
 }

@@ -8,6 +8,8 @@
  * 3. epilogue.comp, where the main kernel cannot finish its sums: see defers_epilogue(). */
 #include "product.h"
 
+#include "shaders/rope/rope.h"
+
 #include <string.h>
 
 static enum qmat_status plan_product(struct fused_product *product, void *list, planner_fn *planner,
@@ -43,6 +45,7 @@ static bool convert_alike(const struct fused_product *a, const struct fused_prod
     other.constant[THREADS] = a->convert.constant[THREADS];
     other.constant[SUBGROUP] = a->convert.constant[SUBGROUP];
     other.constant[W_PREFETCH] = a->convert.constant[W_PREFETCH];
+    other.constant[LONG_ROWS] = a->convert.constant[LONG_ROWS];
     other.constant[X_PARTS] = a->convert.constant[X_PARTS];
     return a->convert.shader == other.shader && a->step_bytes == b->step_bytes &&
            memcmp(a->convert.constant, other.constant, sizeof other.constant) == 0;
@@ -85,9 +88,13 @@ static uint64_t lay_out_scratch(struct fused_product *products, size_t count)
 
 static enum qmat_status upload_arguments(struct fused_product *product)
 {
-    struct FusedArguments arguments[MAX_MERGED_OUTPUTS] = {arguments_of(product)};
-    for (size_t i = 0; i < product->merged_count; i++)
-        arguments[i + 1] = arguments_of(product->merged[i]);
+    struct FusedArguments arguments[MAX_MERGED_OUTPUTS];
+    for (size_t i = 0; i <= product->merged_count; i++) {
+        const struct fused_product *it = i == 0 ? product : product->merged[i - 1];
+        arguments[i] = arguments_of(it);
+        if (it->output->rope)
+            TRY(rope_frequencies(it->job.list, it->output->rope, &arguments[i].frequencies));
+    }
     return qmat_vk_arguments(product->job.list, arguments,
                              (1 + product->merged_count) * sizeof *arguments,
                              &product->job.args.ARG_FUSED);

@@ -10,6 +10,8 @@
 
 const uint IN_FLIGHT = 4; // loads per thread
 
+vec4 thread_squares(uint64_t x) { return squares_from(0, x); }
+
 void main()
 {
     if (workgroup_index() >= source_count())
@@ -29,7 +31,7 @@ void main()
         EACH(j, IN_FLIGHT) bits[j] = load_quad(x, first + j * THREADS);
         EACH(j, IN_FLIGHT) {
             const uint quad = first + j * THREADS;
-            const vec4 values = normed(read_quad(bits[j], quad), quad);
+            const vec4 values = normed(read_quad(bits[j], quad), load_norm_weight(quad));
             if (quad < quad_count)
                 column.at[quad] = floatBitsToUint(values);
         }
