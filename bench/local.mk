@@ -1,7 +1,11 @@
 EXTRA_DIST += bench/ceiling_read.comp bench/ceiling_tensor.comp bench/chart.py bench/figures.py \
 	bench/cuda/build bench/cuda/CMakeLists.txt bench/gpu bench/llama_report.py \
 	bench/llama bench/llama_speed.py bench/nodes bench/pack bench/report.py bench/results bench/results.py \
-	bench/run bench/smoke.sh
+	bench/plans/fit.py bench/plans/model.py bench/plans/sweep.py bench/run bench/smoke.sh
+
+noinst_PROGRAMS += bench/plans/time_plans
+bench_plans_time_plans_SOURCES = bench/plans/time_plans.c
+bench_plans_time_plans_LDADD = tools/ops/libops.la core/libqmat.la -lm
 
 if HAVE_GGML
 noinst_LTLIBRARIES += bench/libceilings.la

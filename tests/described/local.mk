@@ -1,5 +1,6 @@
 EXTRA_DIST += tests/described/barrier_mutants.sh tests/described/barriers.sh \
-	tests/described/ggml.sh tests/described/intel.sh tests/described/vulkan.sh
+	tests/described/ggml.sh tests/described/intel.sh tests/described/planner.py \
+	tests/described/vulkan.sh
 
 if PLUGIN_VULKAN_INTEL
 TESTS += tests/described/intel.sh

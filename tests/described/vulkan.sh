@@ -63,6 +63,12 @@ runs() {
     done
 }
 
+# Two whole records of f32 would fill the registers.
+halves_tall_f32_records() {
+    record packed f32 default 512 &&
+        [[ $(grep '^kernel mma:.* SUBTILE_M=32 ' "$log" | grep -o 'QUARTERS=.' | sort -u) == QUARTERS=2 ]]
+}
+
 # Users' files have these names, so they must never change.
 is_tuned_by() {
     QMAT_TUNING_DIR=$scratch qmat info --json --device "$gpu" | grep -F "/$1\""
@@ -145,7 +151,9 @@ expect serves plain $nvidia '.*'
 expect runs q4_K default 1 'mat_vec (int16)' required=32
 QMAT_SETTINGS=mat_vec.barriers=1 op=barriers expect runs q4_K default 1 'mat_vec (int16)' SUBGROUP=0
 expect runs '*' default 512 mma required=32 MMA_M=16 MMA_N=8 MMA_K=16
-expect runs f32 default 512 mma SUBTILE_M=32 QUARTERS=2
+expect halves_tall_f32_records
+[[ -z ${QMAT_TEST_PYTHON-} ]] || ok "$gpu: plans are the cheapest by the model that was fitted" \
+    "$QMAT_TEST_PYTHON" "$top_srcdir/tests/described/planner.py" "$top_builddir/tests/described/record.test"
 QMAT_SETTINGS=mma.narrow_n=24 op=experts expect runs q4_K default 4096 mma NARROW_N=24
 op=plain expect runs f16 default 512 coopmat2
 QMAT_SETTINGS=vulkan.denorm_preserve=0 op=flushing expect serves packed $generic '.*'
