@@ -115,12 +115,23 @@ def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.n
     return rows[:, 4 : 4 + vocabulary] * scale + offset
 
 
+def cpu_predictions(arguments: argparse.Namespace) -> np.ndarray:
+    """They take longer than the GPU's, and so are kept beside the model."""
+    kept = arguments.model.with_suffix(f".cpu{arguments.prompt}.npy")
+    if kept.exists() and kept.stat().st_mtime > arguments.model.stat().st_mtime:
+        return np.load(kept)
+    predictions = predict(Backend("CPU", "none"), arguments, arguments.prompt)
+    with contextlib.suppress(PermissionError):
+        np.save(kept, predictions)
+    return predictions
+
+
 def check_predictions(backends: list[Backend], arguments: argparse.Namespace) -> bool:
     """A few at once, which also compiles the kernels."""
     ways = {"prompt": arguments.prompt, "token by token": 1}
     ways |= {f"{count} tokens at a time": count for count in arguments.sequences}
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        reference = pool.submit(predict, Backend("CPU", "none"), arguments, arguments.prompt)
+        reference = pool.submit(cpu_predictions, arguments)
         results = {
             f"{backend.name}, {way}": pool.submit(predict, backend, arguments, batch)
             for backend in backends

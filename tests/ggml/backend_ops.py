@@ -178,6 +178,9 @@ def main():
             results.update(found)
 
     wanted = PRODUCTS if arguments.products_only else TAKEN
+    for case in itertools.chain(*shards):
+        if case not in results:
+            print(f"out of time: {case}")
     for case in cases:
         if REQUIRED.match(case) and results.get(case) == ("declined", ""):
             results[case] = ("failed", "was declined")
