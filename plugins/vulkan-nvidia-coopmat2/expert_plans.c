@@ -60,7 +60,8 @@ struct plan plan_experts(const struct job *job, const struct mma *mma)
     const uint32_t max_warps_k = MIN(MIN(resident, 16), job->steps / MIN_WARP_STEPS);
     const uint32_t warps_k =
         power_of_2_below(MIN(MAX(to_fill_gpu, resident == 32 ? 4 : 1), max_warps_k));
-    plan.splits = power_of_2_below(MIN(to_fill_gpu / resident, job->steps / MIN_SPLIT_STEPS));
+    plan.splits =
+        power_of_2_below(MIN(job->compute_units / warp_tiles, job->steps / MIN_SPLIT_STEPS));
 
     /* Small workgroups shorten the tail wave. */
     const uint32_t warps_m = power_of_2_below(4 / warps_k);
