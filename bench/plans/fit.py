@@ -12,6 +12,9 @@ from statistics import geometric_mean
 
 import numpy as np
 from model import (
+    DECODE_NS,
+    LOAD_NS,
+    PRODUCT_NS,
     TYPES,
     Machine,
     Plan,
@@ -21,6 +24,7 @@ from model import (
     columns_of,
     predict,
     resident_warps,
+    step_ns,
 )
 from scipy.optimize import least_squares
 from sweep import SHAPES, tiles_of
@@ -67,13 +71,15 @@ def fit(sweep: Sweep) -> tuple[Machine, np.ndarray]:
     then has a factor of its own, for what the compiler makes of it."""
     kinds = np.array([list(TYPES).index(kind) for kind, _, _ in sweep.keys])
     own_m, own_n = np.array([key[1:] for key in sweep.keys]).T
-    guesses = np.array([*Machine(), 1 / 22, 1 / 4, *[2.5] * len(TYPES), *[1] * len(kinds)])
+    guesses = np.array(
+        [*Machine(), PRODUCT_NS, LOAD_NS, *[DECODE_NS] * len(TYPES), *[1] * len(kinds)]
+    )
     first_factor = len(guesses) - len(kinds)
 
     def unpack(logs: np.ndarray) -> tuple[Machine, np.ndarray]:
         values = guesses * np.exp(logs)
         product, load, *decode = values[len(Machine._fields) : first_factor]
-        steps = own_m * (np.array(decode)[kinds] + product * own_n) + load * own_n
+        steps = step_ns(own_m, own_n, product, load, np.array(decode)[kinds])
         return Machine(*values[: len(Machine._fields)]), steps * values[first_factor:]
 
     # Only the order of a problem's plans matters, and most of all that of the fast ones.

@@ -57,6 +57,20 @@ class Machine(NamedTuple):
     partial: float = 0.002
 
 
+# Guesses at what a step costs for each product, each token loaded and each row decoded.
+PRODUCT_NS, LOAD_NS, DECODE_NS = 1 / 22, 1 / 4, 2.5
+
+
+def step_ns(
+    own_m: np.ndarray,
+    own_n: np.ndarray,
+    product: float = PRODUCT_NS,
+    load: float = LOAD_NS,
+    decode: np.ndarray | float = DECODE_NS,
+) -> np.ndarray:
+    return own_m * (decode + product * own_n) + load * own_n
+
+
 def ceil_div(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
     return -(-a // b)
 

@@ -18,7 +18,18 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from model import TYPES, Machine, Plan, Problem, Tile, candidates, columns_of, most_warps, predict
+from model import (
+    TYPES,
+    Machine,
+    Plan,
+    Problem,
+    Tile,
+    candidates,
+    columns_of,
+    most_warps,
+    predict,
+    step_ns,
+)
 
 # Rows by k, of Q, K and V together; the output; gate and up together; down.
 # fmt: off
@@ -142,7 +153,7 @@ def plausible_plans(problem: Problem, count: int) -> list[Plan]:
     """The best by a rough model, and some of the next."""
     plans = list(candidates(problem, tiles_of(problem.type)))
     rows = columns_of([(problem, plan) for plan in plans])
-    step = rows["own_m"] * (2.5 + rows["own_n"] / 22) + rows["own_n"] / 4
+    step = step_ns(rows["own_m"], rows["own_n"])
     resident = np.array([most_warps(*plan[:2], TYPES[problem.type]) for plan in plans])
     ranked = [plans[i] for i in np.argsort(predict(Machine(), rows, step, resident))]
     others = ranked[count // 2 : 2 * count]
