@@ -15,9 +15,12 @@ const uint STORED_WORDS = GRID_WIDTH == 8 ? 2 : 1;
 const uint ENTRY_WORDS = HALF_ENTRIES && FAMILY == FAMILY_GRID ? 2 * STORED_WORDS : STORED_WORDS;
 
 const uint SHARED_ENTRIES = CODEBOOK_ENTRIES * CODEBOOK_COPIES;
-shared uint entries1[AT_LEAST_1(ENTRY_WORDS == 1 ? SHARED_ENTRIES : 0)];
-shared uvec2 entries2[AT_LEAST_1(ENTRY_WORDS == 2 ? SHARED_ENTRIES : 0)];
-shared uvec4 entries4[AT_LEAST_1(ENTRY_WORDS == 4 ? SHARED_ENTRIES : 0)];
+const uint CODEBOOK_COLUMNS = AT_LEAST_1(CODEBOOK_COPIES);
+#define CODEBOOK_SHAPE(words) \
+    [ENTRY_WORDS == words ? AT_LEAST_1(SHARED_ENTRIES / CODEBOOK_COLUMNS) : 1][ENTRY_WORDS == words ? CODEBOOK_COLUMNS : 1]
+shared uint entries1 CODEBOOK_SHAPE(1);
+shared uvec2 entries2 CODEBOOK_SHAPE(2);
+shared uvec4 entries4 CODEBOOK_SHAPE(4);
 
 uint bytes_as_halves(uint bytes)
 {
@@ -34,14 +37,14 @@ uvec4 global_entry(uint index)
                  bytes_as_halves(bytes.y), bytes_as_halves(bytes.y >> 8));
 }
 
-void store_entry(uint i, uvec4 entry)
+void store_entry(uint index, uint copy, uvec4 entry)
 {
     if (ENTRY_WORDS == 1)
-        entries1[i] = entry.x;
+        entries1[index][copy] = entry.x;
     else if (ENTRY_WORDS == 2)
-        entries2[i] = entry.xy;
+        entries2[index][copy] = entry.xy;
     else
-        entries4[i] = entry;
+        entries4[index][copy] = entry;
 }
 
 // Copies the codebook to shared memory. Every thread of the workgroup must call this.
@@ -52,33 +55,25 @@ void load_codebook()
 {
     if (SHARED_ENTRIES == 0)
         return;
-    const uint copies = AT_LEAST_1(CODEBOOK_COPIES);
-    const uint run = SHARED_ENTRIES > 16 * THREADS && copies >= 8 ? 8 : 1;
-    const uint entry_loads = copies / run, loads = SHARED_ENTRIES / run;
+    const uint run = SHARED_ENTRIES > 16 * THREADS && CODEBOOK_COLUMNS >= 8 ? 8 : 1;
+    const uint entry_loads = CODEBOOK_COLUMNS / run, loads = SHARED_ENTRIES / run;
     EACH(iter, CEIL_DIV(loads, THREADS)) {
         const uint i = iter * THREADS + gl_LocalInvocationID.x;
         if (loads % THREADS != 0 && i >= loads)
             continue;
         const uvec4 entry = global_entry(i / entry_loads);
-        EACH(j, run)
-            store_entry(run == 1 ? i : i / entry_loads * copies + (i + j * entry_loads) % copies,
-                        entry);
+        EACH(j, run) store_entry(i / entry_loads, (i + j * entry_loads) % CODEBOOK_COLUMNS, entry);
     }
     barrier();
 }
 
-// Entries are addressed by byte offset, and this is the position of the index in that offset. Each
-// field of an index then needs only one shift and one mask.
-uint index_shift() { return findMSB(4 * ENTRY_WORDS * AT_LEAST_1(CODEBOOK_COPIES)); }
-
-uvec4 codebook_entry(uint offset)
+// With one flat index, NVIDIA's compiler spends two more instructions on each address.
+uvec4 codebook_entry(uint index)
 {
     if (CODEBOOK_COPIES == 0)
-        return global_entry(offset / (4 * ENTRY_WORDS));
-    const uint copy_offset =
-        gl_LocalInvocationID.x % AT_LEAST_1(CODEBOOK_COPIES) * (4 * ENTRY_WORDS);
-    const uint i = (offset | copy_offset) / (4 * ENTRY_WORDS);
-    return ENTRY_WORDS == 1   ? uvec4(entries1[i])
-           : ENTRY_WORDS == 2 ? entries2[i].xyxy
-                              : entries4[i];
+        return global_entry(index);
+    const uint copy = gl_LocalInvocationID.x % CODEBOOK_COLUMNS;
+    return ENTRY_WORDS == 1   ? uvec4(entries1[index][copy])
+           : ENTRY_WORDS == 2 ? entries2[index][copy].xyxy
+                              : entries4[index][copy];
 }

@@ -47,9 +47,8 @@ uint sign_word(uint record, uint row)
 // The codebook entry indexed by byte i of a row, plus any high index bits.
 uvec4 entry_of_byte(uint record, uint row, uint i)
 {
-    return codebook_entry(
-        moved_bits(row_word(record, row, i / 4), i % 4 * 8, 8, index_shift()) |
-        moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, index_shift() + 8));
+    return codebook_entry(bitfieldExtract(row_word(record, row, i / 4), int(i % 4 * 8), 8) |
+                          moved_bits(extra_bits(record, row), i * HIGH_BITS, HIGH_BITS, 8));
 }
 
 // The `count` codebook words that make up an octet.
