@@ -27,7 +27,9 @@ $(SPIRV): shaders/unchanged.stamp
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $(srcdir)/spirv/$@ >$@
 endif
 
-COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLC) -O -Werror -mfmt=num -I$(top_srcdir)/shaders -o $@
+EXTRA_DIST += build-aux/compile-shader.sh
+COMPILE_SHADER = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SHELL) $(top_srcdir)/build-aux/compile-shader.sh $@ \
+	$(GLSLC) -O -Werror -I$(top_srcdir)/shaders
 
 SUFFIXES = .comp .spv.inc .spv16.inc .f32.inc .f16.inc .int16.inc .narrow.inc
 .comp.spv.inc:

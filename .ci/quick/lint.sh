@@ -15,7 +15,7 @@ shorten_shaders() {
     while read -r file; do
         file=build-ci/tidy/$file
         mkdir -p "${file%/*}" && echo 0 >"$file"
-    done < <(cd build && find shaders -name '*.inc' && printf '%s.inc\n' add mat_vec q4_0)
+    done < <(cd build && find shaders -name '*.inc' && printf '%s.inc\n' add add.counters mat_vec q4_0)
 }
 
 tidy_file() {

@@ -461,8 +461,9 @@ QMAT_API enum qmat_status qmat_list_write(qmat_list *list, qmat_buffer *to, uint
 QMAT_API enum qmat_status qmat_list_read(qmat_list *list, const qmat_buffer *from, uint64_t offset,
                                          void *data, uint64_t bytes);
 
-/* Starts the list and returns. If its last run has not ended, waits for that first. QMAT_INVALID if
- * weights in it have rows that were never written. One thread. */
+/* Starts the list and returns. If its last run has not ended, waits for that first; likewise for
+ * another list that runs on counters (docs/counters.md). QMAT_INVALID if weights in it have rows
+ * that were never written. One thread. */
 QMAT_API enum qmat_status qmat_list_submit(qmat_list *list);
 
 #define QMAT_FOREVER UINT64_MAX

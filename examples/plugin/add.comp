@@ -6,15 +6,15 @@ layout(local_size_x = 64) in;
 
 layout(buffer_reference, buffer_reference_align = 4) buffer Floats { float at[]; };
 
-/* As struct add_arguments in plugin.c. */
-layout(push_constant) uniform Push {
-    Floats a, b, sum;
-    uint count;
-} push;
+/* The push constants, as struct add_arguments in plugin.c. Declared this way, the kernel can also be
+ * built to wait on counters. A plain block will do, as in mat_vec.comp, but its lists keep their
+ * barriers. */
+#define ARGUMENTS Floats a, b, sum; uint count;
+#include "common/entry_point.glsl"
 
 void main()
 {
     const uint i = gl_GlobalInvocationID.x;
-    if (i < push.count)
-        push.sum.at[i] = push.a.at[i] + push.b.at[i];
+    if (i < count)
+        sum.at[i] = a.at[i] + b.at[i];
 }

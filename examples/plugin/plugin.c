@@ -81,6 +81,9 @@ static enum qmat_status record_mat_vec(const struct qmat_impl *impl, void *list,
 static const uint32_t add_spirv[] = {
 #include "add.inc"
 };
+static const uint32_t add_counter_spirv[] = {
+#include "add.counters.inc"
+};
 
 struct add_arguments {
     VkDeviceAddress a, b, sum;
@@ -118,7 +121,8 @@ static enum qmat_status record_add(const struct qmat_node_impl *impl, void *list
                                             qmat_vk_address(op->src[1]), qmat_vk_address(op->dst),
                                             op->dst->shape[0] * row_count(op->dst)};
     const struct qmat_vk_kernel *kernel = QMAT_PARAMS(
-        qmat_vk_kernel, .name = "example add", .spirv = add_spirv, .spirv_bytes = sizeof add_spirv);
+        qmat_vk_kernel, .name = "example add", .spirv = add_spirv, .spirv_bytes = sizeof add_spirv,
+        .counter_spirv = add_counter_spirv, .counter_spirv_bytes = sizeof add_counter_spirv);
     const qmat_vk_pipeline *pipeline = NULL;
     const enum qmat_status status = qmat_vk_prepare(qmat_vk_of_list(list), kernel, &pipeline);
     if (status != QMAT_OK)

@@ -38,6 +38,14 @@ static enum qmat_status request_coopmat2(qmat_vk *vk)
     return qmat_vk_enable(vk, VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME, &has, sizeof has);
 }
 
+/* Counters rest on behaviour that Vulkan does not promise: see docs/counters.md. */
+static bool has_tested_counters(const struct qmat_vk_info *gpu)
+{
+    const bool is_hopper = gpu->device_id >> 8 == 0x23;
+    return gpu->driver_id == VK_DRIVER_ID_NVIDIA_PROPRIETARY && gpu->driver_version >> 22 == 580 &&
+           is_hopper;
+}
+
 static enum qmat_status request(struct qmat_probe *probe)
 {
     TRY(request_coopmat2(probe->handle));
@@ -47,6 +55,8 @@ static enum qmat_status request(struct qmat_probe *probe)
     if (gpu->min_subgroup_size != WARP || gpu->max_threads < PLANNED_THREADS)
         return FAIL(QMAT_UNSUPPORTED, "the device lacks subgroups of %d or workgroups of %d", WARP,
                     PLANNED_THREADS);
+    if (has_tested_counters(gpu))
+        qmat_vk_prefer_counters(probe->handle);
     return QMAT_OK;
 }
 

@@ -29,7 +29,7 @@ static enum qmat_status add_block(qmat_vk_list *list, size_t size)
     block->address = range.address;
     block->size = size;
     list->argument_blocks = block;
-    TRY(vk_list_upload(list, &range, 0, block->bytes, size));
+    TRY(vk_list_upload_early(list, &range, block->bytes));
     qmat_vk_barrier(list);
     return QMAT_OK;
 }

@@ -62,19 +62,29 @@ void vk_commands_barrier(struct commands *commands, VkPipelineStageFlags before,
     vkCmdPipelineBarrier(commands->buffer, before, after, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
-enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands)
+enum qmat_status vk_commands_enqueue(qmat_vk *vk, struct commands *commands)
 {
     VK_TRY(vkResetFences, vk->info.logical, 1, &commands->fence);
     const VkSubmitInfo submit = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                  .commandBufferCount = 1,
                                  .pCommandBuffers = &commands->buffer};
-    pthread_mutex_lock(&vk->queue_lock);
     if (vk->host.lock_queue)
         vk->host.lock_queue(vk->host.lock_data);
     const VkResult result = vkQueueSubmit(vk->queue, 1, &submit, commands->fence);
     if (vk->host.unlock_queue)
         vk->host.unlock_queue(vk->host.lock_data);
-    pthread_mutex_unlock(&vk->queue_lock);
     commands->running = result == VK_SUCCESS;
     return vk_status("vkQueueSubmit", result);
+}
+
+enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands, qmat_vk_list *unsettled)
+{
+    pthread_mutex_lock(&vk->queue_lock);
+    enum qmat_status status = vk_settle_queue(vk);
+    if (status == QMAT_OK)
+        status = vk_commands_enqueue(vk, commands);
+    if (status == QMAT_OK)
+        vk->unsettled = unsettled;
+    pthread_mutex_unlock(&vk->queue_lock);
+    return status;
 }

@@ -100,8 +100,10 @@ enum qmat_status vk_start(void *handle)
     vk->info.logical = logical;
     vkGetDeviceQueue(logical, vk->queue_family, vk->host.queue_index, &vk->queue);
 
-    const VkPushConstantRange arguments = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                           QMAT_VK_MAX_ARGUMENT_BYTES};
+    vk_choose_counters(vk);
+    const VkPushConstantRange arguments = {
+        VK_SHADER_STAGE_COMPUTE_BIT, 0,
+        QMAT_VK_MAX_ARGUMENT_BYTES + (vk->has_counters ? sizeof(struct qmat_vk_counters) : 0)};
     const VkPipelineLayoutCreateInfo layout = {.sType =
                                                    VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                                .pushConstantRangeCount = 1,

@@ -28,6 +28,12 @@ const struct qmat_setting *const vk_settings[] = {
          "lowers the limit on a buffer or a piece of weights"),
     MASK("compute_units", 1, 65536, "replaces the number of SMs"),
     MASK("poll_us", 0, 10000000, "how long a wait polls before it sleeps; 0 saves the most power"),
+    MASK("counters", 0, 1, "1 lets short stages wait on counters instead of barriers"),
+    QMAT_PARAMS(qmat_setting, .name = "vulkan.counter_polls",
+                .help = "the polls after which a wait on a counter runs out", .max = 1 << 30),
+    QMAT_PARAMS(qmat_setting, .name = "vulkan.counter_fault",
+                .help = "for tests: the stage of each list whose wait runs out; 0 for none",
+                .max = INT32_MAX),
     MASK("statistics", 0, 1, "1 logs the driver's figures, such as registers, for each kernel"),
     NULL,
 };

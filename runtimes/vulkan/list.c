@@ -28,7 +28,7 @@ static enum qmat_status wait_for_segments(qmat_vk_list *list)
 {
     for (struct segment *segment = &list->first; segment; segment = segment->next)
         TRY(vk_commands_wait(list->vk, &segment->commands, QMAT_FOREVER));
-    return QMAT_OK;
+    return vk_settle_list(list);
 }
 
 enum qmat_status vk_list_reset(void *list)
@@ -43,6 +43,8 @@ enum qmat_status vk_list_reset(void *list)
     vk_free_argument_blocks(self);
     free_host_copies(&self->uploads);
     free_host_copies(&self->downloads);
+    self->chain =
+        (struct chain){.commands = self->chain.commands, .capacity = self->chain.capacity};
     self->ended = self->writes_host_memory = false;
     if (self->timestamps) {
         VkCommandBuffer commands = self->first.commands.buffer;
@@ -73,12 +75,14 @@ static void free_contents(qmat_vk_list *list)
     vk_free_argument_blocks(list);
     free_host_copies(&list->uploads);
     free_host_copies(&list->downloads);
+    free(list->chain.commands);
     *list = (qmat_vk_list){
         .vk = list->vk, .first.commands = list->first.commands, .timestamps = list->timestamps};
 }
 
 static void free_list(qmat_vk_list *list)
 {
+    (void) vk_settle_list(list);
     vk_commands_destroy(list->vk, &list->first.commands);
     free_contents(list);
     vkDestroyQueryPool(list->vk->info.logical, list->timestamps, NULL);
@@ -161,6 +165,7 @@ static enum qmat_status add_segment(qmat_vk_list *list)
 enum qmat_status vk_list_cut(void *list)
 {
     qmat_vk_list *self = list;
+    vk_chain_break(self);
     if (!self->last->next)
         TRY(add_segment(self));
     VK_TRY(vkEndCommandBuffer, self->last->commands.buffer);
@@ -170,6 +175,7 @@ enum qmat_status vk_list_cut(void *list)
 static enum qmat_status end_recording(qmat_vk_list *list)
 {
     struct commands *commands = &list->last->commands;
+    TRY(vk_chain_end(list));
     /* A host may have mapped its own buffers. */
     if (list->writes_host_memory || list->vk->host.logical)
         vk_commands_barrier(commands, WORK_STAGES, VK_PIPELINE_STAGE_HOST_BIT);
@@ -190,7 +196,8 @@ enum qmat_status vk_list_submit(void *list)
         TRY(vk_stage_in(self->vk, &copy->staging, copy->data, copy->staging.bytes));
     for (struct segment *segment = &self->first; segment != self->last->next;
          segment = segment->next)
-        TRY(vk_commands_submit(self->vk, &segment->commands));
+        TRY(vk_commands_submit(self->vk, &segment->commands,
+                               self->chain.final_counts.bytes ? self : NULL));
     return QMAT_OK;
 }
 

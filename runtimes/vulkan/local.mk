@@ -9,7 +9,8 @@ pkgconfig_DATA += runtimes/vulkan/qmat-vulkan.pc
 shaderdir = $(includedir)/qmat/shaders
 shader_DATA = shaders/qmat_tiled.glsl
 shadercommondir = $(shaderdir)/common
-shadercommon_DATA = shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
+shadercommon_DATA = shaders/common/entry_point.glsl \
+	shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
 	shaders/common/unpack_halves.glsl
 shaderformatdir = $(shaderdir)/format
 shaderformat_DATA = shaders/format/codebook.glsl shaders/format/decode.glsl shaders/format/records.glsl
@@ -18,7 +19,7 @@ shadermulmat_DATA = shaders/mul_mat/interface.h
 
 runtimes_vulkan_libqmat_vulkan_la_SOURCES = \
 	runtimes/vulkan/arena.c runtimes/vulkan/arguments.c runtimes/vulkan/block.c runtimes/vulkan/commands.c \
-	runtimes/vulkan/constant.c \
+	runtimes/vulkan/chain.c runtimes/vulkan/chain.h runtimes/vulkan/constant.c runtimes/vulkan/resume.c \
 	runtimes/vulkan/device.c runtimes/vulkan/features.c runtimes/vulkan/host.c \
 	runtimes/vulkan/instance.c runtimes/vulkan/list.c runtimes/vulkan/memory.c \
 	runtimes/vulkan/pipeline.c runtimes/vulkan/prepare_all.c runtimes/vulkan/record.c \

@@ -139,6 +139,8 @@ static qmat_vk_pipeline *find_or_claim(qmat_vk *vk, const struct qmat_vk_kernel 
         pthread_cond_wait(&vk->built, &vk->kernel_lock);
     if (!*link && (*link = malloc(sizeof **link))) {
         **link = (qmat_vk_pipeline){.spirv = kernel->spirv,
+                                    .has_counters =
+                                        vk->has_counters && kernel->spirv == kernel->counter_spirv,
                                     .subgroup_size = kernel->subgroup_size,
                                     .constant_count = kernel->constant_count};
         for (uint32_t i = 0; i < kernel->constant_count; i++)
@@ -182,6 +184,10 @@ static enum qmat_status import_kernel(const qmat_vk *vk, const struct qmat_vk_ke
             params->name, QMAT_VK_MAX_CONSTANTS);
     REQUIRE(!params->subgroup_size || vk->info.subgroup_size_control,
             "%s asks for a subgroup size, which this device does not take", params->name);
+    if (vk->has_counters && params->counter_spirv) {
+        params->spirv = params->counter_spirv;
+        params->spirv_bytes = params->counter_spirv_bytes;
+    }
     return QMAT_OK;
 }
 

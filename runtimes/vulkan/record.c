@@ -1,7 +1,8 @@
 /* What goes into a list: dispatches, copies, and the barriers between them. */
-#include "runtime.h"
+#include "chain.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define COMPUTE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
 #define TRANSFER VK_PIPELINE_STAGE_TRANSFER_BIT
@@ -17,6 +18,7 @@ void qmat_vk_barrier(qmat_vk_list *list)
     list->transfer_awaits |= list->busy;
     list->busy = 0;
     list->scratch_unfenced = false;
+    list->chain.ends_stage = list->chain.count > 0;
 }
 
 void vk_list_barrier(void *list)
@@ -24,7 +26,7 @@ void vk_list_barrier(void *list)
     qmat_vk_barrier(list);
 }
 
-static void enter_stage(qmat_vk_list *list, VkPipelineStageFlags stage)
+void vk_list_enter(qmat_vk_list *list, VkPipelineStageFlags stage)
 {
     VkPipelineStageFlags *awaits =
         stage == COMPUTE ? &list->compute_awaits : &list->transfer_awaits;
@@ -32,6 +34,32 @@ static void enter_stage(qmat_vk_list *list, VkPipelineStageFlags stage)
         vk_commands_barrier(&list->last->commands, *awaits, stage);
     *awaits = 0;
     list->busy |= stage;
+}
+
+void vk_emit(VkCommandBuffer buffer, const qmat_vk *vk, const struct command *command,
+             const struct qmat_vk_counters *counters)
+{
+    if (!command->pipeline) {
+        vkCmdCopyBuffer(buffer, command->from, command->to, 1, &command->region);
+        return;
+    }
+    struct {
+        uint8_t arguments[QMAT_VK_MAX_ARGUMENT_BYTES];
+        struct qmat_vk_counters counters;
+    } push = {.counters = counters ? *counters : (struct qmat_vk_counters){0}};
+    memcpy(push.arguments, command->arguments, sizeof push.arguments);
+    const uint32_t bytes = command->pipeline->has_counters ? sizeof push : command->bytes;
+    vkCmdBindPipeline(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, command->pipeline->handle);
+    if (bytes > 0)
+        vkCmdPushConstants(buffer, vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, bytes, &push);
+    vkCmdDispatch(buffer, command->grid[0], command->grid[1], command->grid[2]);
+}
+
+void vk_list_emit(qmat_vk_list *list, const struct command *command,
+                  const struct qmat_vk_counters *counters)
+{
+    vk_list_enter(list, command->pipeline ? COMPUTE : TRANSFER);
+    vk_emit(list->last->commands.buffer, list->vk, command, counters);
 }
 
 enum qmat_status qmat_vk_dispatch(qmat_vk_list *list, const qmat_vk_pipeline *pipeline,
@@ -43,14 +71,18 @@ enum qmat_status qmat_vk_dispatch(qmat_vk_list *list, const qmat_vk_pipeline *pi
         return FAIL(QMAT_FAILED, "%u by %u by %u workgroups are over the device's limit", x, y, z);
     if (bytes > QMAT_VK_MAX_ARGUMENT_BYTES || bytes % 4 != 0)
         return FAIL(QMAT_FAILED, "a kernel cannot take %zu bytes of arguments", bytes);
-    VkCommandBuffer commands = list->last->commands.buffer;
-    enter_stage(list, COMPUTE);
-    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline->handle);
+    struct command command = {.pipeline = pipeline, .grid = {x, y, z}, .bytes = (uint32_t) bytes};
     if (bytes > 0)
-        vkCmdPushConstants(commands, list->vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                           (uint32_t) bytes, arguments);
-    vkCmdDispatch(commands, x, y, z);
-    return QMAT_OK;
+        memcpy(command.arguments, arguments, bytes);
+    return vk_chain_add(list, &command);
+}
+
+static struct command copy_command(const struct memory *to, uint64_t to_offset,
+                                   const struct memory *from, uint64_t from_offset, uint64_t bytes)
+{
+    return (struct command){.from = from->buffer,
+                            .to = to->buffer,
+                            .region = {from->offset + from_offset, to->offset + to_offset, bytes}};
 }
 
 enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *from,
@@ -58,12 +90,11 @@ enum qmat_status vk_list_copy(void *list, void *to, uint64_t to_offset, void *fr
 {
     qmat_vk_list *self = list;
     const struct memory *target = to;
-    const struct memory *source = from;
     self->writes_host_memory |= target->mapped != NULL;
-    enter_stage(self, TRANSFER);
-    vkCmdCopyBuffer(
-        self->last->commands.buffer, source->buffer, target->buffer, 1,
-        &(VkBufferCopy){source->offset + from_offset, target->offset + to_offset, bytes});
+    if (self->chain.count)
+        vk_chain_break(self);
+    const struct command copy = copy_command(to, to_offset, from, from_offset, bytes);
+    vk_list_emit(self, &copy, NULL);
     return QMAT_OK;
 }
 
@@ -89,12 +120,22 @@ enum qmat_status vk_list_upload(void *list, void *to, uint64_t offset, const voi
     return vk_list_copy(list, to, offset, &self->uploads->staging, 0, bytes);
 }
 
+enum qmat_status vk_list_upload_early(qmat_vk_list *list, struct memory *to, const void *data)
+{
+    TRY(stage(list, &list->uploads, (void *) data, to->bytes));
+    const struct command copy = copy_command(to, 0, &list->uploads->staging, 0, to->bytes);
+    vk_list_emit(list, &copy, NULL);
+    return QMAT_OK;
+}
+
 enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void *data,
                                   uint64_t bytes)
 {
     qmat_vk_list *self = list;
     TRY(stage(self, &self->downloads, data, bytes));
-    return vk_list_copy(list, &self->downloads->staging, 0, from, offset, bytes);
+    self->writes_host_memory = true;
+    const struct command copy = copy_command(&self->downloads->staging, 0, from, offset, bytes);
+    return vk_chain_add(list, &copy);
 }
 
 static enum qmat_status acquire_scratch(qmat_vk_list *list, uint64_t bytes, struct memory *range)

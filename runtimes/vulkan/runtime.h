@@ -84,6 +84,9 @@ struct qmat_vk {
     uint32_t timestamp_bits;
     VkQueue queue;
     pthread_mutex_t queue_lock;
+    _Atomic(qmat_vk_list *) unsettled; /* see resume.c; changes under queue_lock */
+    uint64_t resumed_lists;
+    bool prefers_counters, has_counters;
     uint64_t poll_ns;                /* how long a wait polls before it sleeps */
     _Atomic uint64_t latest_wait_ns; /* of those that polled */
 
@@ -124,6 +127,18 @@ struct host_copy {
     void *data;
 };
 
+/* See chain.c. */
+struct chain {
+    struct command *commands;
+    size_t count, capacity;
+    uint32_t stages; /* that have dispatches */
+    uint64_t workgroups;
+    bool ends_stage; /* a barrier follows the last command */
+    bool is_broken;
+    struct memory final_counts; /* in staging memory; empty unless the list runs on counters */
+    enum qmat_status status;    /* of settling the latest run */
+};
+
 #define SCRATCH_BUFFERS 2
 
 struct qmat_vk_list {
@@ -150,11 +165,14 @@ struct qmat_vk_list {
     /* See arguments.c: the blocks on the device, and their copies on the host, newest first. */
     struct arena arguments;
     struct argument_block *argument_blocks;
+
+    struct chain chain;
 };
 
 struct qmat_vk_pipeline {
     qmat_vk_pipeline *next;
     const uint32_t *spirv;
+    bool has_counters;
     uint32_t subgroup_size;
     uint32_t constant_count;
     uint32_t constants[QMAT_VK_MAX_CONSTANTS];
@@ -230,7 +248,11 @@ void vk_commands_destroy(qmat_vk *vk, struct commands *commands);
 enum qmat_status vk_commands_begin(qmat_vk *vk, struct commands *commands);
 void vk_commands_barrier(struct commands *commands, VkPipelineStageFlags before,
                          VkPipelineStageFlags after);
-enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands);
+/* `unsettled` is the list of commands that run on counters, or NULL. */
+enum qmat_status vk_commands_submit(qmat_vk *vk, struct commands *commands,
+                                    qmat_vk_list *unsettled);
+/* With the queue locked and settled. */
+enum qmat_status vk_commands_enqueue(qmat_vk *vk, struct commands *commands);
 
 /* wait.c */
 enum qmat_status vk_commands_wait(qmat_vk *vk, struct commands *commands, uint64_t timeout_ns);
@@ -268,9 +290,24 @@ enum qmat_status vk_list_upload(void *list, void *to, uint64_t offset, const voi
                                 uint64_t bytes);
 enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void *data,
                                   uint64_t bytes);
+/* Ahead of any commands that the chain holds back. */
+enum qmat_status vk_list_upload_early(qmat_vk_list *list, struct memory *to, const void *data);
+/* Records any barrier that work in this pipeline stage is owed. */
+void vk_list_enter(qmat_vk_list *list, VkPipelineStageFlags stage);
 enum qmat_status vk_list_cut(void *list);
 enum qmat_status vk_list_submit(void *list);
 enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns);
+
+/* chain.c */
+void vk_choose_counters(qmat_vk *vk);
+/* Records the commands that were held back with barriers. So will all later ones be. */
+void vk_chain_break(qmat_vk_list *list);
+/* Records them at the end of the list, with counters if that pays. */
+enum qmat_status vk_chain_end(qmat_vk_list *list);
+
+/* resume.c. The first is called with the queue locked. */
+enum qmat_status vk_settle_queue(qmat_vk *vk);
+enum qmat_status vk_settle_list(qmat_vk_list *list);
 
 /* arguments.c */
 void vk_free_argument_blocks(qmat_vk_list *list);

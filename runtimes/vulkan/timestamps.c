@@ -58,6 +58,7 @@ enum qmat_status vk_list_timestamp(void *list, size_t index)
     if (!pool->handle)
         VK_CREATE(pool->handle, vkCreateQueryPool, self->vk->info.logical, &queries);
 
+    vk_chain_break(self);
     VkCommandBuffer commands = self->last->commands.buffer;
     if (index == 0)
         vkCmdResetQueryPool(commands, pool->handle, 0, POOL_QUERIES);

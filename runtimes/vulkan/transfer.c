@@ -61,7 +61,7 @@ static enum qmat_status start_piece(qmat_vk *vk, const struct transfer *transfer
                             VK_PIPELINE_STAGE_HOST_BIT);
     }
     VK_TRY(vkEndCommandBuffer, commands);
-    return vk_commands_submit(vk, &stage->commands);
+    return vk_commands_submit(vk, &stage->commands, NULL);
 }
 
 static enum qmat_status finish_piece(qmat_vk *vk, const struct transfer *transfer, uint64_t piece)

@@ -8,9 +8,10 @@
 
 #define MAX_PASSES 12 /* of one op: three for each output of a fused product */
 
+/* `words` are the length of a SPIR-V module, that module, and the same built WITH_COUNTERS. */
 struct shader {
     const char *name;
-    const uint32_t *spirv;
+    const uint32_t *words;
     size_t bytes;
 };
 
@@ -28,7 +29,12 @@ struct dispatch {
     const uint32_t *constants;
     uint32_t constant_count;
     uint32_t subgroup; /* full subgroups of this size, where the device can promise them; or 0 */
+    /* The list must keep its barriers: the pass writes packed weights, or is too long to gain. */
+    bool needs_barriers;
 };
+
+/* Counters pay up to about this batch size. They also make the next submission wait. */
+#define MAX_COUNTER_TOKENS 16
 
 /* The push constants of an op's passes. */
 struct push {

@@ -1,4 +1,4 @@
-COMMON_GLSL = shaders/common/blocks.glsl shaders/common/elements.glsl \
+COMMON_GLSL = shaders/common/blocks.glsl shaders/common/elements.glsl shaders/common/entry_point.glsl \
 	shaders/common/functions.glsl shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
 	shaders/common/threads.glsl shaders/common/unpack_halves.glsl
 SHADER_FILES += $(COMMON_GLSL)

@@ -43,7 +43,8 @@ enum qmat_status record_tiled_pack(const struct qmat_impl *impl, void *list,
         .shader = &pack,
         .workgroups =
             howmany(job.args.m, BAND_ROWS) * (uint64_t) job.args.n * (BAND_ROWS / PANEL_ROWS),
-        .constant = {[THREADS] = SPAN_THREADS * power_of_2_below(spans), [TILE_N] = pitch}};
+        .constant = {[THREADS] = SPAN_THREADS * power_of_2_below(spans), [TILE_N] = pitch},
+        .needs_barriers = true};
     tiled_constants(&job.tiling, pass.constant);
     return record_passes(&job, &pass, 1, 0);
 }

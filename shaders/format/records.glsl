@@ -37,12 +37,16 @@ struct Rows {
     uint first;    // the even row of the two, counted from `band`
 };
 
+#ifndef MATRIX_ROWS
+#define MATRIX_ROWS args.m
+#endif
+
 // `base` is a multiple of PANEL_ROWS, and `base + offset` lies in the same band.
 Rows rows_at(uint64_t matrix, uint base, uint offset)
 {
     if (PLAIN)
         return Rows(matrix, base + offset);
-    const uint band = min(base, args.m - 1) / BAND_ROWS;
+    const uint band = min(base, MATRIX_ROWS - 1) / BAND_ROWS;
     return Rows(matrix + uint64_t(band) * args.w_stride1, base % BAND_ROWS + offset);
 }
 

@@ -177,6 +177,9 @@ enum qmat_status main_pass(const struct job *job, const struct plan *plan, uint6
     while (shared_bytes + copies * copy_bytes > job->gpu->shared_bytes)
         copies /= 2;
 
+    const uint64_t tokens =
+        job->args.n * (job->batch == BATCH_EXPERTS ? (uint64_t) job->args.batch3 : 1);
+    pass->needs_barriers = tokens > MAX_COUNTER_TOKENS;
     uint32_t *constant = pass->constant;
     tiled_constants(&job->tiling, constant);
     constant[CODEBOOK_COPIES] = copies;

@@ -60,6 +60,8 @@ struct plan {
     uint32_t scale_cache;     /* mat_vec: buffers for d and dmin in shared memory, 0 to 2 */
     uint32_t barriers;        /* mat_vec: use workgroup barriers even if a subgroup holds a warp */
     uint32_t max_threads;     /* mat_vec: the most that a sum over experts may take */
+    uint32_t resident_warps;  /* mat_vec: that an SM holds, to fit one wave; or 0 */
+    bool shares_x;            /* mat_vec: SHARES_X */
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 

@@ -10,7 +10,8 @@ struct pass {
     uint64_t workgroups;
     /* Constants that the shader ignores stay 0, so that equivalent passes use the same pipeline. */
     uint32_t constant[CONSTANT_COUNT];
-    bool pairs_rows; /* the shader includes fused/paired_tile.glsl */
+    bool pairs_rows;     /* the shader includes fused/paired_tile.glsl */
+    bool needs_barriers; /* as in struct dispatch */
 };
 
 /* Shared memory for padding, and for the arrays of one element that unused variants leave. */

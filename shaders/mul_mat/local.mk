@@ -30,7 +30,7 @@ MUL_MAT_SPIRV += shaders/mul_mat/coopmat1/lane_order.spv.inc shaders/mul_mat/coo
 	shaders/mul_mat/coopmat1/mul_mat.spv.inc shaders/mul_mat/coopmat2/mul_mat.spv16.inc
 endif
 SPIRV += $(MUL_MAT_SPIRV)
-$(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl \
+$(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl shaders/common/entry_point.glsl \
 	shaders/common/threads.glsl shaders/common/elements.glsl shaders/common/functions.glsl \
 	shaders/elementwise/activations.glsl shaders/rope/angles.glsl shaders/rope/double_float.glsl \
 	shaders/rope/interface.h shaders/common/unpack_halves.glsl $(MUL_MAT_GLSL)

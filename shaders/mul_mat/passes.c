@@ -13,9 +13,9 @@ static const struct shader split_k_reduce = SHADER("join_splits", reduce_spirv);
 static void to_dispatches(const struct pass *passes, size_t count, struct dispatch *dispatches)
 {
     for (size_t i = 0; i < count; i++)
-        dispatches[i] =
-            (struct dispatch){passes[i].shader, passes[i].workgroups, passes[i].constant,
-                              CONSTANT_COUNT, passes[i].constant[SUBGROUP]};
+        dispatches[i] = (struct dispatch){
+            passes[i].shader, passes[i].workgroups,         passes[i].constant,
+            CONSTANT_COUNT,   passes[i].constant[SUBGROUP], passes[i].needs_barriers};
 }
 
 enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,

@@ -41,6 +41,9 @@ const struct qmat_setting *const kernel_settings[] = {
             TRYING(0, 1, 2)),
     SETTING("mat_vec.barriers", 0, 1,
             "1 uses workgroup barriers even where a subgroup holds a warp"),
+    SETTING("mat_vec.resident_warps", 0, 32,
+            "warps of an SM, to give each SM one workgroup; 0 for small workgroups",
+            TRYING(0, 16, 32)),
     SUBGROUP_OF("mat_vec"),
     COPIES("mat_vec"),
 
@@ -119,6 +122,7 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         {"x_ahead", &plan->x_prefetch, true},
         {"warp_m", &plan->warp_threads_m, true},
         {"splits", &plan->splits, true},
+        {"resident_warps", &plan->resident_warps, true},
         {"barriers", &plan->barriers, true},
     };
     for (size_t i = 0; i < COUNT(members); i++) {

@@ -161,8 +161,12 @@ static enum qmat_status dispatch_nest(const struct launch *launch, const struct 
             words[used++] = i < nest->depth ? (uint32_t) nest->loop[i].stride[operand] : 0;
     }
     const struct dispatch pass = {
-        &kernel->shader, howmany(items * launch->threads_per_item, launch->constant[THREADS]),
-        launch->constant, launch->constant_count, launch->constant[SUBGROUP]};
+        &kernel->shader,
+        howmany(items * launch->threads_per_item, launch->constant[THREADS]),
+        launch->constant,
+        launch->constant_count,
+        launch->constant[SUBGROUP],
+        false};
     return record_dispatches(launch->list, &pass, 1,
                              &(struct push){.data = words, .bytes = used * sizeof *words});
 }

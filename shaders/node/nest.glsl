@@ -13,12 +13,13 @@ struct Operand {
     uint stride[DIMS];
 };
 
-layout(push_constant) uniform Push {
-    Params params;
-    uint item_count;
-    Divisor lengths[DIMS - 1]; // of all loops but the outermost
+// `lengths` are those of all loops but the outermost.
+#define ARGUMENTS              \
+    Params params;             \
+    uint item_count;           \
+    Divisor lengths[DIMS - 1]; \
     Operand operands[OPERANDS];
-};
+#include "common/entry_point.glsl"
 
 // For n below 2^31. A real division takes some 20 instructions, and every load would wait for it.
 uint fast_divide(uint n, uint divisor, uint magic)

@@ -111,8 +111,12 @@ enum qmat_status record_recurrence(void *list, const struct qmat_node_op *op)
     for (uint64_t first = 0; first < sequences; first += step) {
         const struct Params params = params_of(op, first, step);
         const uint64_t threads = (uint64_t) params.rows * constant[ROW_THREADS];
-        const struct dispatch pass = {&shader, howmany(threads, constant[THREADS]), constant,
-                                      RECURRENCE_CONSTANT_COUNT, constant[SUBGROUP]};
+        const struct dispatch pass = {&shader,
+                                      howmany(threads, constant[THREADS]),
+                                      constant,
+                                      RECURRENCE_CONSTANT_COUNT,
+                                      constant[SUBGROUP],
+                                      false};
         TRY(record_dispatches(list, &pass, 1,
                               &(struct push){.data = &params, .bytes = sizeof params}));
     }

@@ -13,7 +13,8 @@
 
 FOR_EACH_RECURRENCE_CONSTANT(DECLARE)
 
-layout(push_constant) uniform Push { Params params; };
+#define ARGUMENTS Params params;
+#include "common/entry_point.glsl"
 
 const uint VALUES = 0, KEYS = 1, QUERIES = 2, STEPS = 3, DECAY = 4; // the sources
 

@@ -78,8 +78,12 @@ enum qmat_status record_norm_rope(void *list, const struct qmat_node_op *op)
     constant[UNROLL] = heads;
     constant[WEIGHT_TYPE] = op->src[WEIGHT] ? (uint32_t) op->src[WEIGHT]->type : ABSENT;
     const struct dispatch pass = {
-        &shader, howmany((uint64_t) params.items * row_threads(op), constant[THREADS]), constant,
-        launch.constant_count, constant[SUBGROUP]};
+        &shader,
+        howmany((uint64_t) params.items * row_threads(op), constant[THREADS]),
+        constant,
+        launch.constant_count,
+        constant[SUBGROUP],
+        false};
     return record_dispatches(list, &pass, 1,
                              &(struct push){.data = &params, .bytes = sizeof params});
 }

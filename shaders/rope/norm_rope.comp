@@ -8,7 +8,8 @@
 #include "node/prelude.glsl"
 #include "rope/interface.h"
 
-layout(push_constant) uniform Push { NormRopeParams params; };
+#define ARGUMENTS NormRopeParams params;
+#include "common/entry_point.glsl"
 
 #include "node/group_reduce.glsl"
 #include "norm/squares.glsl"

@@ -433,6 +433,47 @@ static void test_fused_layer(void)
     close_device();
 }
 
+/* Six stages, of which the first has two dispatches. */
+static void short_stages(void)
+{
+    mat_vec(1, 0), mat_vec(2, 0);
+    for (uint64_t x = 2; x < 7; x++)
+        mat_vec(x + 1, x);
+}
+
+#define TWICE(commands) commands commands
+#define FOUR_TIMES(commands) TWICE(TWICE(commands))
+#define SHORT_STAGES(barrier) MAT_VEC MAT_VEC barrier MAT_VEC FOUR_TIMES(barrier MAT_VEC)
+
+static void test_counters(void)
+{
+    open_device("H100 with driver 590", NVIDIA, NO_KNOWN_ANSWERS, NULL);
+    short_stages();
+    expect("an untested driver keeps its barriers", SUBMISSION(SHORT_STAGES(BARRIER)));
+    close_device();
+
+    open_device("H100 with driver 580", NVIDIA, NO_KNOWN_ANSWERS, NULL);
+    upload(0), short_stages(), download(7);
+    expect("on a tested one, counters are cleared, awaited and read back",
+           SUBMISSION(COPY AFTER_COPIES COPIES_WAIT COPY AFTER_COPIES SHADERS_WAIT MAT_VEC MAT_VEC
+                      "mat_vec awaits 256\n" FOUR_TIMES("mat_vec awaits 128\n")
+                          AFTER_BOTH COPIES_WAIT COPY COPY AFTER_BOTH HOST_WAITS));
+    /* This driver runs nothing, so the counters say that every stage was skipped. */
+    trace_expect("the skipped stages run again, with barriers",
+                 SUBMISSION(SHORT_STAGES(AFTER_BOTH BOTH_WAIT)
+                                AFTER_BOTH BOTH_WAIT COPY AFTER_BOTH HOST_WAITS));
+    mat_vec(1, 0), mat_vec(2, 1);
+    expect("few stages keep their barriers", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
+    short_stages(), copy(8, 7);
+    expect("so does a list that goes on with a copy",
+           SUBMISSION(SHORT_STAGES(BARRIER) AFTER_SHADERS COPIES_WAIT COPY));
+    MUST(qmat_device_set(device, "mma.splits=1"));
+    mul_mat(0, 8, BATCH), short_stages();
+    expect("and one with a large batch",
+           SUBMISSION(PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER SHORT_STAGES(BARRIER)));
+    close_device();
+}
+
 /* The host may have mapped its buffers, so a list ends with a barrier even without a download. */
 static void test_host_device(void)
 {
@@ -494,6 +535,7 @@ int main(void)
     test_scratch_without_passes();
     test_tensor_cores();
     test_fused_layer();
+    test_counters();
     test_host_device();
     qmat_context_destroy(context);
     return tap_done();

@@ -68,9 +68,12 @@ static void push_constants(struct buffer *buffer, UNUSED uint64_t layout, UNUSED
                            UNUSED uint32_t offset, uint32_t bytes, const void *arguments)
 {
     struct described_command *next = &buffer->next_dispatch;
+    if (bytes > QMAT_VK_MAX_ARGUMENT_BYTES)
+        memcpy(&next->counters, (const char *) arguments + QMAT_VK_MAX_ARGUMENT_BYTES,
+               sizeof next->counters);
     if (strncmp(next->kernel, "attention_", strlen("attention_")) == 0)
         next->scratch = attention_scratch(next->kernel, arguments);
-    else if (bytes == sizeof(struct Arguments))
+    else if (bytes >= sizeof(struct Arguments))
         next->scratch = ((const struct Arguments *) arguments)->scratch;
 }
 
@@ -83,6 +86,12 @@ static void copy(struct buffer *buffer, UNUSED uint64_t from, UNUSED uint64_t to
                  UNUSED uint32_t count, UNUSED const void *regions)
 {
     append(buffer, (struct described_command){.kind = DESCRIBED_COPY});
+}
+
+static void fill(struct buffer *buffer, uint64_t to, UNUSED uint64_t offset, UNUSED uint64_t bytes,
+                 UNUSED uint32_t value)
+{
+    copy(buffer, 0, to, 0, NULL);
 }
 
 static void barrier(struct buffer *buffer, VkPipelineStageFlags src, VkPipelineStageFlags dst,
@@ -124,6 +133,7 @@ PFN_vkVoidFunction find_command_function(const char *name)
         {"vkCmdPushConstants", (PFN_vkVoidFunction) push_constants},
         {"vkCmdDispatch", (PFN_vkVoidFunction) dispatch},
         {"vkCmdCopyBuffer", (PFN_vkVoidFunction) copy},
+        {"vkCmdFillBuffer", (PFN_vkVoidFunction) fill},
         {"vkCmdPipelineBarrier", (PFN_vkVoidFunction) barrier},
         {"vkQueueSubmit", (PFN_vkVoidFunction) submit},
     };

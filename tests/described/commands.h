@@ -3,7 +3,7 @@
 #ifndef QMAT_DESCRIBED_COMMANDS_H
 #define QMAT_DESCRIBED_COMMANDS_H
 
-#include <vulkan/vulkan_core.h>
+#include <qmat_vulkan.h>
 
 struct described_command {
     enum {
@@ -11,8 +11,9 @@ struct described_command {
         DESCRIBED_COPY,
         DESCRIBED_BARRIER,
     } kind;
-    const char *kernel;      /* of a dispatch */
-    VkDeviceAddress scratch; /* in its push constants, or 0 */
+    const char *kernel;               /* of a dispatch */
+    VkDeviceAddress scratch;          /* in its push constants, or 0 */
+    struct qmat_vk_counters counters; /* likewise */
     VkPipelineStageFlags src_stages, dst_stages;
     VkAccessFlags src_access, dst_access; /* of global memory barriers */
 };

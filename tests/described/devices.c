@@ -16,6 +16,9 @@
 #define GEFORCE                                                                         \
     .vendor = NVIDIA, .driver = VK_DRIVER_ID_NVIDIA_PROPRIETARY, .shared_bytes = 49152, \
     SUBGROUPS(32, 32, 32), .fast_dot = true
+#define H100(release)                                                                  \
+    GEFORCE, .id = 0x2330, .driver_version = (release##U) << 22, .compute_units = 132, \
+             .fp16 = true, .coopmat2 = true, .matrices = {{16, 8, 16}}
 #define SUBGROUPS(least, most, count) \
     .min_subgroup = (least), .max_subgroup = (most), .max_subgroups = (count)
 #define XE SUBGROUPS(8, 32, 64), .fast_dot = true, .matrices = {{8, 8, 16}}
@@ -39,6 +42,8 @@ const struct described described_devices[] = {
      .matrices = {{16, 8, 16}}},
     {"NVIDIA GeForce RTX 3070", GEFORCE, .compute_units = 46, .fp16 = true, .coopmat2 = true,
      .matrices = {{16, 16, 16}, {16, 8, 16}, {16, 8, 8}}},
+    {"NVIDIA H100 with driver 580", H100(580)},
+    {"NVIDIA H100 with driver 590", H100(590)},
     {"NVIDIA GeForce GTX 1080", GEFORCE, .compute_units = 20},
     {"NVIDIA GeForce RTX 2060 under Vulkan 1.2", GEFORCE, .compute_units = 30, .fp16 = true,
      .coopmat2 = true, .matrices = {{16, 8, 16}}, .vulkan_1_2 = true},
@@ -97,12 +102,14 @@ void describe_device(const struct described *gpu, VkPhysicalDeviceProperties *pr
         .apiVersion = gpu->vulkan_1_2 ? VK_API_VERSION_1_2 : VK_API_VERSION_1_3,
         .driverVersion = gpu->driver_version,
         .vendorID = gpu->vendor,
+        .deviceID = gpu->id,
         .deviceType = gpu->integrated ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
                                       : VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
         .limits = {.maxComputeSharedMemorySize = gpu->shared_bytes,
                    .maxComputeWorkGroupCount = {65535, 65535, 65535},
                    .maxComputeWorkGroupInvocations = 1024,
                    .maxComputeWorkGroupSize = {1024, 1024, 64},
+                   .maxPushConstantsSize = gpu->vendor == NVIDIA ? 256 : 128,
                    .timestampPeriod = 1},
     };
     (void) snprintf(properties->deviceName, sizeof properties->deviceName, "%s", gpu->name);

@@ -10,7 +10,7 @@
 
 struct described {
     const char *name;
-    uint32_t vendor;
+    uint32_t vendor, id;
     VkDriverId driver;
     uint32_t driver_version;
     uint32_t shared_bytes;

@@ -82,6 +82,8 @@ void described_submitted(const struct described_command *commands, size_t count)
             append("%s", it->kernel);
             if (it->scratch)
                 append(" in scratch %c", scratch_letter(it->scratch));
+            if (it->counters.awaited)
+                append(" awaits %u", it->counters.awaited_count);
             break;
         case DESCRIBED_COPY:
             append("copy");

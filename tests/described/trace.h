@@ -3,7 +3,8 @@
  *     barrier compute: shader-write -> transfer: transfer-read transfer-write
  *     mat_vec                 a dispatch, by the first word of its kernel's name
  *     to_floats in scratch A  scratch addresses get letters in the order of their first use
- *     copy
+ *     mat_vec awaits 128      on a counter, for that many workgroups
+ *     copy                    or a fill
  *     submit                  the end of a submission
  */
 #ifndef QMAT_DESCRIBED_TRACE_H

@@ -162,6 +162,14 @@ released_plugin_passes() {
             --case 'values/random,experts/basic,shapes/*broadcast,permuted,f16-offsets,out-of-range'
 }
 
+# Only a list whose kernels all wait on counters can have a wait that runs out.
+add_waits_on_counters() {
+    local output
+    output=$(qmat bench --plugin example --op add --n 1 --warmup 0 --csv 2>&1 \
+        --settings vulkan.counters=1,vulkan.counter_polls=9,vulkan.counter_fault=3) &&
+        grep 'a wait on a counter ran out' <<<"$output" && grep ',example,' <<<"$output"
+}
+
 both='\(vulkan-generic-simt, example\)'
 ok "the example plugin builds with its own configure" build_plugin
 ok "qmat info says what it serves" info_has_both
@@ -171,6 +179,7 @@ ok "its mat-vec passes qmat check" passes_check "$both" --plugin example --preci
 ok "fused products reach it" passes_check "$both" --plugin example --precision default \
     --type q8_0 --op fused_mul_mat --case residual
 ok "its add passes" passes_check '\(example\)' --plugin example --op add --type f32 --case random,in-place
+ok "and waits on counters" add_waits_on_counters
 # With llama-server on the PATH, this holds the variables that it needs: GGML_BACKEND_PATH=... at least.
 if [[ ${QMAT_TEST_LLAMA-} ]]; then
     read -ra variables <<<"$QMAT_TEST_LLAMA"

@@ -4,9 +4,10 @@ SIMT_SWEEPS = tests/vulkan/simt-variants.sh tests/vulkan/simt-tiers.sh \
 	tests/vulkan/attention-tiers.sh tests/vulkan/quirks.sh
 COOPMAT1_TESTS = tests/vulkan/coopmat1-types.sh tests/vulkan/attention-mma.sh
 COOPMAT1_SWEEPS = tests/vulkan/coopmat1-shapes.sh tests/vulkan/attention-mma-tiers.sh
-VULKAN_RUNTIME_TESTS = tests/vulkan/runtime.sh tests/vulkan/selection.sh
+VULKAN_RUNTIME_TESTS = tests/vulkan/counters.sh tests/vulkan/runtime.sh tests/vulkan/selection.sh
 NODE_TESTS = tests/vulkan/nodes.sh tests/vulkan/fused.sh
-NODE_SWEEPS = tests/vulkan/nodes-tiers.sh tests/vulkan/fused-tiers.sh tests/vulkan/fused-experts.sh
+NODE_SWEEPS = tests/vulkan/nodes-tiers.sh tests/vulkan/fused-tiers.sh tests/vulkan/fused-experts.sh \
+	tests/vulkan/one-wave.sh
 EXTRA_DIST += $(NODE_TESTS) $(NODE_SWEEPS)
 EXTRA_DIST += $(SIMT_TESTS) $(COOPMAT1_TESTS) $(SIMT_SWEEPS) $(COOPMAT1_SWEEPS) \
 	$(VULKAN_RUNTIME_TESTS) tests/vulkan/lavapipe.sh
@@ -45,7 +46,7 @@ tests_vulkan_quirks_layer_la_LDFLAGS = -module $(SHARED_UNINSTALLED)
 if PLUGIN_CPU
 TESTS += $(NODE_TESTS) $(VULKAN_RUNTIME_TESTS)
 SWEEPS += $(NODE_SWEEPS)
-check_PROGRAMS += tests/vulkan/builds.test tests/vulkan/host_device.test \
+check_PROGRAMS += tests/vulkan/builds.test tests/vulkan/counters.test tests/vulkan/host_device.test \
 	tests/vulkan/node_views.test tests/vulkan/runtime.test tests/vulkan/waits.test
 tests_vulkan_node_views_test_SOURCES = tests/vulkan/node_views.c
 tests_vulkan_node_views_test_LDADD = tests/support/libfixture.la -lm
@@ -56,6 +57,8 @@ tests_vulkan_builds_test_LDADD = tests/support/libfixture.la $(VULKAN_LIBS)
 tests_vulkan_host_device_test_SOURCES = tests/vulkan/host_device.c
 tests_vulkan_host_device_test_CFLAGS = $(AM_CFLAGS) $(VULKAN_CFLAGS)
 tests_vulkan_host_device_test_LDADD = tests/support/libfixture.la $(VULKAN_LIBS)
+tests_vulkan_counters_test_SOURCES = tests/vulkan/counters.c
+tests_vulkan_counters_test_LDADD = tests/support/libfixture.la
 tests_vulkan_runtime_test_SOURCES = tests/vulkan/runtime.c
 tests_vulkan_runtime_test_LDADD = tests/support/libfixture.la
 tests_vulkan_waits_test_SOURCES = tests/vulkan/waits.c

@@ -150,7 +150,32 @@ struct qmat_vk_kernel {
     const uint32_t *constants; /* the specialisation constants with ids 0, 1, 2 and so on */
     uint32_t constant_count;
     uint32_t subgroup_size; /* to require full subgroups of this size, or 0 */
+    /* The same kernel with the protocol of qmat_vk_counters, for devices that use it; or NULL, as
+     * for any that writes packed weights. */
+    const uint32_t *counter_spirv;
+    size_t counter_spirv_bytes;
 };
+
+/* A list whose kernels all have a `counter_spirv` may run with no barriers. Each stage then has a
+ * 32-bit counter of its finished workgroups, and a kernel gets these push constants at the offset
+ * QMAT_VK_MAX_ARGUMENT_BYTES. The installed common/entry_point.glsl implements the protocol.
+ *
+ * 1. Unless `awaited` is 0, a workgroup polls that counter until it is `awaited_count` or more.
+ *    Before that it writes no global memory, and reads only packed weights, constants and
+ * arguments.
+ * 2. After `max_polls`, it tries to set QMAT_VK_COUNTER_POISON by compare-and-swap, and polls on.
+ * 3. If it has seen exactly `awaited_count`, it runs, and then adds 1 to `own`, unless that is 0.
+ *    Otherwise it only sets the poison in `own`. */
+struct qmat_vk_counters {
+    VkDeviceAddress awaited, own;
+    uint32_t awaited_count, max_polls;
+};
+
+#define QMAT_VK_COUNTER_POISON 0x80000000U
+
+/* Makes 1 the default of the setting vulkan.counters. For a driver that is known to start
+ * workgroups in order, and to make private accesses visible at a fence. Only during request(). */
+QMAT_API void qmat_vk_prefer_counters(qmat_vk *vk);
 
 /* The pipeline of a kernel: built on first use, and cached in memory and on disk. The device owns
  * it. Any thread. */

@@ -9,4 +9,5 @@
 
 DECLARE_CONSTANTS(FOR_EACH_ATTENTION_CONSTANT);
 
-layout(push_constant) uniform Push { AttentionArguments args; };
+#define ARGUMENTS AttentionArguments args;
+#include "common/entry_point.glsl"

@@ -3,7 +3,8 @@
 #include "mul_mat/interface.h"
 
 DECLARE_CONSTANTS(FOR_EACH_CONSTANT);
-layout(push_constant) uniform Push { Arguments args; };
+#define ARGUMENTS Arguments args;
+#include "common/entry_point.glsl"
 #include "mul_mat/common/batches.glsl"
 #include "mul_mat/fused/arguments.glsl"
 

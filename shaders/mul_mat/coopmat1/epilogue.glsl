@@ -115,17 +115,17 @@ uvec2 rows_of_item(TileCoord coord, Item item, uint i)
                           : rows_of_pair(coord.first_row / 2 + ITEM_PAIRS * item.index + i);
 }
 
-// These are loaded ahead of a barrier. The compiler would otherwise move each load down to its use,
+// These are loaded a pass ahead, and before a barrier. The compiler would otherwise move each load down to its use,
 // and wait for one after the other.
 layout(buffer_reference, buffer_reference_align = 4) nonprivate buffer OrderedFloats { float at[]; };
-vec2 residuals[THREAD_ITEMS * ITEM_PAIRS];
+vec2 residuals[THREAD_ITEMS * ITEM_PAIRS], next_residuals[THREAD_ITEMS * ITEM_PAIRS];
 
 void load_residuals(TileCoord coord, uint n)
 {
     EACH(i, THREAD_ITEMS) EACH(pair, ITEM_PAIRS) EACH(side, 2) {
         const Item item = item_at(n, i);
-        const uint row = min(rows_of_item(coord, item, pair)[side], args.m - 1);
-        residuals[i * ITEM_PAIRS + pair][side] =
+        const uint row = min(rows_of_item(coord, item, pair)[side], output_rows() - 1);
+        next_residuals[i * ITEM_PAIRS + pair][side] =
             OrderedFloats(residual_address(coord.tile * TILE_N + item.token)).at[row];
     }
 }
@@ -172,11 +172,14 @@ void finish_item(TileCoord coord, Item item, uint i)
 // With min() in their index, NVIDIA's compiler would keep them all in local memory.
 void epilogue(TileCoord coord)
 {
+    if (HAS_RESIDUAL)
+        load_residuals(coord, 0);
     [[dont_unroll]] for (uint n = 0; n < MMAS_N; n += EPILOGUE_MMAS) {
         if (n > 0 && BATCH == BATCH_EXPERTS && tile_columns[n * MMA_N].y == 0)
             break;
-        if (HAS_RESIDUAL)
-            load_residuals(coord, n);
+        EACH(i, THREAD_ITEMS * ITEM_PAIRS) residuals[i] = next_residuals[i];
+        if (HAS_RESIDUAL && n + EPILOGUE_MMAS < MMAS_N)
+            load_residuals(coord, n + EPILOGUE_MMAS);
         if (n > 0)
             barrier();
         EACH(picked, MMAS_N) if (picked / EPILOGUE_MMAS * EPILOGUE_MMAS == n) EACH(m, MMAS_M)

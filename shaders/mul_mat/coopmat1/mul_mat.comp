@@ -24,9 +24,13 @@
 // second mainloop that skips the other columns. That is a separate SPIR-V module, because the
 // second loop costs compile time even where it is unused.
 #extension GL_KHR_shader_subgroup_shuffle : require
+#define WAITS_FOR_INPUTS
 #include "mul_mat/common/prelude.glsl"
 #include "mul_mat/common/scratch.glsl"
 #include "mul_mat/coopmat1/fragments.glsl"
+
+// Whether the first weights are loaded before the conversion has ended.
+const bool FETCHES_EARLY = STARTS_EARLY && BATCH == BATCH_NONE;
 
 #define WARP_TILE_M SUBTILE_M
 #define WARP_TILE_N SUBTILE_N
@@ -188,10 +192,15 @@ int scaling_exponent(Rows both, uint row)
     return NEEDS_SCALING ? band_row_exponent(both.band, both.first + row) - HALF_HEADROOM : 0;
 }
 
+void load_row_scales()
+{
+    EACH(r, RECORDS) EACH(row, 2) row_scales[r][row] = power_of_2(-scaling_exponent(rows[r], row));
+}
+
 void main()
 {
     TileCoord coord = tile_coord();
-    if (coord.first_row >= tile_row_count())
+    if (coord.first_row >= tile_row_count() || !FETCHES_EARLY && !wait_for_inputs())
         return;
     uint64_t matrix = matrix_of_tile(coord.tile);
     if (matrix == 0)
@@ -208,6 +217,12 @@ void main()
 
     EACH(r, RECORDS) rows[r] = tile_rows_at(matrix, warp_row, 2 * (r * LINES + lane / 4));
     fetch(EVERY_QUARTER, first);
+    if (FETCHES_EARLY) {
+        load_row_scales();
+        load_codebook();
+        if (!wait_for_inputs())
+            return;
+    }
     x_start = activations_at() + uint64_t(coord.tile) * step_count() * (TILE_N * STEP_WEIGHTS * 2) +
               (4 * warp_column + lane) * 16;
 #ifdef WITH_NARROW_LOOP
@@ -219,10 +234,12 @@ void main()
         EACH(i, ring_size(NARROW_MMAS)) load_x(NARROW_MMAS, first, i);
     else
         EACH(i, X_PREFETCH) load_x(MMAS_N, first, i);
-    EACH(r, RECORDS) EACH(row, 2) row_scales[r][row] = power_of_2(-scaling_exponent(rows[r], row));
+    if (!FETCHES_EARLY)
+        load_row_scales();
     load_columns(coord);
     load_angles(coord);
-    load_codebook();
+    if (!FETCHES_EARLY)
+        load_codebook();
 
     EACH(i, MMAS_M * MMAS_N) acc[i] = MatrixC(0);
     if (narrow)

@@ -10,6 +10,15 @@ uint merged_index;
 uint output_index() { return MERGED_OUTPUTS == 0 ? 0 : merged_index; }
 #define fused FusedBlock(args.ARG_FUSED).at[output_index()]
 
+uint output_rows()
+{
+    return MERGED_OUTPUTS == 0 ? args.m
+           : merged_index == 0 ? args.ARG_ROWS[0]
+           : merged_index == 1 ? args.ARG_ROWS[1]
+                               : args.ARG_ROWS[2];
+}
+#define MATRIX_ROWS output_rows()
+
 const bool IS_FUSED = EPILOGUE != 0;
 const bool IS_DEFERRED = (EPILOGUE & EPILOGUE_DEFERRED) != 0;
 const bool HAS_BIAS = (EPILOGUE & EPILOGUE_BIAS) != 0;

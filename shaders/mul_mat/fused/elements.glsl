@@ -4,7 +4,7 @@
 
 float load_row(uint64_t vector, uint row)
 {
-    return uintBitsToFloat(Words(vector).at[min(row, args.m - 1)]);
+    return uintBitsToFloat(Words(vector).at[min(row, output_rows() - 1)]);
 }
 
 // Of one of the terms of a token's sum over experts.
@@ -59,7 +59,7 @@ uint64_t result_address(uint token)
 void store_element(uint64_t result, uint row, float value)
 {
     const uint type = y_type();
-    if (result != 0 && row < args.m)
+    if (result != 0 && row < output_rows())
         store_bits(type, result + uint64_t(row) * element_bytes(type), from_float(type, value));
 }
 
@@ -67,7 +67,7 @@ void store_element(uint64_t result, uint row, float value)
 void store_quad(uint64_t result, uint row, vec4 values)
 {
     const uint type = y_type();
-    if (result != 0 && row < args.m)
+    if (result != 0 && row < output_rows())
         store_quad_bits(type, true, result + uint64_t(row) * element_bytes(type),
                         from_float(type, values));
 }

@@ -39,10 +39,11 @@ struct FusedArguments {
 #define ARG_NORM_WEIGHT w_stride2
 #define ARG_HEAD_SIZE repeat2
 #define ARG_ROPE_PAIRS repeat3
-/* For merged outputs, which have no gate. m is then the sum of their rows. */
+/* For merged outputs, which have no gate. Each starts a new tile, and m is where the last ends. */
 #define ARG_SECOND_W w_stride3
 #define ARG_THIRD_W ids
 #define ARG_FIRST_ROW x_stride /* elements 1 and 2 */
+#define ARG_ROWS y_stride
 /* The sums of a deferred epilogue. The passes after the conversion do not read x. */
 #define ARG_SUMS x
 

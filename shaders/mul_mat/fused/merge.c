@@ -1,5 +1,5 @@
 /* Merges outputs of a fused product, such as Q, K and V, into one dispatch. The main kernel sees
- * their rows end to end: see select_output() in paired_tile.glsl. */
+ * their tiles end to end: see select_output() in paired_tile.glsl. */
 #include "product.h"
 
 #include <string.h>
@@ -9,12 +9,11 @@ static uint32_t rows_of(const struct fused_product *product)
     return product->job.args.m;
 }
 
-/* No tile may hang over into the next output. */
 static bool is_mergeable(const struct fused_product *product)
 {
     const struct pass *multiply = &product->multiply;
     return multiply->shader && multiply->pairs_rows && !product->output->gate &&
-           !product->epilogue.shader && rows_of(product) % multiply->constant[TILE_M] == 0;
+           !product->epilogue.shader;
 }
 
 /* All outputs pair their rows as the first does, even one that does not rotate them. */
@@ -63,9 +62,12 @@ void merge_outputs(struct fused_product *products, size_t count)
 void merge_arguments(const struct fused_product *product, struct Arguments *args)
 {
     uint64_t *const weights[] = {&args->ARG_SECOND_W, &args->ARG_THIRD_W};
+    if (product->merged_count)
+        args->ARG_ROWS[0] = args->m;
     for (size_t i = 0; i < MIN(product->merged_count, COUNT(weights)); i++) {
         *weights[i] = product->merged[i]->job.args.w;
-        args->ARG_FIRST_ROW[i + 1] = args->m;
-        args->m += rows_of(product->merged[i]);
+        args->ARG_FIRST_ROW[i + 1] = roundup(args->m, product->multiply.constant[TILE_M]);
+        args->ARG_ROWS[i + 1] = rows_of(product->merged[i]);
+        args->m = args->ARG_FIRST_ROW[i + 1] + args->ARG_ROWS[i + 1];
     }
 }

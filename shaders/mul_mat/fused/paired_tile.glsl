@@ -8,7 +8,7 @@
 
 const uint TILE_PAIRS = AT_LEAST_1(TILE_M / 2);
 
-// The rows of merged outputs lie end to end. This makes a tile's first row count from the start of
+// The tiles of merged outputs lie end to end. This makes a tile's first row count from the start of
 // its own output, and gives that one's weights.
 void select_output(inout uint first_row, inout uint64_t matrix)
 {

@@ -28,7 +28,6 @@ static const uint64_t activation_bytes[] = {
 #define MAX_TILE_N 4
 /* Enough threads per SM to hide the latency of loads. */
 #define BUSY_THREADS 1024
-
 /* A subgroup size that holds whole warps, which then need no workgroup barrier; or 0. */
 static uint32_t warp_subgroup(const struct job *job, const struct plan *plan)
 {
@@ -110,13 +109,58 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
     return plan;
 }
 
+/* The rows of a workgroup, in panels, if each SM gets at most one workgroup. */
+static uint64_t panels_per_unit(const struct job *job, uint64_t products)
+{
+    const uint64_t panels = howmany(job->stage_rows, PANEL_ROWS);
+    /* Each output of a fused product may end with a partial tile. */
+    const uint32_t spare = job->stage_rows > job->args.m ? MIN(job->compute_units - 1, 2) : 0;
+    if (products > job->compute_units - spare)
+        return UINT32_MAX;
+    return howmany(panels, (job->compute_units - spare) / products);
+}
+
+/* Makes the stage one wave, if it can be. The fullest SM then sets the time, and gets all the warps
+ * that it holds, whether or not their number is a power of 2. They are one workgroup, so that they
+ * share a codebook and the conversion, and so that the compiler keeps within their registers. A sum
+ * over experts has workgroups of one panel, which gather_terms() sizes. */
+static void fit_one_wave(const struct job *job, struct plan *plan)
+{
+    const uint64_t products =
+        (uint64_t) job->args.batch2 * job->args.batch3 * howmany(job->args.n, plan->tile_n);
+    const uint64_t panels =
+        job->terms ? job->terms * howmany(howmany(job->stage_rows, PANEL_ROWS) * job->args.batch3,
+                                          job->compute_units)
+                   : panels_per_unit(job, products);
+    const uint32_t warps = MIN(plan->resident_warps, job->gpu->max_threads / WARP);
+    if (panels > warps)
+        return;
+    const uint32_t warps_m = job->terms ? 1 : (uint32_t) panels;
+    const uint32_t warps_k = howmany(job->steps, howmany(job->steps, warps / (uint32_t) panels));
+    struct plan fitted = *plan;
+    fitted.warp_tile_m = PANEL_ROWS;
+    fitted.tile_m = PANEL_ROWS * warps_m;
+    fitted.threads = WARP * warps_m * warps_k;
+    fitted.max_threads = WARP * warps;
+    fitted.shares_x = warps_m > 1 && warps_k < job->steps;
+    if (fits(job, &fitted))
+        *plan = fitted;
+}
+
+/* Settings refer to the plan in powers of 2, since any of their values fits there. */
+static bool has_own_tiles(const struct plan *plan, const struct plan *planned)
+{
+    return plan->threads == planned->threads && plan->tile_m == planned->tile_m &&
+           plan->warp_tile_m == planned->warp_tile_m && !plan->subgroup && !plan->scale_cache;
+}
+
 /* Gives each of a token's experts warps of its own on the same rows, so that one workgroup has
  * their sum. Returns their number, or 0 if they do not fit. `warps_k` are those on one matrix. */
 static uint32_t gather_terms(const struct job *job, struct plan *plan, uint32_t *warps_k)
 {
     if (!job->terms || job->terms * WARP > plan->max_threads)
         return 0;
-    const uint32_t each = power_of_2_below(MIN(*warps_k, plan->max_threads / WARP / job->terms));
+    const uint32_t each = MIN(*warps_k, power_of_2_below(plan->max_threads / WARP / job->terms));
     struct plan all = *plan;
     all.tile_m = plan->warp_tile_m;
     all.threads = WARP * job->terms * each;
@@ -130,12 +174,16 @@ static uint32_t gather_terms(const struct job *job, struct plan *plan, uint32_t 
 
 enum qmat_status record_mat_vec(struct job *job, struct plan plan)
 {
+    const struct plan planned = plan;
     plan_override(job, "mat_vec", &plan);
     plan.arithmetic = job_arithmetic(job, plan.arithmetic);
     if (job->tiling.block_units < 4)
         plan.scale_cache = 0;
     if (job->batch == BATCH_EXPERTS)
         plan.tile_n = 1;
+    if (plan.resident_warps && has_own_tiles(&plan, &planned) &&
+        job->op->precision != QMAT_PRECISION_EXACT)
+        fit_one_wave(job, &plan);
     const uint32_t own_m = plan.warp_tile_m; /* for the messages */
     PLAN_NEEDS(own_m % PANEL_ROWS == 0 && BAND_ROWS % own_m == 0);
     PLAN_NEEDS(plan.tile_m % own_m == 0 && plan.tile_n <= 8);
@@ -149,6 +197,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
     pass.pairs_rows = true;
     pass.constant[TERMS] = terms;
+    pass.constant[SHARES_X] = plan.shares_x;
     if (!plan.subgroup)
         pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
     /* A step adds two terms to a sum. */

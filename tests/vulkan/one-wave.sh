@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# mat_vec with one workgroup for each SM: any number of warps, which share the conversion.
+# shellcheck source=tests/vulkan/lavapipe.sh
+source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
+plugin=vulkan-generic-simt
+integers=mat_vec.limit=64,mat_vec.tile_n=1,mat_vec.arithmetic=2
+one_wave=mat_vec.resident_warps=10,vulkan.compute_units=5
+
+outliers() {
+    tier "$1" "$integers,$2" "mat_vec (int16)" q4_K --precision default --case long-outlier-rows --thorough
+}
+
+outliers "outliers, in small workgroups" vulkan.compute_units=5
+outliers "outliers that another warp has found" "$one_wave"
+ok "the wave reaches the kernel" changed mat_vec
+tier "hard values, and a codebook" "$integers,$one_wave" "mat_vec (int16)" iq4_xs --precision default
+fuses "norms and gates, with one warp along k" "$no_nodes" q8_0 gate-up,long-rows,norm-magnitudes,norm-outlier \
+    "$integers,mat_vec.resident_warps=6,vulkan.compute_units=2"
+fuses "rope, and merged outputs that end in partial tiles" "$no_nodes" q8_0 whole-tiles,neox \
+    "$integers,mat_vec.resident_warps=5,vulkan.compute_units=16"
+fused=fused_experts fuses "experts" "$no_nodes" q8_0 random,long-rows,odd-sizes \
+    mat_vec.resident_warps=14,vulkan.compute_units=16
+done_testing
