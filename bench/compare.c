@@ -39,6 +39,7 @@ struct suite {
 static const struct suite suites[] = {
     {.name = "types", .run = suite_types, .peer = GGML, .floors = true},
     {.name = "layers", .run = suite_layers, .peer = GGML, .floors = true},
+    {.name = "large", .run = suite_large, .peer = GGML, .floors = true},
     {.name = "simt",
      .run = suite_simt,
      .peer = GGML_WITHOUT_TENSOR_CORES,
@@ -64,6 +65,7 @@ static const char documentation[] =
     "Suites:\n"
     "  types     23 types at n = 1 and 512, and the common ones at n = 2 to 128\n"
     "  layers    other layer shapes, mul_mat_id and attention\n"
+    "  large     q4_K on layers of 50 million weights or more, at n = 128 to 1024\n"
     "  simt      vulkan-generic-simt, and ggml without cooperative matrices\n"
     "  variants  the SIMT kernels' variants, each beside its alternatives\n"
     "  ladder    qmat alone at every n from 1 to 64\n"

@@ -48,6 +48,19 @@ void suite_layers(struct bench *bench)
                                       .n = {1, 16, 512}});
 }
 
+void suite_large(struct bench *bench)
+{
+    /* Of Llama 3 8B, Llama 2 13B, Qwen2 7B and Qwen3 32B. */
+    static const uint64_t shapes[][2] = {
+        {4096, 14336}, {14336, 4096}, {5120, 13824}, {3584, 18944}, {10240, 5120}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        time_layer(bench, &(struct layer){.op = &mul_mat_op,
+                                          .type = QMAT_TYPE_Q4_K,
+                                          .m = shapes[i][0],
+                                          .k = shapes[i][1],
+                                          .n = {128, 200, 384, 512, 700, 1024}});
+}
+
 void suite_simt(struct bench *bench)
 {
     for (size_t i = 0; i < BENCHMARK_TYPES; i++) {

@@ -9,6 +9,7 @@ void suite_types(struct bench *bench);
 void suite_layers(struct bench *bench);
 void suite_simt(struct bench *bench);
 void suite_variants(struct bench *bench);
+void suite_large(struct bench *bench);
 void suite_ladder(struct bench *bench);
 
 void suite_first_call(struct bench *bench);

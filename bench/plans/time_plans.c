@@ -25,6 +25,7 @@
 /* Thousands of plans are timed, so batches are much shorter than those of harness/timing.h. */
 #define BATCH_US 400
 #define BATCHES 3
+#define MIN_OPS 8 /* for a list to get counters */
 #define WARMUP_SECONDS 0.3
 /* All copies of a matrix together: over twice an H100's L2. */
 #define COPIES_BYTES 120000000
@@ -179,7 +180,7 @@ static double time_line(qmat_device *device, qmat_list *list, const struct line 
 {
     must(qmat_device_set(device, line->settings));
     must(record(list, line, 1));
-    const size_t ops = (size_t) ceil(BATCH_US / run(list));
+    const size_t ops = MAX((size_t) ceil(BATCH_US / run(list)), line->size.n == 1 ? MIN_OPS : 1);
     must(record(list, line, ops));
     for (const double end = seconds_now() + warmup; seconds_now() < end;)
         run(list);
