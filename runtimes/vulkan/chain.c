@@ -112,8 +112,8 @@ enum qmat_status vk_chain_end(qmat_vk_list *list)
     struct memory counters;
     TRY(vk_arena_take(list->vk, &list->arguments, bytes, MEMORY_DEVICE, &counters));
     TRY(vk_arena_take(list->vk, &list->staging, bytes, MEMORY_STAGING, &chain->final_counts));
-    vk_list_enter(list, VK_PIPELINE_STAGE_TRANSFER_BIT);
     vkCmdFillBuffer(list->last->commands.buffer, counters.buffer, counters.offset, bytes, 0);
+    list->busy |= VK_PIPELINE_STAGE_TRANSFER_BIT;
     qmat_vk_barrier(list);
     emit_dispatches(list, counters.address);
     qmat_vk_barrier(list);

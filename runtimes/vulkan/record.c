@@ -26,7 +26,7 @@ void vk_list_barrier(void *list)
     qmat_vk_barrier(list);
 }
 
-void vk_list_enter(qmat_vk_list *list, VkPipelineStageFlags stage)
+static void enter_stage(qmat_vk_list *list, VkPipelineStageFlags stage)
 {
     VkPipelineStageFlags *awaits =
         stage == COMPUTE ? &list->compute_awaits : &list->transfer_awaits;
@@ -58,7 +58,7 @@ void vk_emit(VkCommandBuffer buffer, const qmat_vk *vk, const struct command *co
 void vk_list_emit(qmat_vk_list *list, const struct command *command,
                   const struct qmat_vk_counters *counters)
 {
-    vk_list_enter(list, command->pipeline ? COMPUTE : TRANSFER);
+    enter_stage(list, command->pipeline ? COMPUTE : TRANSFER);
     vk_emit(list->last->commands.buffer, list->vk, command, counters);
 }
 

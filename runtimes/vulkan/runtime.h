@@ -292,8 +292,6 @@ enum qmat_status vk_list_download(void *list, void *from, uint64_t offset, void 
                                   uint64_t bytes);
 /* Ahead of any commands that the chain holds back. */
 enum qmat_status vk_list_upload_early(qmat_vk_list *list, struct memory *to, const void *data);
-/* Records any barrier that work in this pipeline stage is owed. */
-void vk_list_enter(qmat_vk_list *list, VkPipelineStageFlags stage);
 enum qmat_status vk_list_cut(void *list);
 enum qmat_status vk_list_submit(void *list);
 enum qmat_status vk_list_wait(void *list, uint64_t timeout_ns);

@@ -444,6 +444,9 @@ static void short_stages(void)
 #define TWICE(commands) commands commands
 #define FOUR_TIMES(commands) TWICE(TWICE(commands))
 #define SHORT_STAGES(barrier) MAT_VEC MAT_VEC barrier MAT_VEC FOUR_TIMES(barrier MAT_VEC)
+#define ON_COUNTERS                                \
+    COPY AFTER_COPIES SHADERS_WAIT MAT_VEC MAT_VEC \
+        "mat_vec awaits 256\n" FOUR_TIMES("mat_vec awaits 128\n") AFTER_BOTH COPIES_WAIT COPY
 
 static void test_counters(void)
 {
@@ -455,13 +458,14 @@ static void test_counters(void)
     open_device("H100 with driver 580", NVIDIA, NO_KNOWN_ANSWERS, NULL);
     upload(0), short_stages(), download(7);
     expect("on a tested one, counters are cleared, awaited and read back",
-           SUBMISSION(COPY AFTER_COPIES COPIES_WAIT COPY AFTER_COPIES SHADERS_WAIT MAT_VEC MAT_VEC
-                      "mat_vec awaits 256\n" FOUR_TIMES("mat_vec awaits 128\n")
-                          AFTER_BOTH COPIES_WAIT COPY COPY AFTER_BOTH HOST_WAITS));
+           SUBMISSION(COPY ON_COUNTERS COPY AFTER_BOTH HOST_WAITS));
     /* This driver runs nothing, so the counters say that every stage was skipped. */
     trace_expect("the skipped stages run again, with barriers",
                  SUBMISSION(SHORT_STAGES(AFTER_BOTH BOTH_WAIT)
                                 AFTER_BOTH BOTH_WAIT COPY AFTER_BOTH HOST_WAITS));
+    short_stages();
+    expect("the counters have barriers of their own",
+           SUBMISSION(ON_COUNTERS AFTER_BOTH HOST_WAITS));
     mat_vec(1, 0), mat_vec(2, 1);
     expect("few stages keep their barriers", SUBMISSION(MAT_VEC BARRIER MAT_VEC));
     short_stages(), copy(8, 7);

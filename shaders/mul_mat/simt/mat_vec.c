@@ -160,7 +160,8 @@ static uint32_t gather_terms(const struct job *job, struct plan *plan, uint32_t 
 {
     if (!job->terms || job->terms * WARP > plan->max_threads)
         return 0;
-    const uint32_t each = MIN(*warps_k, power_of_2_below(plan->max_threads / WARP / job->terms));
+    const uint32_t most = power_of_2_below(plan->max_threads / WARP / job->terms);
+    const uint32_t each = MAX(MIN(*warps_k, most), 1);
     struct plan all = *plan;
     all.tile_m = plan->warp_tile_m;
     all.threads = WARP * job->terms * each;
