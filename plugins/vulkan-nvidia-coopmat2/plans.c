@@ -35,10 +35,9 @@ static struct plan choose_mat_vec(const struct job *job)
         preferred.threads = 256; /* their records fill the registers */
     } else if (enough_rows && (job->args.n == 2 || job->tiling.row_words <= 2)) {
         preferred.warp_tile_m = 32;
+    } else if (job->args.n == 1) {
+        preferred.resident_warps = 32; /* at 64 registers */
     }
-    /* By the registers: 64 for one token, and about 12 more for each other. */
-    if (family_of(job) != QMAT_FAMILY_FLOAT && job->args.n <= 4)
-        preferred.resident_warps = job->args.n == 1 ? 32 : job->args.n == 2 ? 24 : 16;
     /* One table look-up per two weights is bound by bank conflicts, unless each lane has its own
      * copy of the codebook. */
     if (family_of(job) == QMAT_FAMILY_LOOKUP) {

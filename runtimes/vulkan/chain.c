@@ -9,7 +9,7 @@
 
 /* Clearing the counters and reading them back costs what this many barriers save. */
 #define MIN_STAGES 6
-/* A poll takes about 1 us, and drivers reset a GPU after some 2 s. */
+/* A poll is a load and a fence, at most microseconds, and drivers reset a GPU after some 2 s. */
 #define DEFAULT_POLLS (1 << 17)
 
 void qmat_vk_prefer_counters(qmat_vk *vk)

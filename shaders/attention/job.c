@@ -190,12 +190,12 @@ enum qmat_status attention_record(struct attention_job *job, qmat_vk_list *list,
         [ATTN_SUBGROUP] = full_subgroup(job->gpu, REDUCE_THREADS),
         [ATTN_DV] = job->constant[ATTN_DV],
         [ATTN_ALIGNED] = job->constant[ATTN_ALIGNED] & ALIGNED_DST};
+    const bool needs_barriers = (uint64_t) job->args.n * job->args.batches > MAX_COUNTER_TOKENS;
     const struct dispatch passes[] = {
         {shader, attention_tiles(job) * job->splits, job->constant, ATTN_CONSTANT_COUNT,
-         job->constant[ATTN_SUBGROUP],
-         (uint64_t) job->args.n * job->args.batches > MAX_COUNTER_TOKENS},
+         job->constant[ATTN_SUBGROUP], needs_barriers},
         {&reduce, reduce_workgroups(job), reduce_constants, ATTN_CONSTANT_COUNT,
-         reduce_constants[ATTN_SUBGROUP], false}};
+         reduce_constants[ATTN_SUBGROUP], needs_barriers}};
     const qmat_vk_pipeline *pipelines[COUNT(passes)];
     TRY(prepare_dispatches(qmat_vk_of_list(list), passes, job->splits > 1 ? 2 : 1, pipelines));
 

@@ -111,7 +111,6 @@ struct Arguments {
     X(54, MERGED_OUTPUTS) /* beyond the first */                                            \
     X(55, ROPE_OUTPUTS)   /* a bit for each */                                              \
     X(56, TERMS)          /* the experts of a token, where the pass sums over them; or 0 */ \
-    X(57, QUAD_STORES)    /* see coopmat1/epilogue.glsl */                                  \
-    X(58, SHARES_X)       /* see simt/mat_vec.comp */
+    X(57, QUAD_STORES)    /* see coopmat1/epilogue.glsl */
 
 #endif

@@ -61,7 +61,6 @@ struct plan {
     uint32_t barriers;        /* mat_vec: use workgroup barriers even if a subgroup holds a warp */
     uint32_t max_threads;     /* mat_vec: the most that a sum over experts may take */
     uint32_t resident_warps;  /* mat_vec: that an SM holds, to fit one wave; or 0 */
-    bool shares_x;            /* mat_vec: SHARES_X */
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 

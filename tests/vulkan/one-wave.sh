@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# mat_vec with one workgroup for each SM: any number of warps, which share the conversion.
+# mat_vec with one workgroup for each SM, of any number of warps.
 # shellcheck source=tests/vulkan/lavapipe.sh
 source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 plugin=vulkan-generic-simt
@@ -11,7 +11,7 @@ outliers() {
 }
 
 outliers "outliers, in small workgroups" vulkan.compute_units=5
-outliers "outliers that another warp has found" "$one_wave"
+outliers "outliers, with five warps along k" "$one_wave"
 ok "the wave reaches the kernel" changed mat_vec
 tier "hard values, and a codebook" "$integers,$one_wave" "mat_vec (int16)" iq4_xs --precision default
 fuses "norms and gates, with one warp along k" "$no_nodes" q8_0 gate-up,long-rows,norm-magnitudes,norm-outlier \

@@ -122,7 +122,7 @@ static uint64_t panels_per_unit(const struct job *job, uint64_t products)
 
 /* Makes the stage one wave, if it can be. The fullest SM then sets the time, and gets all the warps
  * that it holds, whether or not their number is a power of 2. They are one workgroup, so that they
- * share a codebook and the conversion, and so that the compiler keeps within their registers. A sum
+ * share a codebook, and so that the compiler keeps within their registers. A sum
  * over experts has workgroups of one panel, which gather_terms() sizes. */
 static void fit_one_wave(const struct job *job, struct plan *plan)
 {
@@ -142,7 +142,6 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
     fitted.tile_m = PANEL_ROWS * warps_m;
     fitted.threads = WARP * warps_m * warps_k;
     fitted.max_threads = WARP * warps;
-    fitted.shares_x = warps_m > 1 && warps_k < job->steps;
     if (fits(job, &fitted))
         *plan = fitted;
 }
@@ -198,7 +197,6 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
     pass.pairs_rows = true;
     pass.constant[TERMS] = terms;
-    pass.constant[SHARES_X] = plan.shares_x;
     if (!plan.subgroup)
         pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
     /* A step adds two terms to a sum. */

@@ -10,9 +10,8 @@
 // WARPS_K warps work on the same rows and interleave the steps of k. The epilogue adds their sums
 // in shared memory, in a fixed order.
 //
-// With SHARES_X, the WARPS_M warps on the same steps convert each step only once. They go in rounds
-// of WARPS_M steps: each converts one, and after a workgroup barrier all multiply by all of them.
-// Converting is otherwise a third of the instructions.
+// The warps along m convert the same activations. Doing that once for all of them saves a third of
+// the instructions, but needs workgroup barriers, and was up to 5% slower on an H100.
 //
 // The four lanes on a row need the same d and dmin. With SCALE_CACHE 0, each loads its own. With 1
 // or 2, one lane loads and converts them for all four, through that many buffers of shared memory.
@@ -60,9 +59,6 @@ float long_sums[PANELS][2][TILE_N];
 
 uint step_of(uint iter) { return warp / WARPS_M / TERM_COUNT + iter * TERM_WARPS; }
 
-// The iteration whose activations this warp converts first.
-uint first_converted() { return SHARES_X != 0 ? warp % WARPS_M : 0; }
-
 void sync_warp()
 {
     if (WARP_IN_SUBGROUP)
@@ -88,6 +84,12 @@ void fetch_weights(uint step)
                      SCALE_CACHE == 0 || lane % 4 == 0);
 }
 
+void fetch(uint step)
+{
+    fetch_x(step);
+    fetch_weights(step);
+}
+
 uint cache_index(uint buf, uint panel)
 {
     return ((buf * WARPS + warp) * PANELS + panel) * 8 + lane / 4;
@@ -97,7 +99,7 @@ uint cache_index(uint buf, uint panel)
 // groups, so it is enough to clear the scale.
 EncodedQuad encode_masked_quad(uint n, uint quad)
 {
-    const bool counts = SHARES_X != 0 || warp % WARPS_M == 0, inside = quad < args.k / 4;
+    const bool counts = warp % WARPS_M == 0, inside = quad < args.k / 4;
     if (!HAS_FACTORS)
         return encode_quad(take_quad(n, read_quad(quads[n], quad), norm_weight, counts));
     EncodedQuad encoded =
@@ -136,14 +138,13 @@ vec2 halves_of(uint buf, uint panel, uint row)
     return row == 0 ? both.xy : both.zw;
 }
 
-// By the activations that the warp `source` has converted.
-void multiply_group(uint buf, uint source, uint group_id)
+void multiply_group(uint buf, uint group_id)
 {
     Group group[PANELS][2];
     uvec2 x_factors[TILE_N];
     Partial partial[PANELS][2][TILE_N];
     EACH(n, TILE_N) {
-        const uvec4 both = activations[buf][source][n][lane % 4][UNIT_VECS - 1];
+        const uvec4 both = activations[buf][warp][n][lane % 4][UNIT_VECS - 1];
         x_factors[n] = group_id == 0 ? both.xy : both.zw;
     }
     EACH(p, PANELS) EACH(row, 2) {
@@ -153,7 +154,7 @@ void multiply_group(uint buf, uint source, uint group_id)
     EACH(v, GROUP_WORDS / 4) {
         const uint first = group_id * GROUP_WORDS + 4 * v;
         uvec4 words[TILE_N];
-        EACH(n, TILE_N) words[n] = activations[buf][source][n][lane % 4][first / 4];
+        EACH(n, TILE_N) words[n] = activations[buf][warp][n][lane % 4][first / 4];
         EACH(p, PANELS) EACH(row, 2) {
             const uvec4 w = weight_words(p, row, first / 4, group[p][row]);
             EACH(i, 4) EACH(n, TILE_N)
@@ -171,12 +172,10 @@ bool multiply_step(uint step, uint buf)
     if (BUFFERS == 1)
         sync_warp();
     const bool has_outlier = stage_step(step, buf);
-    if (W_PREFETCH != 0) {
-        fetch_x(step + TERM_WARPS);
-        fetch_weights(step + TERM_WARPS);
-    }
+    if (W_PREFETCH != 0)
+        fetch(step + TERM_WARPS);
     sync_warp();
-    EACH(group_id, 2) multiply_group(buf, warp, group_id);
+    EACH(group_id, 2) multiply_group(buf, group_id);
     return has_outlier;
 }
 
@@ -190,54 +189,19 @@ void flush_long_sums()
     }
 }
 
-void end_iteration(uint iter)
-{
-    if (LONG_ROWS != 0 && iter % LONG_SUM_STEPS == LONG_SUM_STEPS - 1)
-        flush_long_sums();
-}
-
-// Both mainloops return the outlier mask of the group that this lane encodes.
-uint mainloop(uint iters)
-{
-    uint outlier_mask = 0;
-    [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
-        EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
-        outlier_mask |= multiply_step(step_of(iter), iter % BUFFERS) ? 1 << iter % 32 : 0;
-        end_iteration(iter);
-    }
-    return outlier_mask;
-}
-
-uint mainloop_in_rounds(uint iters)
-{
-    uint outlier_mask = 0;
-    [[dont_unroll]] for (uint first = 0; first < iters; first += WARPS_M) {
-        if (first > 0)
-            barrier();
-        const uint own = first + first_converted();
-        outlier_mask |= stage_step(step_of(own), 0) ? 1 << own % 32 : 0;
-        fetch_x(step_of(own + WARPS_M));
-        barrier();
-        [[dont_unroll]] for (uint iter = first; iter < min(first + WARPS_M, iters); iter++) {
-            EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
-            fetch_weights(step_of(iter + 1));
-            EACH(group_id, 2) multiply_group(0, warp - warp % WARPS_M + iter - first, group_id);
-            end_iteration(iter);
-        }
-    }
-    return outlier_mask;
-}
-
 // Starts with the first step fetched, and ends with every warp's sums in `reduction`.
 void multiply(uint thread)
 {
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
     // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
     const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), TERM_WARPS);
-#ifdef USES_INTEGERS
-    clear_outlier_masks();
-#endif
-    const uint outlier_mask = SHARES_X != 0 ? mainloop_in_rounds(iters) : mainloop(iters);
+    uint outlier_mask = 0;
+    [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
+        EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
+        outlier_mask |= multiply_step(step_of(iter), iter % BUFFERS) ? 1 << iter % 32 : 0;
+        if (LONG_ROWS != 0 && iter % LONG_SUM_STEPS == LONG_SUM_STEPS - 1)
+            flush_long_sums();
+    }
 #ifdef USES_INTEGERS
     add_outlier_groups(outlier_mask, iters);
 #endif
@@ -295,13 +259,13 @@ void main()
         rows[p] = tile_rows_at(matrix, warp_row, p * PANEL_ROWS + lane / 4 * 2);
     }
     if (!FETCHES_EARLY)
-        fetch_x(step_of(first_converted()));
+        fetch_x(step_of(0));
     fetch_weights(step_of(0));
     load_codebook();
     if (FETCHES_EARLY) {
         if (!wait_for_inputs())
             return;
-        fetch_x(step_of(first_converted()));
+        fetch_x(step_of(0));
     }
     begin_norm();
     if (IS_FUSED)
@@ -311,8 +275,7 @@ void main()
         if (NORM == NORM_NONE || end_norm(thread) || pass == NORM_PASSES)
             break;
         barrier();
-        fetch_x(step_of(first_converted()));
-        fetch_weights(step_of(0));
+        fetch(step_of(0));
     }
     epilogue(batch, first_token, first_row);
 }

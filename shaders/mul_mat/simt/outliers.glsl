@@ -52,27 +52,13 @@ void add_outlier_group(uint step, uint group_id, uint token)
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] += n == token ? sums[p][row] : 0;
 }
 
-// Ahead of the mainloop's barriers.
-void clear_outlier_masks()
-{
-    if (SHARES_X != 0 && lane < 8)
-        outlier_masks[warp][lane] = 0;
-}
-
 // `mask` is that of the group that this lane encodes. Every thread must call this.
 void add_outlier_groups(uint mask, uint iters)
 {
-    const uint slot = warp - first_converted();
-    if (SHARES_X == 0) {
-        if (lane % 4 == 0)
-            outlier_masks[slot][lane / 4] = mask;
-        sync_warp();
-    } else {
-        if (lane % 4 == 0 && mask != 0)
-            atomicOr(outlier_masks[slot][lane / 4], mask);
-        barrier();
-    }
-    mask = outlier_masks[slot][lane % 4 * 2] | outlier_masks[slot][lane % 4 * 2 + 1];
+    if (lane % 4 == 0)
+        outlier_masks[warp][lane / 4] = mask;
+    sync_warp();
+    mask = outlier_masks[warp][lane % 4 * 2] | outlier_masks[warp][lane % 4 * 2 + 1];
     [[dont_unroll]] for (uint iter = findLSB(mask); iter < iters; iter++) {
         if ((mask >> iter % 32 & 1) == 0)
             continue;
