@@ -268,12 +268,17 @@ enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer)
     bool right = true;
     enum qmat_status status = QMAT_OK;
     if (device->known_answers && !qmat_verdict_load(device, key, &right)) {
+        /* Other threads compile their kernels meanwhile, and may run this check too. */
+        pthread_mutex_unlock(&device->verdicts);
         status = compute_verdict(device, offer, &right);
+        pthread_mutex_lock(&device->verdicts);
         if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
             return status;
         if (status == QMAT_OK)
             qmat_verdict_store(device, key, right);
     }
+    if (offer->verified || offer->failure[0])
+        return QMAT_OK;
     offer->verified = status == QMAT_OK && right;
     if (!offer->verified)
         qmat_set_aside(device, offer->plugin, "--op", qmat_opcode_name(offer->impl.opcode),

@@ -49,7 +49,7 @@ enum qmat_status qmat_explain_node(qmat_device *device, const struct qmat_node_o
                                    void (*each)(void *data, const struct qmat_choice *choice),
                                    void *data);
 
-/* known_node.c */
+/* known_node.c. With the verdicts locked; it unlocks them while the check runs. */
 enum qmat_status qmat_verify_node(qmat_device *device, struct node_offer *offer);
 
 /* verify_fused.c. Whether the offer may fuse; one that is set aside may not. Without `verify`, a

@@ -31,12 +31,17 @@ static enum qmat_status get_verdict(qmat_device *device, enum fusion fusion,
     bool right = false;
     enum qmat_status status = QMAT_OK;
     if (!qmat_verdict_load(device, key, &right)) {
+        /* Other threads compile their kernels meanwhile, and may run this check too. */
+        pthread_mutex_unlock(&device->verdicts);
         status = known_answers[fusion].run(device, offer, holder, &right);
+        pthread_mutex_lock(&device->verdicts);
         if (status == QMAT_NO_MEMORY || status == QMAT_DEVICE_LOST)
             return status;
         if (status == QMAT_OK)
             qmat_verdict_store(device, key, right);
     }
+    if (offer->fusion_verified[fusion])
+        return QMAT_OK;
     char failure[FAILURE_BYTES];
     if (!right)
         qmat_set_aside(device, offer->plugin, "--op", op, failure);

@@ -43,6 +43,7 @@ struct adapter {
     bool shares_type[GGML_TYPE_COUNT]; /* the number means the same to qmat */
     bool has_nodes;                    /* otherwise the plugins have products only */
     bool has_pinned;
+    bool is_warm;      /* the latest precompile() found nothing to compile */
     bool overlaps_ops; /* independent ones run at once */
     bool explain;      /* log why a node is declined */
     bool fusion;       /* of products with the ops around them */

@@ -1,6 +1,7 @@
 /* Recording an op compiles its kernels, so with cold caches a graph would compile them one after
  * another. This records one op of each kind first, on several threads, into lists that never run.
  */
+#include "profile.h"
 #include "program.h"
 
 #include <string.h>
@@ -8,7 +9,7 @@
 
 enum {
     MAX_KINDS = 128,
-    MAX_THREADS = 8, /* each has a list, with scratch memory on the device */
+    MAX_THREADS = 16, /* each has a list, with scratch memory on the device */
 };
 
 struct kinds {
@@ -73,6 +74,7 @@ void precompile(struct program *program, size_t first, qmat_buffer *temporary)
             kinds.examples[kinds.count++] = it;
     }
 
+    const uint64_t start = profile_clock();
     pthread_t threads[MAX_THREADS];
     const size_t wanted = MIN(MIN(kinds.count, (size_t) get_nprocs()), MAX_THREADS);
     size_t started = 0;
@@ -83,4 +85,5 @@ void precompile(struct program *program, size_t first, qmat_buffer *temporary)
         record_examples(&kinds);
     while (started)
         pthread_join(threads[--started], NULL);
+    program->plan.adapter->is_warm = profile_clock() - start < COMPILING_NS;
 }

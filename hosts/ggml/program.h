@@ -46,7 +46,10 @@ void program_destroy(struct program *program);
 enum qmat_status record_op(struct program *program, qmat_list *list, const struct step *step,
                            qmat_buffer *temporary);
 
-/* precompile.c: for the steps from `first` on. */
+/* What takes this long to record has compiled a kernel, and not merely loaded one. */
+#define COMPILING_NS 50000000
+
+/* precompile.c: for the steps from `first` on. It sets the adapter's `is_warm`. */
 void precompile(struct program *program, size_t first, qmat_buffer *temporary);
 
 /* cache.c. A program is found only if it also writes the inputs that are waiting. */

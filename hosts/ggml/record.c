@@ -2,9 +2,6 @@
 #include "profile.h"
 #include "program.h"
 
-/* An op that takes this long to record has compiled a kernel, and not merely loaded one. */
-#define COMPILING_NS 50000000
-
 /* Records the packing of a step's `w`, and gives the step those weights. */
 static enum qmat_status pack_first(struct program *program, qmat_list *list, struct step *step)
 {
@@ -108,7 +105,8 @@ static bool record_steps(struct program *program, qmat_buffer *temporary)
         if (step->kind != STEP_FALLBACK) {
             if (!has_list(program, part))
                 return false;
-            if (!has_precompiled && i > 0 && profile_clock() - start > COMPILING_NS) {
+            if (!has_precompiled &&
+                (!plan->adapter->is_warm || profile_clock() - start > COMPILING_NS)) {
                 precompile(program, i, temporary);
                 has_precompiled = true;
             }

@@ -70,11 +70,19 @@ struct requirements likely_requirements(const struct adapter *adapter, const str
     return (struct requirements){ops & adapter->ops[w->type], adapter->precision};
 }
 
+/* Caches and the scheduler's copies of inputs are leaves too, and only their names tell. Asking for
+ * their packed size would compile a known answer for each type of float. */
+static bool is_state_or_input(const struct ggml_tensor *tensor)
+{
+    return !ggml_is_quantized(tensor->type) &&
+           (strncmp(tensor->name, "cache_", strlen("cache_")) == 0 || strchr(tensor->name, '#'));
+}
+
 uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tensor)
 {
     const uint64_t bytes = ggml_nbytes(tensor);
     if (tensor->op != GGML_OP_NONE || tensor->view_src || tensor->flags & GGML_TENSOR_FLAG_INPUT ||
-        !bytes)
+        !bytes || is_state_or_input(tensor))
         return bytes;
     const uint64_t packed = packed_bytes(adapter, tensor, likely_requirements(adapter, tensor));
     /* Floats can be multiplied as they are, which beats padding a small or thin tensor. */
