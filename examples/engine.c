@@ -7,6 +7,7 @@
  */
 #include <qmat_gguf.h>
 
+#include <err.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@
 
 #define VIEW_STEP 256 /* tokens by which the view of the cache grows */
 #define MAX_TOKENS (1 << 24)
+#define NOT_FINITE "the logits are not finite; `qmat run` finds damaged weights"
 #define HALF_MINUS_INFINITY 0xfc00
 
 typedef struct qmat_tensor tensor;
@@ -30,24 +32,22 @@ struct engine {
     struct qmat_rope_params rope;
     const tensor *rope_factors; /* or NULL */
     const qmat_weights *output;
-
     qmat_buffer **buffers;
     size_t buffer_count;
     tensor x, q, attended, hidden, logits, position, mask;
-    tensor *keys, *values; /* for each layer, a row for each token */
+    tensor chunks, maxima, places; /* the logits in rows; each row's largest, and where that is */
+    tensor *keys, *values;         /* for each layer, a row for each token */
     struct {
-        float *x, *logits;
-        int32_t position;
+        float *x, *maxima;
+        int32_t position, *places;
         uint16_t *mask;
     } host;
 };
 
 static void require(bool condition, const char *message)
 {
-    if (!condition) {
-        fprintf(stderr, "engine: %s\n", message);
-        exit(EXIT_FAILURE);
-    }
+    if (!condition)
+        errx(EXIT_FAILURE, "%s", message);
 }
 
 static void check(enum qmat_status status)
@@ -140,7 +140,15 @@ static void create_tensors(struct engine *e, uint64_t capacity)
     e->q = create(e, QMAT_TYPE_F32, q_width, 1);
     e->attended = create(e, QMAT_TYPE_F32, q_width, 1);
     e->hidden = create(e, QMAT_TYPE_F32, hidden, 1);
-    e->logits = create(e, QMAT_TYPE_F32, rows(e->output), 1);
+    uint64_t vocabulary = rows(e->output), chunk = 256;
+    while (vocabulary % chunk != 0)
+        chunk--;
+    const uint64_t chunks = vocabulary / chunk;
+    e->chunks = create(e, QMAT_TYPE_F32, chunk, chunks);
+    e->logits =
+        *QMAT_PARAMS(qmat_tensor, .buffer = e->chunks.buffer, .dims = 1, .shape = {vocabulary});
+    e->maxima = create(e, QMAT_TYPE_F32, 1, chunks);
+    e->places = create(e, QMAT_TYPE_I32, 1, chunks);
     e->position = create(e, QMAT_TYPE_I32, 1, 1);
     e->mask = create(e, QMAT_TYPE_F16, capacity, 1);
     e->keys = allocate(2 * e->layers, sizeof(tensor));
@@ -148,7 +156,8 @@ static void create_tensors(struct engine *e, uint64_t capacity)
     for (int i = 0; i < 2 * e->layers; i++)
         e->keys[i] = create(e, QMAT_TYPE_F16, kv_width, capacity);
     e->host.x = allocate(width, sizeof(float));
-    e->host.logits = allocate(rows(e->output), sizeof(float));
+    e->host.maxima = allocate(chunks, sizeof(float));
+    e->host.places = allocate(chunks, sizeof(int32_t));
     e->host.mask = allocate(capacity, sizeof(uint16_t));
     for (uint64_t i = 0; i < capacity; i++)
         e->host.mask[i] = HALF_MINUS_INFINITY;
@@ -163,6 +172,8 @@ static tensor by_head(const struct engine *e, tensor t, uint64_t tokens)
                         .stride = {0, t.shape[0] * bytes, e->head_size * bytes});
 }
 
+#define NODE(...) check(qmat_list_node(e->list, QMAT_PARAMS(qmat_node, .opcode = __VA_ARGS__)))
+
 static void attend(const struct engine *e, int layer)
 {
     const uint64_t seen = e->mask.shape[0];
@@ -170,9 +181,7 @@ static void attend(const struct engine *e, int layer)
     const tensor k = by_head(e, e->keys[layer], seen), v = by_head(e, e->values[layer], seen);
     const void *softmax =
         QMAT_PARAMS(qmat_softmax_params, .scale = 1 / sqrtf((float) e->head_size));
-    check(qmat_list_node(e->list, QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ATTENTION,
-                                              .src = {&q, &k, &v, &e->mask}, .dst = &result,
-                                              .params = softmax)));
+    NODE(QMAT_NODE_ATTENTION, .src = {&q, &k, &v, &e->mask}, .dst = &result, .params = softmax);
 }
 
 /* Products on one input, after a norm if that has a weight, and each with its epilogue. */
@@ -214,7 +223,12 @@ static void record(struct engine *e, uint64_t seen)
         record_layer(e, layer);
     const tensor *output_norm = norm_weight(e, (int) e->layers, NULL);
     PRODUCTS(&e->x, output_norm, OUTPUT(e->output, .y = &e->logits));
-    check(qmat_list_read(e->list, e->logits.buffer, 0, e->host.logits, e->logits.shape[0] * 4));
+    /* The host then reads and searches a few hundred numbers, and not every logit. */
+    NODE(QMAT_NODE_REDUCE, .src = {&e->chunks}, .dst = &e->maxima,
+         .params = QMAT_PARAMS(qmat_reduce_params, .reduction = QMAT_REDUCE_MAX));
+    NODE(QMAT_NODE_TOP_K, .src = {&e->chunks}, .dst = &e->places);
+    check(qmat_list_read(e->list, e->maxima.buffer, 0, e->host.maxima, e->chunks.shape[1] * 4));
+    check(qmat_list_read(e->list, e->places.buffer, 0, e->host.places, e->chunks.shape[1] * 4));
 }
 
 /* Takes the token at the next position, and gives the most likely one after it. */
@@ -231,12 +245,11 @@ static uint64_t step(struct engine *e, uint64_t token)
     check(qmat_list_wait(e->list, QMAT_FOREVER));
     e->host.position++;
     uint64_t best = 0;
-    float most = -INFINITY;
-    for (uint64_t i = 0; i < e->logits.shape[0]; i++)
-        if (e->host.logits[i] > most)
-            most = e->host.logits[best = i];
-    require(isfinite(most), "the logits are not finite; `qmat run` finds damaged weights");
-    return best;
+    for (uint64_t i = 0; i < e->chunks.shape[1]; i++) {
+        require(isfinite(e->host.maxima[i]), NOT_FINITE);
+        best = e->host.maxima[i] > e->host.maxima[best] ? i : best;
+    }
+    return best * e->chunks.shape[0] + e->host.places[best];
 }
 
 static uint64_t number(const char *text)
@@ -278,7 +291,8 @@ int main(int argc, char **argv)
     qmat_gguf_close(e.file);
     qmat_device_close(e.device);
     qmat_context_destroy(context);
-    void *memory[] = {(void *) e.buffers, e.keys, e.host.x, e.host.logits, e.host.mask};
+    void *memory[] = {(void *) e.buffers, e.keys,        e.host.x,
+                      e.host.maxima,      e.host.places, e.host.mask};
     for (size_t i = 0; i < sizeof memory / sizeof *memory; i++)
         free(memory[i]);
     return EXIT_SUCCESS;
