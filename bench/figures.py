@@ -117,6 +117,19 @@ def without_tensor_cores(rows: list[Row]) -> Table:
     return Table(title, TIME_COLUMNS, cases)
 
 
+def large_layers(rows: list[Row]) -> Table:
+    large = select(rows, suite="large", precision="default")
+
+    def rates(rows: list[Row]) -> list[str]:
+        each = [2 * row.m * row.n * row.k / row.us / 1e6 for row in rows]
+        return [number(min(each)), number(geometric_mean(each)), mean_times(rows)[-1]]
+
+    sizes = (128, 200, 384, 512, 700, 1024)
+    cases = [Case(f"n={n}", select(large, n=n), 5, rates) for n in sizes]
+    columns = ("the slowest, TFLOP/s", "mean, TFLOP/s", "speed-up over ggml Vulkan")
+    return Table("q4_K on five layers of 50 million weights or more", columns, cases)
+
+
 def ceilings(rows: list[Row]) -> Table:
     types = select(rows, suite="types", precision="default")
     bandwidth = mean(lambda row: 100 * row.share, "%")
@@ -164,4 +177,4 @@ def host_costs(rows: list[Row]) -> Table:
     return Table("Costs on the host, and memory", ("measured",), cases)
 
 
-TABLES = (against_vulkan, against_cuda, without_tensor_cores, ceilings, host_costs)
+TABLES = (against_vulkan, against_cuda, large_layers, without_tensor_cores, ceilings, host_costs)
