@@ -45,20 +45,21 @@ def draw_chart(rates: Rates, path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
+    panels = [(model, test, row) for model, tests in rates.items() for test, row in tests.items()]
     columns = max(map(len, rates.values()))
-    figure = Figure(figsize=(11, 0.4 + 2.4 * len(rates)), layout="constrained")
+    lines = -(-len(panels) // columns)
+    figure = Figure(figsize=(11, 0.4 + 2.6 * lines), layout="constrained")
     legend = {}
-    for top, (model, tests) in enumerate(rates.items()):
-        for left, (test, row) in enumerate(tests.items()):
-            axes = figure.add_subplot(len(rates), columns, top * columns + left + 1)
-            for backend in (name for name in NAMES if name in row):
-                bars = axes.bar(backend, row[backend], color=COLOURS[backend])
-                axes.bar_label(bars, fmt="{:,.0f}", fontsize=7)
-                legend[NAMES[backend]] = bars.patches[0]
-            axes.set(xticks=[], yticks=[], ymargin=0.12)
-            axes.set_title(f"{test}\n{speedup(row)}", fontsize=9)
-            axes.set_ylabel("" if left else f"{model}\ntokens a second")
-            axes.spines[["top", "left", "right"]].set_visible(False)
+    for index, (model, test, row) in enumerate(panels):
+        axes = figure.add_subplot(lines, columns, index + 1)
+        for backend in (name for name in NAMES if name in row):
+            bars = axes.bar(backend, row[backend], color=COLOURS[backend])
+            axes.bar_label(bars, fmt="{:,.0f}", fontsize=7)
+            legend[NAMES[backend]] = bars.patches[0]
+        axes.set(xticks=[], yticks=[], ymargin=0.12)
+        axes.set_title(f"{model}\n{test}\n{speedup(row)}", fontsize=9)
+        axes.set_ylabel("" if index % columns else "tokens a second")
+        axes.spines[["top", "left", "right"]].set_visible(False)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
     # The same results give the same file, with its text as text.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "qmat"}):
