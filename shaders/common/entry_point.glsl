@@ -33,7 +33,7 @@ bool was_skipped = false;
 // A wait that runs out poisons the counter, unless that has moved meanwhile. So either every
 // workgroup of a stage sees the full count, or none does.
 //
-// Relaxed polls and one fence after them were no faster on an H100: they crowd out the signals.
+// Relaxed polls and one fence after them were no faster on an H100.
 bool poll_counter()
 {
     Counter counter = Counter(awaited_counter);

@@ -472,9 +472,9 @@ static void test_counters(void)
     expect("so does a list that goes on with a copy",
            SUBMISSION(SHORT_STAGES(BARRIER) AFTER_SHADERS COPIES_WAIT COPY));
     MUST(qmat_device_set(device, "mma.splits=1"));
-    mul_mat(0, 8, BATCH), short_stages();
-    expect("and one with a large batch",
-           SUBMISSION(PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER SHORT_STAGES(BARRIER)));
+    mat_vec(8, 9), mul_mat(0, 8, BATCH), short_stages();
+    expect("and one with a large batch", SUBMISSION(MAT_VEC BARRIER PASS(to_halves, A) BARRIER PASS(
+                                             mma, A) BARRIER SHORT_STAGES(BARRIER)));
     close_device();
 }
 

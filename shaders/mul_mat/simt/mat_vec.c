@@ -28,6 +28,7 @@ static const uint64_t activation_bytes[] = {
 #define MAX_TILE_N 4
 /* Enough threads per SM to hide the latency of loads. */
 #define BUSY_THREADS 1024
+
 /* A subgroup size that holds whole warps, which then need no workgroup barrier; or 0. */
 static uint32_t warp_subgroup(const struct job *job, const struct plan *plan)
 {
@@ -122,8 +123,8 @@ static uint64_t panels_per_unit(const struct job *job, uint64_t products)
 
 /* Makes the stage one wave, if it can be. The fullest SM then sets the time, and gets all the warps
  * that it holds, whether or not their number is a power of 2. They are one workgroup, so that they
- * share a codebook, and so that the compiler keeps within their registers. A sum
- * over experts has workgroups of one panel, which gather_terms() sizes. */
+ * share a codebook, and so that the compiler keeps within their registers. A sum over experts has
+ * workgroups of one panel, which gather_terms() sizes. */
 static void fit_one_wave(const struct job *job, struct plan *plan)
 {
     const uint64_t products =
@@ -147,7 +148,7 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
 }
 
 /* Settings refer to the plan in powers of 2, since any of their values fits there. */
-static bool has_own_tiles(const struct plan *plan, const struct plan *planned)
+static bool keeps_planned_tiles(const struct plan *plan, const struct plan *planned)
 {
     return plan->threads == planned->threads && plan->tile_m == planned->tile_m &&
            plan->warp_tile_m == planned->warp_tile_m && !plan->subgroup && !plan->scale_cache;
@@ -181,7 +182,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
         plan.scale_cache = 0;
     if (job->batch == BATCH_EXPERTS)
         plan.tile_n = 1;
-    if (plan.resident_warps && has_own_tiles(&plan, &planned) &&
+    if (plan.resident_warps && keeps_planned_tiles(&plan, &planned) &&
         job->op->precision != QMAT_PRECISION_EXACT)
         fit_one_wave(job, &plan);
     const uint32_t own_m = plan.warp_tile_m; /* for the messages */
