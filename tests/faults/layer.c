@@ -12,6 +12,7 @@ enum {
     HEAD = 64,
     CELLS = K / HEAD,
     USED = 2,
+    SHORT_STAGES = 7, /* enough for Vulkan's counters */
 };
 
 struct results {
@@ -61,6 +62,19 @@ static enum qmat_status record(const struct layer *it, struct results *results)
                           sizeof *results);
 }
 
+/* In place, so that a stage that is lost or repeated shows in the product. */
+static enum qmat_status record_short_stages(const struct layer *it, struct results *results)
+{
+    const struct qmat_tensor *product = PART(results.product, F32, M);
+    for (int i = 0; i < SHORT_STAGES; i++)
+        TRY(qmat_list_node(it->list,
+                           QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_SCALE, .src = {product},
+                                       .dst = product,
+                                       .params = QMAT_PARAMS(qmat_scale_params, .scale = 2))));
+    return qmat_list_read(it->list, it->buffer, offsetof(struct image, results), results,
+                          sizeof *results);
+}
+
 static enum qmat_status compute(struct layer *it, qmat_device *device, const struct matrices *w,
                                 const float *x, struct results *results)
 {
@@ -75,7 +89,11 @@ static enum qmat_status compute(struct layer *it, qmat_device *device, const str
     TRY(qmat_list_create(device, &it->list));
     TRY(record(it, results));
     TRY(qmat_list_submit(it->list));
-    return qmat_list_get_timestamps(it->list, &(uint64_t){0}, 1);
+    TRY(qmat_list_get_timestamps(it->list, &(uint64_t){0}, 1));
+    TRY(qmat_list_reset(it->list));
+    TRY(record_short_stages(it, results));
+    TRY(qmat_list_submit(it->list));
+    return qmat_list_wait(it->list, QMAT_FOREVER);
 }
 
 /* A fault may cost a fused kernel its place, and the separate ops round differently. */

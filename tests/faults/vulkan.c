@@ -212,7 +212,8 @@ int main(int argc, char **argv)
         .has_layer_ops = true,
         .plugin = "vulkan-generic-simt",
         .settings =
-            "core.max_work=18,vulkan.max_allocation=1048576,mat_vec.tile_n=1,simt.tile_n=16",
+            "core.max_work=18,vulkan.max_allocation=1048576,mat_vec.tile_n=1,simt.tile_n=16,"
+            "vulkan.counters=1,vulkan.counter_polls=9,vulkan.counter_fault=3",
         .loose_objects = loose_objects,
     };
     waits_until_done = 3;
