@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* Clearing the counters and reading them back costs what this many barriers save. */
+/* An estimate of the stages that repay clearing the counters and reading them back. */
 #define MIN_STAGES 6
 /* A poll is a load and a fence, at most microseconds, and drivers reset a GPU after some 2 s. */
 #define DEFAULT_POLLS (1 << 17)

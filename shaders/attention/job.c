@@ -195,7 +195,7 @@ enum qmat_status attention_record(struct attention_job *job, qmat_vk_list *list,
         {shader, attention_tiles(job) * job->splits, job->constant, ATTN_CONSTANT_COUNT,
          job->constant[ATTN_SUBGROUP], needs_barriers},
         {&reduce, reduce_workgroups(job), reduce_constants, ATTN_CONSTANT_COUNT,
-         reduce_constants[ATTN_SUBGROUP], needs_barriers}};
+         reduce_constants[ATTN_SUBGROUP], false}};
     const qmat_vk_pipeline *pipelines[COUNT(passes)];
     TRY(prepare_dispatches(qmat_vk_of_list(list), passes, job->splits > 1 ? 2 : 1, pipelines));
 

@@ -52,7 +52,8 @@ enum qmat_status fold_grid(const struct qmat_vk_info *gpu, uint64_t workgroups, 
     return QMAT_OK;
 }
 
-static struct qmat_vk_kernel kernel_of(const qmat_vk *vk, const struct dispatch *pass)
+static struct qmat_vk_kernel kernel_of(const qmat_vk *vk, const struct dispatch *pass,
+                                       bool needs_barriers)
 {
     const uint32_t *words = pass->shader->words;
     const size_t bytes = words[0] * sizeof *words;
@@ -60,17 +61,21 @@ static struct qmat_vk_kernel kernel_of(const qmat_vk *vk, const struct dispatch 
         qmat_vk_kernel, .name = pass->shader->name, .spirv = words + 1, .spirv_bytes = bytes,
         .constants = pass->constants, .constant_count = pass->constant_count,
         .subgroup_size = qmat_vk_get_info(vk)->subgroup_size_control ? pass->subgroup : 0,
-        .counter_spirv = pass->needs_barriers ? NULL : words + 1 + words[0],
+        .counter_spirv = needs_barriers ? NULL : words + 1 + words[0],
         .counter_spirv_bytes = pass->shader->bytes - sizeof *words - bytes);
 }
 
 enum qmat_status prepare_dispatches(qmat_vk *vk, const struct dispatch *passes, size_t count,
                                     const qmat_vk_pipeline **pipelines)
 {
+    /* One pass decides for all: a module with counters is a little slower without them. */
+    bool needs_barriers = false;
+    for (size_t i = 0; i < count; i++)
+        needs_barriers |= passes[i].needs_barriers;
     struct qmat_vk_kernel kernels[MAX_PASSES];
     const struct qmat_vk_kernel *pointers[MAX_PASSES];
     for (size_t i = 0; i < count; i++) {
-        kernels[i] = kernel_of(vk, &passes[i]);
+        kernels[i] = kernel_of(vk, &passes[i], needs_barriers);
         pointers[i] = &kernels[i];
     }
     return qmat_vk_prepare_all(vk, pointers, count, pipelines);

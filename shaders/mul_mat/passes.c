@@ -12,14 +12,10 @@ static const struct shader split_k_reduce = SHADER("join_splits", reduce_spirv);
 
 static void to_dispatches(const struct pass *passes, size_t count, struct dispatch *dispatches)
 {
-    /* A module with counters is a little slower where it does not use them. */
-    bool needs_barriers = false;
     for (size_t i = 0; i < count; i++)
-        needs_barriers |= passes[i].needs_barriers;
-    for (size_t i = 0; i < count; i++)
-        dispatches[i] =
-            (struct dispatch){passes[i].shader, passes[i].workgroups,         passes[i].constant,
-                              CONSTANT_COUNT,   passes[i].constant[SUBGROUP], needs_barriers};
+        dispatches[i] = (struct dispatch){
+            passes[i].shader, passes[i].workgroups,         passes[i].constant,
+            CONSTANT_COUNT,   passes[i].constant[SUBGROUP], passes[i].needs_barriers};
 }
 
 enum qmat_status prepare_passes(qmat_vk *vk, const struct pass *passes, size_t count,

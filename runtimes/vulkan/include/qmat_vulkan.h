@@ -161,8 +161,8 @@ struct qmat_vk_kernel {
  * QMAT_VK_MAX_ARGUMENT_BYTES. The installed common/entry_point.glsl implements the protocol.
  *
  * 1. Unless `awaited` is 0, a workgroup polls that counter until it is `awaited_count` or more.
- *    Before that it writes no global memory, and reads only packed weights, constants and
- * arguments.
+ *    Until then it writes no global memory, and reads only packed weights, constants and
+ *    arguments.
  * 2. After `max_polls`, it tries to set QMAT_VK_COUNTER_POISON by compare-and-swap, and polls on.
  * 3. If it has seen exactly `awaited_count`, it runs, and then adds 1 to `own`, unless that is 0.
  *    Otherwise it only sets the poison in `own`. */

@@ -115,8 +115,8 @@ uvec2 rows_of_item(TileCoord coord, Item item, uint i)
                           : rows_of_pair(coord.first_row / 2 + ITEM_PAIRS * item.index + i);
 }
 
-// These are loaded a pass ahead, and before a barrier. The compiler would otherwise move each load down to its use,
-// and wait for one after the other.
+// These are loaded a pass ahead, and before a barrier. The compiler would otherwise move each load
+// down to its use, and wait for one after the other.
 layout(buffer_reference, buffer_reference_align = 4) nonprivate buffer OrderedFloats { float at[]; };
 vec2 residuals[THREAD_ITEMS * ITEM_PAIRS], next_residuals[THREAD_ITEMS * ITEM_PAIRS];
 
