@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum {
-    LOOKAHEAD = 32, /* nodes; about one layer's attention */
+    LOOKAHEAD = 64, /* nodes; about one layer's attention, or gated delta net */
     MAX_MOVED = 5,  /* nodes of a unit that moves: a norm, its MUL, rope, a view and SET_ROWS */
 };
 
@@ -26,6 +26,8 @@ static bool is_worth_moving(const struct ggml_tensor *node)
     case GGML_OP_ADD:
     case GGML_OP_MUL:
     case GGML_OP_SCALE:
+    case GGML_OP_UNARY:
+    case GGML_OP_CONCAT:
     case GGML_OP_NORM:
     case GGML_OP_RMS_NORM:
     case GGML_OP_ROPE:

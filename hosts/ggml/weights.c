@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+#define MAX_ROUTER_PADDING (1 << 20)
+
 struct packing {
     qmat_weights *weights; /* or NULL */
     struct requirements required;
@@ -85,9 +87,11 @@ uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tenso
         !bytes || is_state_or_input(tensor))
         return bytes;
     const uint64_t packed = packed_bytes(adapter, tensor, likely_requirements(adapter, tensor));
-    /* Floats can be multiplied as they are, which beats padding a small or thin tensor. */
+    /* Floats can be multiplied as they are, which beats padding a small or thin tensor. A router
+     * has few rows too, but only packed weights are fused, and reach the tensor cores. */
+    const uint64_t padding = MAX(bytes / 8, MIN(bytes / 4 * 5, MAX_ROUTER_PADDING));
     const uint64_t most = adapter->ops[tensor->type] & QMAT_OP_MUL_MAT_PLAIN
-                              ? bytes / 8 * 9
+                              ? bytes + padding
                               : qmat_device_get_max_buffer(adapter->device);
     return packed <= most ? MAX(packed, bytes) : bytes;
 }
