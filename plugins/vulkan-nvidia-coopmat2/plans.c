@@ -7,14 +7,25 @@
  * tensor-core path's conversion pass. */
 #define BREAK_EVEN_WEIGHTS 680000
 #define MAX_MAT_VEC_TOKENS 8
+#define MAX_THIN_ROWS 256
 
 static enum qmat_family family_of(const struct job *job)
 {
     return job->tiling.format->family;
 }
 
+/* A router has so few rows that each token can have SMs of its own, and needs no conversion pass. */
+static bool is_thin(const struct job *job)
+{
+    return family_of(job) == QMAT_FAMILY_FLOAT && job->batch == BATCH_NONE &&
+           job->stage_rows <= MAX_THIN_ROWS &&
+           howmany(job->stage_rows, PANEL_ROWS) * job->tokens <= job->compute_units;
+}
+
 static uint32_t mat_vec_limit(const struct job *job)
 {
+    if (is_thin(job))
+        return job->tokens;
     const uint64_t weights = job->matrices * job->stage_rows * job->args.k;
     /* Each token of a fused product takes more registers, most of all with a norm. */
     const uint64_t token_cost = job->norms ? 8 : job->fused ? 2 : 1;
@@ -33,6 +44,7 @@ static struct plan choose_mat_vec(const struct job *job)
     const bool enough_rows = job->matrices * job->stage_rows >= 24 * (uint64_t) job->compute_units;
     if (family_of(job) == QMAT_FAMILY_FLOAT) {
         preferred.threads = 256; /* their records fill the registers */
+        preferred.tile_n = is_thin(job) ? 1 : 0;
     } else if (enough_rows && (job->args.n == 2 || job->tiling.row_words <= 2)) {
         preferred.warp_tile_m = 32;
     } else if (job->args.n == 1) {
