@@ -29,8 +29,6 @@ import numpy as np
 TEXT = "/usr/share/common-licenses/GPL-3"
 # The CPU rounds activations to 8 bits, which alone costs 0.005 on the 8B-shaped model.
 MOST_DIVERGENCE = 0.02
-# After idling while kernels compile, a GPU takes 0.3 s, or three prompts, to raise its clocks.
-DISCARDED = 4
 
 
 @dataclass
@@ -165,15 +163,16 @@ def memory_watched(name: str) -> Iterator[None]:
 
 
 def rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tuple[str, float]]:
-    options = ["--model", arguments.model, "-fa", 1, "-p", arguments.prompt, "-o", "json"]
-    options += ["-n", arguments.generate, "-d", arguments.depths]
-    options += ["-r", DISCARDED + arguments.repetitions]
+    """Generation goes first. A few prompts are too short for an idle GPU to raise its clocks."""
+    options = ["--model", arguments.model, "-fa", 1, "-d", arguments.depths, "-o", "json"]
+    options += ["-p", 0, "-n", arguments.generate, "-pg", f"{arguments.prompt},0"]
+    options += ["-r", arguments.discard + arguments.repetitions]
     with memory_watched(backend.name):
         output = backend.run("llama-bench", *options)
     for result in json.loads(output):
         test = f"tg{result['n_gen']}" if result["n_gen"] else f"pp{result['n_prompt']}"
         test += f"@{result['n_depth']}" if result["n_depth"] else ""
-        samples = result["samples_ts"][DISCARDED:]
+        samples = result["samples_ts"][arguments.discard :]
         say(f"{backend.name}, {test}: from {min(samples):.1f} to {max(samples):.1f}")
         yield test, statistics.mean(samples)
 
@@ -193,6 +192,8 @@ def batch_rates(backend: Backend, arguments: argparse.Namespace) -> Iterator[tup
 
 def measure(backends: list[Backend], arguments: argparse.Namespace) -> None:
     agree = arguments.unchecked or check_predictions(backends, arguments)
+    if arguments.only_check:
+        sys.exit(0 if agree else "Some predictions are wrong.")
     model = arguments.model.stem + "+cpu-moe" * arguments.cpu_moe + "+rpc" * arguments.rpc
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["model", "test", "backend", "tokens_per_s"])
@@ -210,7 +211,8 @@ def main() -> None:
     parser.add_argument("--vulkan", type=Path, help="the programs of a llama.cpp built for Vulkan")
     parser.add_argument("--cuda", type=Path, help="the programs of one built for CUDA")
     parser.add_argument("--no-qmat", action="store_true", help="only those peers")
-    parser.add_argument("--unchecked", action="store_true", help="for tuning, not for publishing")
+    parser.add_argument("--unchecked", action="store_true", help="for tuning, or after a check")
+    parser.add_argument("--only-check", action="store_true", help="may share the GPU with others")
     parser.add_argument("--cpu-moe", action="store_true", help="keep the experts in host memory")
     parser.add_argument("--rpc", action="store_true", help="through each one's ggml-rpc-server")
     parser.add_argument("--prompt", type=int, default=512, help="tokens")
@@ -224,6 +226,7 @@ def main() -> None:
     )
     parser.add_argument("--jobs", type=int, default=4, help="checks at once, each with the model")
     parser.add_argument("--repetitions", type=int, default=5)
+    parser.add_argument("--discard", type=int, default=4, help="repetitions before those")
     arguments = parser.parse_args()
 
     backends = [] if arguments.no_qmat else [Backend("qmat", "QMAT")]

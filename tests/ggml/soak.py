@@ -18,6 +18,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from xml.etree import ElementTree
 
 import models
 import programs
@@ -63,7 +64,7 @@ def client(server, seed, pause, stop):
 
 
 def memory_mib(servers):
-    """Resident in the servers, and in use on an NVIDIA GPU. Mapped files come and go with the page
+    """Resident in the servers, and theirs on an NVIDIA GPU. Mapped files come and go with the page
     cache, and do not count."""
     resident = 0
     for server in servers:
@@ -72,8 +73,12 @@ def memory_mib(servers):
             resident += int(status.partition(kind)[2].split()[0]) / 1024
     if not shutil.which("nvidia-smi"):
         return resident, 0
-    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-    return resident, sum(map(int, subprocess.check_output(query).split()))
+    report = ElementTree.fromstring(subprocess.check_output(["nvidia-smi", "-q", "-x"]))
+    return resident, sum(
+        int(process.findtext("used_memory").split()[0])
+        for process in report.iter("process_info")
+        if int(process.findtext("pid")) in [server.process.pid for server in servers]
+    )
 
 
 def soak(servers, arguments):
