@@ -68,7 +68,7 @@ static struct NormRopeParams params_of(const struct qmat_node_op *op, uint32_t h
 enum qmat_status record_norm_rope(void *list, const struct qmat_node_op *op)
 {
     /* A thread's heads are reduced one after another, so sharing pays later than in rope. */
-    const uint32_t heads = rope_heads_per_thread(op, row_threads(op) / 4);
+    const uint32_t heads = rope_heads_per_thread(op, row_threads(op) / 16);
     struct NormRopeParams params = params_of(op, heads);
     TRY(rope_frequencies(list, op->params, &params.frequencies));
     struct launch launch = launch_begin(list, NULL, op);
