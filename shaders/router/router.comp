@@ -1,6 +1,10 @@
 #version 460
 // router, whose gating is VARIANT; and top_k. A workgroup holds one token's logits in registers, as
 // node/row_reduce.glsl describes. The thread that holds a chosen expert writes its id and weight.
+//
+// With counters it first does a dry run, on zeros and with no stores, while the stage before it is
+// still running. A single warp would otherwise wait for the instruction cache at every turn.
+#define WAITS_FOR_INPUTS
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "node/prelude.glsl"
 #include "router/interface.h"
@@ -45,13 +49,12 @@ float sigmoid(float x)
     return y;
 }
 
-void main()
+void route(bool is_dry_run)
 {
-    if (workgroup_index() >= item_count)
-        return;
     const uvec4 at = loop_counters(workgroup_index());
     uvec4 bits[UNROLL], bias[UNROLL];
-    EACH(i, UNROLL) {
+    EACH(i, UNROLL) bits[i] = bias[i] = uvec4(0);
+    if (!is_dry_run) EACH(i, UNROLL) {
         bits[i] = load_from_row(SRC0_TYPE, address_of(SRC0, at), quad_start(0, i));
         if (SRC1_TYPE != ABSENT)
             bias[i] = load_from_row(SRC1_TYPE, address_of(SRC1, at), quad_start(0, i));
@@ -78,11 +81,27 @@ void main()
     if (OPCODE == ROUTER && params.normalize != 0)
         divisor = max(sum_p(true, 2) + params.epsilon, params.min_sum);
     EACH(i, KEYS) {
-        if (!counts(i, true))
-            continue;
-        OutWords(address_of(IDS, at)).at[ranks[i]] = expert_at(i);
         precise const float weight = p[i] / divisor * params.scale;
-        if (OPCODE == ROUTER)
-            OutFloats(address_of(DST, at)).at[ranks[i]] = weight;
+        if (counts(i, true) && !is_dry_run) {
+            OutWords(address_of(IDS, at)).at[ranks[i]] = expert_at(i);
+            if (OPCODE == ROUTER)
+                OutFloats(address_of(DST, at)).at[ranks[i]] = weight;
+        }
+    }
+}
+
+void main()
+{
+    if (workgroup_index() >= item_count)
+        return;
+#ifdef WITH_COUNTERS
+    const uint runs = awaited_counter != 0 ? 2 : 1;
+#else
+    const uint runs = 1;
+#endif
+    [[dont_unroll]] for (uint left = runs; left > 0; left--) {
+        if (left == 1 && !wait_for_inputs())
+            return;
+        route(left > 1);
     }
 }
