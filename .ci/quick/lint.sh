@@ -46,5 +46,5 @@ stage() {
     check "ruff format" on_files '*.py' ruff format --quiet --diff
     check "mypy" on_files '*.py :!tests' mypy --cache-dir="${cache:?}/mypy"
     check "shellcheck" on_files '*.sh quickstart .ci/run .ci/full bench/cuda/build bench/gpu
-        bench/llama bench/nodes bench/pack bench/run' shellcheck --external-sources
+        bench/llama bench/nodes bench/pack bench/run bench/vulkan/build' shellcheck --external-sources
 }

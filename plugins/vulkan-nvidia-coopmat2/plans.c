@@ -14,7 +14,8 @@ static enum qmat_family family_of(const struct job *job)
     return job->tiling.format->family;
 }
 
-/* A router has so few rows that each token can have SMs of its own, and needs no conversion pass. */
+/* A router has so few rows that each token can have SMs of its own, and needs no conversion pass.
+ */
 static bool is_thin(const struct job *job)
 {
     return family_of(job) == QMAT_FAMILY_FLOAT && job->batch == BATCH_NONE &&

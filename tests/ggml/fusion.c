@@ -9,7 +9,7 @@ enum {
 struct operands {
     struct ggml_context *context;
     struct ggml_cgraph *graph;
-    struct ggml_tensor *w, *v, *vector;          /* weights */
+    struct ggml_tensor *w, *v, *vector, *router; /* weights */
     struct ggml_tensor *state;                   /* [WIDTH, TOKENS], which a graph may change */
     struct ggml_tensor *x, *positions, *indices; /* inputs */
 };
@@ -34,6 +34,7 @@ static struct outcome run(ggml_backend_dev_t owner, build_fn *build)
     it->w = ggml_new_tensor_2d(outcome.weights.context, GGML_TYPE_F32, WIDTH, WIDTH);
     it->v = ggml_dup_tensor(outcome.weights.context, it->w);
     it->vector = ggml_new_tensor_1d(outcome.weights.context, GGML_TYPE_F32, WIDTH);
+    it->router = ggml_new_tensor_2d(outcome.weights.context, GGML_TYPE_F32, WIDTH, WIDTH / 2);
     it->x = ggml_new_tensor_2d(outcome.state.context, GGML_TYPE_F32, WIDTH, TOKENS);
     it->state = ggml_dup_tensor(outcome.state.context, it->x);
     it->positions = ggml_new_tensor_1d(outcome.state.context, GGML_TYPE_I32, TOKENS);
@@ -41,6 +42,7 @@ static struct outcome run(ggml_backend_dev_t owner, build_fn *build)
     allocate_model(&outcome.weights, owner, true);
     allocate_model(&outcome.state, owner, false);
     fill(it->w, 1), fill(it->v, 2), fill(it->vector, 3), fill(it->x, 4), fill(it->state, 5);
+    fill(it->router, 6);
     ggml_backend_tensor_set(it->positions, (int32_t[TOKENS]){7, 0, 2}, 0, sizeof(int32_t[TOKENS]));
     ggml_backend_tensor_set(it->indices, (int32_t[TOKENS]){2, 0, 1}, 0, sizeof(int32_t[TOKENS]));
     outcome.y = add_output(&outcome.job, build(it));
@@ -185,6 +187,22 @@ static struct ggml_tensor *normed_heads_read_again(const struct operands *it)
     return ADD(rotated, heads);
 }
 
+static struct ggml_tensor *router_with_bias(const struct operands *it)
+{
+    return ADD(ggml_mul_mat(it->context, it->router, it->x),
+               ggml_view_1d(it->context, it->vector, WIDTH / 2, 0));
+}
+
+/* As in a gated delta net, whose gate comes some fifty nodes after its other products. */
+static struct ggml_tensor *distant_gate(const struct operands *it)
+{
+    struct ggml_tensor *x = ggml_rms_norm(it->context, it->x, 1e-5F);
+    struct ggml_tensor *y = ggml_sqr(it->context, ggml_mul_mat(it->context, it->w, x));
+    for (int i = 0; i < 50; i++)
+        y = ggml_reshape_2d(it->context, y, WIDTH, TOKENS);
+    return ggml_mul(it->context, y, ggml_silu(it->context, ggml_mul_mat(it->context, it->v, x)));
+}
+
 void test_norm_rope(void)
 {
     takes(1, "the norm and rope of each head", queries);
@@ -199,6 +217,8 @@ void test_fusion(void)
 {
     takes(1, "norm, gate, biases and residual", gate_with_biases);
     takes(1, "bias and partial NeoX rope", bias_and_rope);
+    takes(1, "a router of half a band, and its bias", router_with_bias);
+    takes(4, "products that lie far apart share their norm", distant_gate);
     takes(2, "a norm with another reader is written", norm_as_residual);
     takes(4, "also beside a product that norms for itself", norm_read_later);
     takes(3, "so is a product with two readers", product_read_twice);

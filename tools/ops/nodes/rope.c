@@ -267,7 +267,7 @@ static const struct test_case norm_rope_cases[] = {
     {"workgroups", ONE_F32, .limit = &few_node_workgroups,
      NODE(NEOX, TO_CACHE, .d = {128}, .n = {331}, .heads = {3, 16})},
     {"rows-are-independent", ONE_F32, .exact_only = true,
-     NODE(NEOX, .d = {128}, .n = {70}, .heads = {8}, .independent = true)},
+     NODE(NEOX, .d = {128}, .n = {70}, .heads = {64}, .independent = true)},
     {0},
 };
 
