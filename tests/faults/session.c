@@ -90,7 +90,8 @@ static void judge(struct session *session, const struct reference *reference, co
 static enum qmat_status create_context(struct session *session, enum qmat_status if_unusable)
 {
     qmat_context_destroy(session->context);
-    TRY(qmat_context_create(QMAT_PARAMS(qmat_context_params, .cache_dir = session->cache_dir),
+    TRY(qmat_context_create(QMAT_PARAMS(qmat_context_params, .cache_dir = session->cache_dir,
+                                        .log = session->target->log),
                             &session->context));
     const struct qmat_plugin_info *info = NULL;
     for (size_t i = 0; (info = qmat_plugin_at(session->context, i)); i++) {

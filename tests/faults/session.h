@@ -12,6 +12,7 @@ struct target {
     bool has_layer_ops; /* all those of layer.h */
     /* What the driver holds, or was wrongly given; or NULL. */
     size_t (*loose_objects)(void);
+    void (*log)(void *data, enum qmat_log_level level, const char *message); /* or NULL */
 };
 
 /* One test point: a session without faults gives the right results. It loads the plugins, and so

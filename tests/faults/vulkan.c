@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <vulkan/vulkan.h>
 
 /* These faults cost a session for each site, so the stack is cut short: after the line in qmat that
@@ -202,6 +203,15 @@ INTERPOSED void vkGetPhysicalDeviceProperties2(VkPhysicalDevice physical,
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+static bool has_resumed;
+
+static void note_resumption(void *data, enum qmat_log_level level, const char *message)
+{
+    (void) data, (void) level;
+    if (strstr(message, "a list resumes with barriers"))
+        has_resumed = true;
+}
+
 /* With an argument, only memory runs out. */
 int main(int argc, char **argv)
 {
@@ -215,10 +225,12 @@ int main(int argc, char **argv)
             "core.max_work=18,vulkan.max_allocation=1048576,mat_vec.tile_n=1,simt.tile_n=16,"
             "vulkan.counters=1,vulkan.counter_polls=9,vulkan.counter_fault=3",
         .loose_objects = loose_objects,
+        .log = note_resumption,
     };
     waits_until_done = 3;
     session_test_sound(&target, "a session without faults");
     tap_ok(waits_until_done == 0, "a wait that timed out was taken up again");
+    tap_ok(has_resumed, "and so was a list whose wait on a counter ran out");
     most_workgroups = true;
     session_test_sound(&target, "a device that reports 2^32 - 1 workgroups");
     most_workgroups = false;
