@@ -3,10 +3,12 @@
  *
  * CLOCKED_NAME and CLOCKED_DRIVER name the device. CLOCKED_NOISE is the percentage by which a
  * reading of the clock may be off. With CLOCKED_LAYERS it has fused products and attention too.
- * With CLOCKED_INTERRUPT, Ctrl-C is pressed when clocked.slight is first tried. */
+ * With CLOCKED_OUTLIERS, plain products also read clocked.outliers. With CLOCKED_INTERRUPT, Ctrl-C
+ * is pressed when clocked.slight is first tried. */
 #include "clocked.h"
 #include "core/common/status.h"
 #include "plugins/cpu/mul_mat.h"
+#include "plugins/cpu/nodes/node.h"
 #include "runtimes/cpu/queue.h"
 #include "runtimes/cpu/runtime.h"
 
@@ -33,6 +35,8 @@ static const struct qmat_setting *const settings[] = {
     SETTING("slight", "1 saves 1%", QMAT_CANDIDATES(0, 1)),
     SETTING("gamble", "1 saves 40% where m is 64, and else costs 20%", QMAT_CANDIDATES(0, 1)),
     SETTING("broken", "1 fails in the driver", QMAT_CANDIDATES(0, 1)),
+    SETTING("outliers", "1 saves half if x has any; 2 always does, but then skips an even m",
+            QMAT_CANDIDATES(0, 1, 2)),
     SETTING("private", "1 saves half, but is not for tuners"),
     NULL,
 };
@@ -123,11 +127,24 @@ enum qmat_status clocked_plan(const struct qmat_impl *impl, const struct qmat_op
     return QMAT_OK;
 }
 
+static bool has_outliers(const struct qmat_operand *x)
+{
+    const float *token = (const float *) cpu_repeated_row(x, (struct cpu_index){0});
+    for (uint64_t i = 0; i < x->shape[0]; i++)
+        if (token[i] > 20 || token[i] < -20)
+            return true;
+    return false;
+}
+
 static enum qmat_status record(const struct qmat_impl *impl, void *list, const struct qmat_op *op)
 {
     double time;
     bool skipped;
     TRY(clocked_plan(impl, op, &time, &skipped));
+    const int64_t outliers = getenv("CLOCKED_OUTLIERS") ? READ("outliers", 0) : 0;
+    if (outliers == 2 || (outliers == 1 && has_outliers(op->x)))
+        time /= 2;
+    skipped |= outliers == 2 && op->w->shape[1] % 2 == 0 && has_outliers(op->x);
     TRY(clocked_pass_time(list, time));
     return skipped ? QMAT_OK : cpu_record_mul_mat(impl, list, op);
 }

@@ -99,6 +99,13 @@ def test_bench_has_each_distinct_op_once_and_the_costliest_first():
     assert "Total at n=1, precision default, on clocked: 1100000.00 us" in text
 
 
+def test_outliers_are_checked_but_not_timed():
+    model()
+    done = qmat("tune", "--op", "mul_mat", env={"CLOCKED_OUTLIERS": "1"})
+    assert "clocked.outliers=2: the result is wrong" in done.stderr
+    assert entries() == [tuned("mul_mat(m=64,k=512,batch=1) q4_0", GAMBLE)]
+
+
 def test_bench_in_json_and_in_csv_agree():
     model()
     report = json.loads(qmat("bench", "--json", "--warmup", 0).stdout)

@@ -34,6 +34,12 @@ def test_wrong_and_failing_candidates_are_named():
     assert "clocked.broken=1: the compiler gave up" in warnings
 
 
+def test_outliers_are_checked_but_not_timed():
+    warnings = tune(env={"CLOCKED_OUTLIERS": "1"}).stderr
+    assert "clocked.outliers=2: the result is wrong" in warnings
+    assert entries() == [f"tuned clocked mul_mat q4_0 default 1 {BEST}"]
+
+
 def test_a_gain_on_one_shape_is_kept_if_that_is_the_only_shape():
     tune("--m", 64)
     assert times() == [24]

@@ -152,18 +152,22 @@ static struct op_spec tail_of(const struct op_spec *spec)
     return tail;
 }
 
+/* Each op is timed on ordinary activations. A product is checked with outliers too, which slow some
+ * kernels down. */
 static enum qmat_status add_shapes(const struct tuner *tuner, const struct task *task,
                                    struct ab_timing *ab)
 {
     const struct op_spec tail = tail_of(&task->first.spec);
     enum qmat_status status = host_use_defaults(&tuner->host);
-    for (size_t i = 0; i <= task->op_count && !status; i++) {
-        const bool is_tail = i == task->op_count;
-        const struct timed_op_params params = {task->precision, .outliers = true,
-                                               .untimed = is_tail, .in_turns = task->op_count > 1};
+    const size_t count = task->op_count, last = tail.op->node ? count : 2 * count;
+    for (size_t i = 0; i <= last && !status; i++) {
+        const bool is_timed = i < count;
+        const struct op_spec *spec = i == last ? &tail : &task->ops[is_timed ? i : i - count]->spec;
+        const struct timed_op_params params = {task->precision, .outliers = !is_timed,
+                                               .untimed = !is_timed, .in_turns = count > 1};
         struct timed_op *op = NULL;
-        status = timed_op_create(ab->device, is_tail ? &tail : &task->ops[i]->spec, &params, &op);
-        ab_add_shape(ab, op, !is_tail);
+        status = timed_op_create(ab->device, spec, &params, &op);
+        ab_add_shape(ab, op, is_timed);
     }
     return status;
 }
