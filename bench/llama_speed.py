@@ -101,7 +101,8 @@ def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.n
     """Log probabilities for each token in the second half of a prompt."""
     options = ["--model", arguments.model, "--file", TEXT, "--chunks", 1, "--no-warmup"]
     options += ["-c", arguments.prompt, "-b", arguments.prompt, "-ub", batch, "--fit", "off"]
-    options += ["-fa", "off", "--no-repack"] if backend.device == "none" else ["-fa", "on", "-t", 2]
+    on_gpu = ["-fa", "on", "-t", 6 if arguments.cpu_moe else 2]
+    options += ["-fa", "off", "--no-repack"] if backend.device == "none" else on_gpu
     with tempfile.NamedTemporaryFile() as file:
         backend.run("llama-perplexity", *options, "--kl-divergence-base", file.name)
         # After "_logits_", three counts and the tokens, a row is an f32 scale and offset, then

@@ -64,6 +64,9 @@ def add_tensors(writer: gguf.GGUFWriter, shape: Shape) -> None:
             writer.add_tensor(name, floats(name, dimensions, first))
         else:
             blocks = pools[kind][first : first + count_blocks(tensor)]
+            if name == "token_embd.weight" and shape.embedding_scale != 1:
+                blocks = blocks.copy()
+                blocks[:, :2] = (SCALES[kind][1] * shape.embedding_scale).view(np.uint8)
             writer.add_tensor(name, blocks.reshape(*dimensions[:-1], -1), raw_dtype=kind)
 
 

@@ -24,6 +24,9 @@ class Shape:
     finer: Type = Type.Q6_K
     head: Type = Type.Q6_K
     experts: int = 0
+    # A factor on q8_0 embeddings. Where they are small beside the first layers' results, rounding
+    # changes the routing so much that no back end predicts what the CPU does.
+    embedding_scale: int = 1
     # More metadata, by the names of GGUFWriter's add_ methods.
     metadata: dict[str, object] = field(default_factory=dict)
 
@@ -42,7 +45,7 @@ SHAPES = {
     "qwen3-30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 128, 151936, experts=128,
                            metadata={"expert_used_count": 8}),
     "gpt-oss-20b": Shape("gpt-oss", 24, 2880, 2880, 64, 8, 64, 201088,
-                         Type.Q8_0, Type.Q8_0, Type.Q8_0, experts=32,
+                         Type.Q8_0, Type.Q8_0, Type.Q8_0, experts=32, embedding_scale=128,
                          metadata={"expert_used_count": 4, "sliding_window": 128}),
     "qwen3.5-9b": Shape("qwen35", 32, 4096, 12288, 16, 4, 256, 248320, metadata={
         "rope_dimension_count": 64, "rope_dimension_sections": [11, 11, 10, 0],
