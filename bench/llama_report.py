@@ -57,7 +57,7 @@ def draw_chart(rates: Rates, path: Path) -> None:
             axes.bar_label(bars, fmt="{:,.0f}", fontsize=7)
             legend[NAMES[backend]] = bars.patches[0]
         axes.set(xticks=[], yticks=[], ymargin=0.12)
-        axes.set_title(f"{model}\n{test}\n{speedup(row)}", fontsize=9)
+        axes.set_title("\n".join([*model.split("+"), test, speedup(row)]), fontsize=9)
         axes.set_ylabel("" if index % columns else "tokens a second")
         axes.spines[["top", "left", "right"]].set_visible(False)
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
