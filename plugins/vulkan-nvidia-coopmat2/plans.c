@@ -14,12 +14,10 @@ static enum qmat_family family_of(const struct job *job)
     return job->tiling.format->family;
 }
 
-/* A router has so few rows that each token can have SMs of its own, and needs no conversion pass.
- */
+/* A router, with its norm, has so few rows that each token can have SMs of its own. */
 static bool is_thin(const struct job *job)
 {
-    return family_of(job) == QMAT_FAMILY_FLOAT && job->batch == BATCH_NONE &&
-           job->stage_rows <= MAX_THIN_ROWS &&
+    return family_of(job) == QMAT_FAMILY_FLOAT && job->norms && job->stage_rows <= MAX_THIN_ROWS &&
            howmany(job->stage_rows, PANEL_ROWS) * job->tokens <= job->compute_units;
 }
 

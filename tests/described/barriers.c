@@ -433,6 +433,30 @@ static void test_fused_layer(void)
     close_device();
 }
 
+static void test_router(void)
+{
+    static const float zeros[128][K];
+    qmat_weights *router;
+    open_device("H100 with driver 580", NVIDIA, NO_KNOWN_ANSWERS ",mma.splits=1", NULL);
+    MUST(qmat_weights_create(device,
+                             QMAT_PARAMS(qmat_weights_params, .type = QMAT_TYPE_F32, .dims = 2,
+                                         .shape = {K, 128}, .blocks = zeros),
+                             &router));
+    for (uint64_t n = 16; n <= 17; n++) {
+        fused(QMAT_PARAMS(qmat_fused_mul_mat, .x = ROWS(0), NORM,
+                          .outputs = {QMAT_PARAMS(qmat_fused_output, .weights = router,
+                                                  .y = TENSOR(1, QMAT_TYPE_F32, 128, n, 1))}));
+        if (n == 16)
+            expect("a router's product is one dispatch while each workgroup has an SM",
+                   SUBMISSION(ARGUMENTS MAT_VEC));
+        else
+            expect("and beyond that takes the tensor cores",
+                   SUBMISSION(ARGUMENTS PASS(to_halves, A) BARRIER PASS(mma, A)));
+    }
+    qmat_weights_destroy(router);
+    close_device();
+}
+
 /* Six stages, of which the first has two dispatches. */
 static void short_stages(void)
 {
@@ -539,6 +563,7 @@ int main(void)
     test_scratch_without_passes();
     test_tensor_cores();
     test_fused_layer();
+    test_router();
     test_counters();
     test_host_device();
     qmat_context_destroy(context);
