@@ -90,7 +90,8 @@ static void clear(ggml_backend_buffer_t buffer, uint8_t value)
 {
     struct store *store = lock(buffer);
     store_forget(store);
-    unlock(store, raw_fill(store, (struct range){0, buffer->size}, value));
+    unlock(store,
+           store_keep_buffer(store) && raw_fill(store, (struct range){0, buffer->size}, value));
 }
 
 static void *get_base(ggml_backend_buffer_t buffer)
@@ -109,6 +110,7 @@ static void free_buffer(ggml_backend_buffer_t buffer)
     qmat_buffer_destroy(store->buffer);
     free(store->residents);
     free(store->views);
+    free(store->retired);
     free(store->deferred.data);
     free(store);
 }

@@ -13,6 +13,7 @@ hosts_ggml_libggml_qmat_la_SOURCES = \
 	hosts/ggml/fuse.c hosts/ggml/norm_rope.c hosts/ggml/experts.c hosts/ggml/precompile.c \
 	hosts/ggml/timeline.c hosts/ggml/timeline.h \
 	hosts/ggml/transfer.c hosts/ggml/version.c hosts/ggml/weights.c \
+	hosts/ggml/own_memory.c hosts/ggml/resident.h hosts/ggml/room.c \
 	hosts/ggml/layouts.c hosts/ggml/nodes.h hosts/ggml/recurrences.c hosts/ggml/reductions.c \
 	hosts/ggml/pattern.c hosts/ggml/set_up.c hosts/ggml/router.c hosts/ggml/offload.c hosts/ggml/expert_sum.c
 hosts_ggml_libggml_qmat_la_CPPFLAGS = \

@@ -65,10 +65,9 @@ static const char *take(struct plan *plan, const struct ggml_tensor *tensor, boo
     struct store *store = store_of(plan->adapter, tensor);
     if (!store)
         return "an operand is in another back end's buffer";
-    plan->failed |= !store_expose(store, tensor, writing);
+    plan->failed |= !store_expose(store, tensor, writing) ||
+                    !store_locate(store, range_of(tensor), &operand->buffer, &operand->offset);
     add_store(plan, store);
-    operand->buffer = store->buffer;
-    operand->offset = range_of(tensor).offset;
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* Memory. A store is the context of a ggml buffer on the device: one qmat buffer, in which tensors
- * have ggml's layout, except for weights that are packed in place.
+ * have ggml's layout, except for weights that are packed in place. Behind ggml's RPC server, a
+ * model's tensors have memory of their own instead.
  *
  * Callers hold the adapter's lock, except where a function says otherwise. */
 #ifndef STORE_H
@@ -29,12 +30,16 @@ struct deferred {
 struct store {
     struct adapter *adapter;
     ggml_backend_buffer_t owner;
-    qmat_buffer *buffer;
+    qmat_buffer *buffer; /* NULL while every tensor has memory of its own */
     struct deferred deferred;
-    struct resident *residents; /* these four belong to weights.c */
+    /* The rest belongs to weights.c and own_memory.c. */
+    struct resident *residents;
     size_t resident_count;
     struct packed_view *views;
     size_t view_count;
+    qmat_buffer **retired; /* residents' own buffers that are no longer in use */
+    size_t retired_count;
+    bool keeps_buffer; /* it may hold more than residents in ggml's layout */
 };
 
 static inline uint64_t end_of(struct range range)
@@ -79,6 +84,9 @@ qmat_buffer *find_pinned(const struct adapter *adapter, const void *data, uint64
 /* Waits for all that any stream has submitted. */
 bool drain_device(struct adapter *adapter);
 
+bool copy_bytes(struct adapter *adapter, qmat_buffer *to, uint64_t to_offset,
+                const qmat_buffer *from, struct range range);
+
 bool is_deferrable(uint64_t bytes);
 bool record_deferred(qmat_list *list, qmat_buffer *buffer, const struct deferred *writes);
 /* Completes the deferred writes, if any of them touches `range`. */
@@ -89,7 +97,15 @@ bool raw_read(struct store *store, struct range range, void *data);
 bool raw_fill(struct store *store, struct range range, uint8_t value);
 bool raw_copy(struct store *to, uint64_t to_offset, struct store *from, struct range range);
 
-/* weights.c: the bytes as ggml lays them out, whether or not they are packed. */
+/* own_memory.c */
+
+/* Gives the store its buffer for good, and allocates that again if it was freed. */
+bool store_keep_buffer(struct store *store);
+
+/* Where the device holds `range`, which is in ggml's layout. */
+bool store_locate(struct store *store, struct range range, qmat_buffer **buffer, uint64_t *offset);
+
+/* room.c: sizes. These need no lock. */
 
 /* What a product asks of its weights. */
 struct requirements {
@@ -97,19 +113,27 @@ struct requirements {
     enum qmat_precision strictest;
 };
 
-/* A guess, for a tensor that no product has used yet. Neither this nor the next needs a lock. */
+struct qmat_weights_params weights_params_of(const struct ggml_tensor *w,
+                                             struct requirements required);
+
+/* Whether it is a leaf that is not known to be an input or a cache. */
+bool may_be_weights(const struct ggml_tensor *tensor);
+
+/* A guess, for a tensor that no product has used yet. */
 struct requirements likely_requirements(const struct adapter *adapter, const struct ggml_tensor *w);
 
 /* UINT64_MAX if no plugin takes them. */
 uint64_t packed_bytes(const struct adapter *adapter, const struct ggml_tensor *w,
                       struct requirements required);
 
-/* Whether a plugin can pack `w` for that, within one buffer. It needs no lock. */
+/* Whether a plugin can pack `w` for that, within one buffer. */
 bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w,
               struct requirements required);
 
-/* The bytes to allocate for a tensor, so that it can be packed in place. It needs no lock. */
+/* The bytes to allocate for a tensor, so that it can be packed in place. */
 uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tensor);
+
+/* weights.c: the bytes as ggml lays them out, whether or not they are packed. */
 
 /* Notes that ggml has allocated room_for() the tensor. */
 bool store_admit(struct store *store, const struct ggml_tensor *tensor);
@@ -120,8 +144,8 @@ void store_will_load(struct store *store, const struct ggml_tensor *tensor);
 bool store_write(struct store *store, struct range range, const void *data);
 bool store_read(struct store *store, struct range range, void *data);
 
-/* Whether the device holds `range` in ggml's layout, so that a copy can go straight to or from it.
- * If so, and `writing`, what was packed from its old bytes is dropped. */
+/* Whether the store's buffer has `range` in ggml's layout, so that a copy can go straight to or
+ * from it. If so, and `writing`, what was packed from its old bytes is dropped. */
 bool store_is_raw(struct store *store, struct range range, bool writing);
 
 /* Before a node uses the tensor other than as packed weights: brings back ggml's layout for good.
@@ -133,7 +157,7 @@ bool store_expose(struct store *store, const struct ggml_tensor *tensor, bool wr
 const qmat_weights *store_pack(struct store *store, const struct ggml_tensor *w,
                                struct requirements required, bool may_copy);
 
-/* Drops all packed weights, and leaves their bytes undefined. */
+/* Drops all packed weights and all tensors' own memory, and leaves their bytes undefined. */
 void store_forget(struct store *store);
 
 /* offload.c: the bytes to allocate for the scheduler's copy of weights in host memory, so that it

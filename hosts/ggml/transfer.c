@@ -32,8 +32,8 @@ static void count(struct adapter *adapter, uint64_t bytes, uint64_t start)
     adapter->traffic.ns += profile_clock() - start;
 }
 
-static bool copy(struct adapter *adapter, qmat_buffer *to, uint64_t to_offset,
-                 const qmat_buffer *from, struct range range)
+bool copy_bytes(struct adapter *adapter, qmat_buffer *to, uint64_t to_offset,
+                const qmat_buffer *from, struct range range)
 {
     return begin(adapter) &&
            succeeded(qmat_list_copy(adapter->transfers, to, to_offset, from, range.offset,
@@ -109,7 +109,7 @@ bool raw_write(struct store *store, struct range range, const void *data)
     struct range source = {.bytes = range.bytes};
     const qmat_buffer *pinned = find_pinned(store->adapter, data, range.bytes, &source.offset);
     const bool ok =
-        pinned ? copy(store->adapter, store->buffer, range.offset, pinned, source)
+        pinned ? copy_bytes(store->adapter, store->buffer, range.offset, pinned, source)
                : succeeded(qmat_buffer_write(store->buffer, range.offset, data, range.bytes));
     count(store->adapter, range.bytes, start);
     return ok;
@@ -123,7 +123,7 @@ bool raw_read(struct store *store, struct range range, void *data)
     uint64_t offset;
     qmat_buffer *pinned = find_pinned(store->adapter, data, range.bytes, &offset);
     const bool ok =
-        pinned ? copy(store->adapter, pinned, offset, store->buffer, range)
+        pinned ? copy_bytes(store->adapter, pinned, offset, store->buffer, range)
                : succeeded(qmat_buffer_read(store->buffer, range.offset, data, range.bytes));
     count(store->adapter, range.bytes, start);
     return ok;
@@ -148,5 +148,5 @@ bool raw_copy(struct store *to, uint64_t to_offset, struct store *from, struct r
 {
     return flush_deferred(from, range) &&
            flush_deferred(to, (struct range){to_offset, range.bytes}) &&
-           copy(to->adapter, to->buffer, to_offset, from->buffer, range);
+           copy_bytes(to->adapter, to->buffer, to_offset, from->buffer, range);
 }

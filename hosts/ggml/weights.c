@@ -7,28 +7,9 @@
  * The host reads and writes packed weights row by row, and they stay packed. If a node needs ggml's
  * layout, they are unpacked for good. A product on such a tensor, or on a view, gets a packed copy.
  */
-#include "store.h"
+#include "resident.h"
 
 #include <string.h>
-
-#define MAX_ROUTER_PADDING (1 << 20)
-
-struct packing {
-    qmat_weights *weights; /* or NULL */
-    struct requirements required;
-};
-
-/* A leaf tensor. A store's residents are sorted by offset, and their rooms do not overlap. */
-struct resident {
-    struct range range;
-    uint64_t room;
-    enum ggml_type type;
-    int64_t ne[GGML_MAX_DIMS];
-    struct packing packing; /* in place */
-    bool fresh;             /* nothing has been stored in it yet */
-    bool exposed;           /* it has been unpacked for a node */
-    bool written;           /* by a node, so that a packed form would go stale */
-};
 
 struct packed_view {
     struct range range;
@@ -37,64 +18,6 @@ struct packed_view {
     size_t nb[GGML_MAX_DIMS];
     struct packing packing; /* in memory of its own */
 };
-
-/* Sizes */
-
-static struct qmat_weights_params params_of(const struct ggml_tensor *w,
-                                            struct requirements required)
-{
-    return *QMAT_PARAMS(qmat_weights_params, .type = (enum qmat_type) w->type,
-                        .dims = QMAT_MAX_DIMS, .shape = {w->ne[0], w->ne[1], w->ne[2], w->ne[3]},
-                        .ops = required.ops, .strictest = required.strictest);
-}
-
-uint64_t packed_bytes(const struct adapter *adapter, const struct ggml_tensor *w,
-                      struct requirements required)
-{
-    const struct qmat_weights_params params = params_of(w, required);
-    uint64_t bytes;
-    if (!required.ops || required.ops & ~adapter->ops[w->type] ||
-        qmat_weights_get_size(adapter->device, &params, &bytes) != QMAT_OK)
-        return UINT64_MAX;
-    return bytes;
-}
-
-bool can_pack(const struct adapter *adapter, const struct ggml_tensor *w,
-              struct requirements required)
-{
-    return packed_bytes(adapter, w, required) <= qmat_device_get_max_buffer(adapter->device);
-}
-
-struct requirements likely_requirements(const struct adapter *adapter, const struct ggml_tensor *w)
-{
-    const int dims = ggml_n_dims(w);
-    const uint64_t ops = dims == 1 ? 0 : QMAT_OP_MUL_MAT | (dims == 3 ? QMAT_OP_MUL_MAT_ID : 0);
-    return (struct requirements){ops & adapter->ops[w->type], adapter->precision};
-}
-
-/* Caches and the scheduler's copies of inputs are leaves too, and only their names tell. Asking for
- * their packed size would compile a known answer for each type of float. */
-static bool is_state_or_input(const struct ggml_tensor *tensor)
-{
-    return !ggml_is_quantized(tensor->type) &&
-           (strncmp(tensor->name, "cache_", strlen("cache_")) == 0 || strchr(tensor->name, '#'));
-}
-
-uint64_t room_for(const struct adapter *adapter, const struct ggml_tensor *tensor)
-{
-    const uint64_t bytes = ggml_nbytes(tensor);
-    if (tensor->op != GGML_OP_NONE || tensor->view_src || tensor->flags & GGML_TENSOR_FLAG_INPUT ||
-        !bytes || is_state_or_input(tensor))
-        return bytes;
-    const uint64_t packed = packed_bytes(adapter, tensor, likely_requirements(adapter, tensor));
-    /* Floats can be multiplied as they are, which beats padding a small or thin tensor. A router
-     * has few rows too, but only packed weights are fused, and reach the tensor cores. */
-    const uint64_t padding = MAX(bytes / 8, MIN(bytes / 4 * 5, MAX_ROUTER_PADDING));
-    const uint64_t most = adapter->ops[tensor->type] & QMAT_OP_MUL_MAT_PLAIN
-                              ? bytes + padding
-                              : qmat_device_get_max_buffer(adapter->device);
-    return packed <= most ? MAX(packed, bytes) : bytes;
-}
 
 /* Packings */
 
@@ -114,6 +37,22 @@ static void drop(struct store *store, struct packing *packing)
     store->adapter->epoch++;
 }
 
+static void destroy_buffer(struct store *store, qmat_buffer **buffer)
+{
+    if (!*buffer)
+        return;
+    drain_device(store->adapter);
+    qmat_buffer_destroy(*buffer);
+    *buffer = NULL;
+    store->adapter->epoch++;
+}
+
+static void drop_bytes(struct store *store, struct resident *resident)
+{
+    drop(store, &resident->packing);
+    destroy_buffer(store, &resident->own);
+}
+
 static void drop_views(struct store *store, struct range range)
 {
     for (size_t i = store->view_count; i-- > 0;) {
@@ -124,20 +63,16 @@ static void drop_views(struct store *store, struct range range)
     }
 }
 
-static struct range room_of(const struct resident *resident)
-{
-    return (struct range){resident->range.offset, resident->room};
-}
-
 /* `blocks` may be NULL. */
 static bool pack_in_place(struct store *store, struct resident *resident,
                           const struct ggml_tensor *w, struct requirements required,
                           const void *blocks)
 {
-    struct qmat_weights_params params = params_of(w, required);
+    struct qmat_weights_params params = weights_params_of(w, required);
     params.blocks = blocks;
     params.buffer = store->buffer;
-    params.offset = resident->range.offset;
+    params.offset = store->buffer ? resident->range.offset : 0;
+    store->keeps_buffer = true;
     resident->packing.required = required;
     resident->fresh = false;
     store->adapter->epoch++;
@@ -153,7 +88,7 @@ static bool unpack(struct store *store, struct resident *resident)
     bool ok = allocated(blocks) && store_read(store, resident->range, blocks);
     if (ok) {
         drop(store, &resident->packing);
-        ok = raw_write(store, resident->range, blocks);
+        ok = move_unpacked(store, resident->range, blocks, true);
         if (!ok)
             store->adapter->failed = true;
     }
@@ -162,28 +97,6 @@ static bool unpack(struct store *store, struct resident *resident)
 }
 
 /* Residents */
-
-/* The index of the first one whose room ends after `offset`. */
-static size_t search(const struct store *store, uint64_t offset)
-{
-    size_t low = 0, high = store->resident_count;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (end_of(room_of(&store->residents[middle])) <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* The one at `index`, if it starts before `range` ends. */
-static struct resident *resident_in(const struct store *store, size_t index, struct range range)
-{
-    return index < store->resident_count && store->residents[index].range.offset < end_of(range)
-               ? &store->residents[index]
-               : NULL;
-}
 
 static bool is_tensor(const struct resident *resident, const struct ggml_tensor *tensor)
 {
@@ -196,7 +109,7 @@ static bool is_tensor(const struct resident *resident, const struct ggml_tensor 
 static struct resident *find(const struct store *store, const struct ggml_tensor *tensor)
 {
     const struct range range = range_of(tensor);
-    struct resident *resident = resident_in(store, search(store, range.offset), range);
+    struct resident *resident = resident_in(store, first_resident(store, range.offset), range);
     return resident && is_tensor(resident, tensor) ? resident : NULL;
 }
 
@@ -210,10 +123,11 @@ static struct resident *insert(struct store *store, const struct ggml_tensor *te
     struct resident made = {.range = range_of(tensor), .room = room, .type = tensor->type};
     memcpy(made.ne, tensor->ne, sizeof made.ne);
 
-    const size_t first = search(store, made.range.offset);
+    const size_t first = first_resident(store, made.range.offset);
     size_t end = first;
     for (; resident_in(store, end, room_of(&made)); end++)
-        if (!unpack(store, &all[end]))
+        if (!store_keep_buffer(store) || !unpack(store, &all[end]) ||
+            !move_to_store(store, &all[end]))
             return NULL;
     made.fresh = end == first;
     memmove(&all[first + 1], &all[end], (store->resident_count - end) * sizeof *all);
@@ -222,7 +136,7 @@ static struct resident *insert(struct store *store, const struct ggml_tensor *te
     return &all[first];
 }
 
-/* The RPC server places tensors without a word to the buffer. They have no spare room. */
+/* A tensor that was placed without a call of init_tensor has no spare room. */
 static struct resident *find_or_insert(struct store *store, const struct ggml_tensor *leaf)
 {
     struct resident *resident = find(store, leaf);
@@ -241,9 +155,11 @@ void store_forget(struct store *store)
 {
     drop_views(store, (struct range){0, store->owner->size});
     for (size_t i = 0; i < store->resident_count; i++) {
-        drop(store, &store->residents[i].packing);
+        drop_bytes(store, &store->residents[i]);
         store->residents[i].fresh = false;
     }
+    while (store->retired_count)
+        destroy_buffer(store, &store->retired[--store->retired_count]);
 }
 
 /* The host's reads and writes */
@@ -273,30 +189,26 @@ static bool move_packed(const struct resident *resident, struct range part, char
     return ok;
 }
 
-static bool move_raw(struct store *store, uint64_t begin, uint64_t end, char *data, bool writing)
-{
-    const struct range range = {begin, end - begin};
-    return begin == end || (writing ? raw_write(store, range, data) : raw_read(store, range, data));
-}
-
 static bool move(struct store *store, struct range range, char *data, bool writing)
 {
     uint64_t done = range.offset;
     struct resident *it;
-    for (size_t i = search(store, range.offset); (it = resident_in(store, i, range)); i++) {
+    for (size_t i = first_resident(store, range.offset); (it = resident_in(store, i, range)); i++) {
         it->fresh &= !writing;
         if (!it->packing.weights)
             continue;
         const uint64_t begin = MAX(done, it->range.offset);
         const uint64_t end = MAX(begin, MIN(end_of(range), end_of(it->range)));
-        if (!move_raw(store, done, begin, data + (done - range.offset), writing) ||
+        if (!move_unpacked(store, (struct range){done, begin - done}, data + (done - range.offset),
+                           writing) ||
             !move_packed(it, (struct range){begin - it->range.offset, end - begin},
                          data + (begin - range.offset), writing))
             return false;
         /* What follows the tensor in its room is packed data, and none of ggml's. */
         done = MIN(end_of(range), end_of(room_of(it)));
     }
-    return move_raw(store, done, end_of(range), data + (done - range.offset), writing);
+    return move_unpacked(store, (struct range){done, end_of(range) - done},
+                         data + (done - range.offset), writing);
 }
 
 bool store_write(struct store *store, struct range range, const void *data)
@@ -312,9 +224,12 @@ bool store_read(struct store *store, struct range range, void *data)
 
 bool store_is_raw(struct store *store, struct range range, bool writing)
 {
+    if (!store->buffer)
+        return false;
+    store->keeps_buffer = true;
     struct resident *it;
-    for (size_t i = search(store, range.offset); (it = resident_in(store, i, range)); i++) {
-        if (it->packing.weights)
+    for (size_t i = first_resident(store, range.offset); (it = resident_in(store, i, range)); i++) {
+        if (it->packing.weights || it->own)
             return false;
         it->fresh &= !writing;
     }
@@ -328,12 +243,18 @@ static bool fits_in_place(const struct store *store, const struct resident *resi
 {
     return !resident->exposed && is_tensor(resident, w) && ggml_is_contiguous(w) &&
            resident->range.offset % QMAT_WEIGHTS_ALIGNMENT == 0 &&
-           packed_bytes(store->adapter, w, required) <= resident->room;
+           packed_bytes(store->adapter, w, required) <=
+               (store->buffer ? resident->room : room_for(store->adapter, w));
 }
 
 void store_will_load(struct store *store, const struct ggml_tensor *tensor)
 {
     struct resident *resident = find(store, tensor);
+    if (!resident && !is_compute_store(store) && may_be_weights(tensor)) {
+        release_buffer(store);
+        if (!store->buffer)
+            resident = insert(store, tensor, ggml_nbytes(tensor));
+    }
     if (!resident || !resident->fresh || store->owner->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
         return;
     const struct requirements required = likely_requirements(store->adapter, tensor);
@@ -355,10 +276,10 @@ bool store_expose(struct store *store, const struct ggml_tensor *tensor, bool wr
             return false;
     }
     struct resident *it;
-    for (size_t i = search(store, range.offset); (it = resident_in(store, i, range)); i++) {
+    for (size_t i = first_resident(store, range.offset); (it = resident_in(store, i, range)); i++) {
         it->fresh = false;
         it->written |= writing;
-        it->exposed |= it->packing.weights != NULL;
+        it->exposed |= it->packing.weights || it->own || !store->buffer;
         if (!unpack(store, it))
             return false;
     }
@@ -390,10 +311,10 @@ static const qmat_weights *repack(struct store *store, struct resident *resident
 {
     char *blocks = gather(store, w);
     if (blocks && flush_deferred(store, room_of(resident)) && drain_device(store->adapter)) {
-        drop(store, &resident->packing);
+        drop_bytes(store, resident);
         if (!pack_in_place(store, resident, w, required, blocks)) {
             resident->exposed = true;
-            if (!raw_write(store, resident->range, blocks))
+            if (!move_unpacked(store, resident->range, blocks, true))
                 store->adapter->failed = true;
         }
     }
@@ -418,7 +339,7 @@ static const qmat_weights *pack_view(struct store *store, const struct ggml_tens
     store->views = all;
     memcpy(made.ne, w->ne, sizeof made.ne);
     memcpy(made.nb, w->nb, sizeof made.nb);
-    struct qmat_weights_params params = params_of(w, required);
+    struct qmat_weights_params params = weights_params_of(w, required);
     char *blocks = gather(store, w);
     params.blocks = blocks;
     if (blocks &&

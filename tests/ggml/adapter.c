@@ -190,6 +190,7 @@ int main(int argc, char **argv)
     } else if (strcmp(mode, "unpinned") == 0) {
         test_device(GGML_BACKEND_DEVICE_TYPE_GPU, "), with ");
         test_weights();
+        test_remote_models();
         test_routers();
         test_fusion();
     } else {
@@ -198,6 +199,7 @@ int main(int argc, char **argv)
         test_async_copies();
         test_declined_nodes();
         test_weights();
+        test_remote_models();
         test_graphs();
         test_routers();
         test_expert_sums();

@@ -18,6 +18,7 @@
 enum {
     K = 256,
     N = 32,
+    MATRICES = 4,
 };
 
 /* What a child leaves for the parent. */
@@ -37,19 +38,19 @@ static bool allocate(struct model *model, ggml_backend_dev_t owner, bool as_weig
 }
 
 struct tensors {
-    struct ggml_tensor *weights[3], *cache, *x, *y;
+    struct ggml_tensor *weights[MATRICES], *norm, *cache, *x, *y;
 };
 
-/* A fused product, weights that are packed late, weights in host memory, and a write to a cache
- * that only ggml's CPU code can do. */
+/* A fused product, weights that are packed late, in host memory and behind RPC, and a write to a
+ * cache that only ggml's CPU code can do. */
 static void build(struct job *job, struct tensors *it)
 {
     restart_job(job);
     struct ggml_context *context = job->context;
     it->x = add_input(job, GGML_TYPE_F32, K, N);
     add_output(job, ggml_cpy(context, it->x, it->cache));
-    it->y = ggml_rms_norm(context, it->x, 1e-5F);
-    for (int i = 0; i < 3; i++)
+    it->y = ggml_mul(context, ggml_rms_norm(context, it->x, 1e-5F), it->norm);
+    for (int i = 0; i < MATRICES; i++)
         it->y = ggml_add(context, ggml_mul_mat(context, it->weights[i], it->y), it->x);
     add_output(job, it->y);
 }
@@ -57,15 +58,19 @@ static void build(struct job *job, struct tensors *it)
 static bool run(struct job *job, float *y)
 {
     struct model marked = new_model(), unmarked = new_model(), on_host = new_model();
+    struct model remote = new_model();
     struct tensors it = {.weights = {ggml_new_tensor_2d(marked.context, GGML_TYPE_Q8_0, K, K),
                                      ggml_new_tensor_2d(unmarked.context, GGML_TYPE_Q8_0, K, K),
-                                     ggml_new_tensor_2d(on_host.context, GGML_TYPE_Q8_0, K, K)}};
+                                     ggml_new_tensor_2d(on_host.context, GGML_TYPE_Q8_0, K, K),
+                                     ggml_new_tensor_2d(remote.context, GGML_TYPE_Q8_0, K, K)}};
+    it.norm = ggml_new_tensor_1d(remote.context, GGML_TYPE_F32, K);
     it.cache = ggml_new_tensor_2d(unmarked.context, GGML_TYPE_Q4_K, K, N);
     if (!allocate(&marked, device, true) || !allocate(&unmarked, device, false) ||
-        !allocate(&on_host, cpu_device, true))
+        !allocate(&on_host, cpu_device, true) || !place_model(&remote, it.weights[3]))
         return false;
-    for (unsigned i = 0; i < 3; i++)
+    for (unsigned i = 0; i < MATRICES; i++)
         fill(it.weights[i], i);
+    fill(it.norm, MATRICES);
 
     /* As llama.cpp does. ggml 0.12 crashes if a compute buffer fails at any other time. */
     build(job, &it);

@@ -67,6 +67,30 @@ void allocate_model(struct model *model, ggml_backend_dev_t owner, bool as_weigh
         ggml_backend_buffer_set_usage(model->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 }
 
+bool place_model(struct model *model, struct ggml_tensor *announced)
+{
+    ggml_backend_buffer_type_t type = ggml_backend_dev_buffer_type(device);
+    struct ggml_context *context = model->context;
+    size_t size = 0;
+    for (int placing = 0; placing < 2; placing++) {
+        if (placing && !(model->buffer = ggml_backend_buft_alloc_buffer(type, size)))
+            return false;
+        size = 0;
+        for (struct ggml_tensor *it = ggml_get_first_tensor(context); it;
+             it = ggml_get_next_tensor(context, it)) {
+            if (placing) {
+                it->buffer = model->buffer;
+                it->data = (char *) ggml_backend_buffer_get_base(model->buffer) + size;
+            }
+            size += GGML_PAD(it == announced ? ggml_backend_buft_get_alloc_size(type, it)
+                                             : ggml_nbytes(it),
+                             ggml_backend_buft_get_alignment(type));
+        }
+    }
+    return !announced ||
+           ggml_backend_buffer_init_tensor(model->buffer, announced) == GGML_STATUS_SUCCESS;
+}
+
 void free_model(struct model model)
 {
     ggml_backend_buffer_free(model.buffer);

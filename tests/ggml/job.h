@@ -24,6 +24,9 @@ struct model {
 
 struct model new_model(void);
 void allocate_model(struct model *model, ggml_backend_dev_t owner, bool as_weights);
+/* As ggml's RPC client does: of all tensors, the device hears only of `announced`, which may be
+ * NULL. Returns whether the buffer fits. */
+bool place_model(struct model *model, struct ggml_tensor *announced);
 void free_model(struct model model);
 
 /* The caller frees both results. */
@@ -64,6 +67,7 @@ bool profile_has(const char *words);
 /* The groups of tests */
 
 void test_weights(void);
+void test_remote_models(void);
 void test_graphs(void);
 void test_routers(void);
 void test_expert_sums(void);

@@ -10,7 +10,7 @@ TESTS += tests/ggml/adapter.test tests/ggml/refusals.sh
 check_PROGRAMS += tests/ggml/adapter.test
 tests_ggml_adapter_test_SOURCES = tests/ggml/adapter.c tests/ggml/graphs.c tests/ggml/job.c \
 	tests/ggml/fusion.c tests/ggml/job.h tests/ggml/offload.c tests/ggml/expert_sums.c tests/ggml/experts.c \
-	tests/ggml/routers.c tests/ggml/weights.c tests/support/tap.c
+	tests/ggml/remote.c tests/ggml/routers.c tests/ggml/weights.c tests/support/tap.c
 tests_ggml_adapter_test_CPPFLAGS = $(AM_CPPFLAGS) $(GGML_CFLAGS) \
 	-DADAPTER_PATH='"$(abs_top_builddir)/hosts/ggml/.libs/libggml-qmat.so"'
 tests_ggml_adapter_test_LDFLAGS = -export-dynamic

@@ -21,12 +21,23 @@ struct matrices {
     struct ggml_tensor *a, *b;
 };
 
-static struct matrices allocate(bool marked)
+enum kind {
+    MARKED,
+    UNMARKED,
+    REMOTE,
+};
+
+static const char *const kinds[] = {"marked weights", "unmarked weights", "weights behind RPC"};
+
+static struct matrices allocate(enum kind kind)
 {
     struct matrices it = {.model = new_model()};
     it.a = ggml_new_tensor_2d(it.model.context, GGML_TYPE_Q8_0, K, M);
     it.b = ggml_new_tensor_2d(it.model.context, GGML_TYPE_Q8_0, K, M);
-    allocate_model(&it.model, device, marked);
+    if (kind != REMOTE)
+        allocate_model(&it.model, device, kind == MARKED);
+    else if (!place_model(&it.model, NULL))
+        tap_bail_out("%s", last_message);
     fill(it.b, 2);
     return it;
 }
@@ -74,15 +85,15 @@ static struct ggml_tensor *add_product(struct job *job, struct ggml_tensor *w,
     return y;
 }
 
-static void test_changes(bool marked)
+static void test_changes(enum kind kind)
 {
-    const char *kind = marked ? "marked weights" : "unmarked weights";
-    const struct matrices it = allocate(marked);
+    const struct matrices it = allocate(kind);
     const size_t bytes = ggml_nbytes(it.a), row = it.a->nb[1];
     char *blocks = random_bytes(it.a, 1), *other = random_bytes(it.a, 9);
     for (size_t at = 0, chunk = 1001; at < bytes; at += chunk)
         ggml_backend_tensor_set(it.a, blocks + at, at, MIN(chunk, bytes - at));
-    tap_ok(holds(it.a, blocks), "%s read back, after an upload in chunks that split blocks", kind);
+    tap_ok(holds(it.a, blocks), "%s read back, after an upload in chunks that split blocks",
+           kinds[kind]);
 
     struct job job = begin_job(device);
     struct ggml_tensor *x = add_input(&job, GGML_TYPE_F32, K, N), *y = add_product(&job, it.a, x);
@@ -112,7 +123,7 @@ static void test_changes(bool marked)
 
 static void test_loading_once(void)
 {
-    const struct matrices it = allocate(true);
+    const struct matrices it = allocate(MARKED);
     char *blocks = random_bytes(it.a, 1);
     ggml_backend_tensor_set(it.a, blocks, 0, ggml_nbytes(it.a));
     struct job job = begin_job(device);
@@ -131,9 +142,9 @@ static void test_loading_once(void)
     free_model(it.model);
 }
 
-static void test_views(void)
+static void test_views(enum kind kind)
 {
-    const struct matrices it = allocate(true);
+    const struct matrices it = allocate(kind);
     const size_t row = it.a->nb[1];
     char *blocks = random_bytes(it.a, 1), *other = random_bytes(it.a, 9);
     ggml_backend_tensor_set(it.a, blocks, 0, ggml_nbytes(it.a));
@@ -143,7 +154,7 @@ static void test_views(void)
     struct ggml_tensor *odd =
         add_product(&job, ggml_view_2d(job.context, it.a, K, M / 2, 2 * row, row), x);
     tap_ok(multiplies(&job, x, whole, blocks) && multiplies(&job, x, odd, blocks + row),
-           "one graph multiplies by weights and by a view of them");
+           "one graph multiplies by %s and by a view of them", kinds[kind]);
     ggml_backend_tensor_set(it.a, other, 0, ggml_nbytes(it.a));
     tap_ok(multiplies(&job, x, odd, other + row), "the view follows a change");
     free(blocks), free(other);
@@ -152,9 +163,9 @@ static void test_views(void)
 }
 
 /* As a tied head is, if the embedding is on the device too. */
-static void test_table(void)
+static void test_table(enum kind kind)
 {
-    const struct matrices it = allocate(true);
+    const struct matrices it = allocate(kind);
     char *blocks = random_bytes(it.a, 1);
     ggml_backend_tensor_set(it.a, blocks, 0, ggml_nbytes(it.a));
     struct job job = begin_job(device);
@@ -167,7 +178,7 @@ static void test_table(void)
     ggml_get_type_traits(it.a->type)->to_float(blocks + 77 * it.a->nb[1], expected, K);
     for (int run = 1; run <= 2; run++)
         tap_ok(multiplies(&job, x, y, blocks) && holds(row, expected),
-               "one graph multiplies by weights and looks up a row of them: run %d", run);
+               "one graph multiplies by %s and looks up a row of them: run %d", kinds[kind], run);
     free(blocks);
     end_job(job);
     free_model(it.model);
@@ -176,7 +187,7 @@ static void test_table(void)
 /* The batch is large enough for a kernel with 16-bit operands. */
 static void test_precision_request(void)
 {
-    const struct matrices it = allocate(true);
+    const struct matrices it = allocate(MARKED);
     char *blocks = random_bytes(it.a, 1);
     ggml_backend_tensor_set(it.a, blocks, 0, ggml_nbytes(it.a));
     struct job job = begin_job(device);
@@ -206,7 +217,7 @@ static void *multiply_often(void *shared)
 
 static void test_threads(void)
 {
-    const struct matrices it = allocate(false);
+    const struct matrices it = allocate(UNMARKED);
     fill(it.a, 1);
     pthread_t thread;
     void *theirs = NULL;
@@ -223,7 +234,7 @@ static void test_second_model(void)
     struct job job = begin_job(device);
     bool right = true;
     for (unsigned seed = 1; seed <= 3; seed++) {
-        const struct matrices it = allocate(true);
+        const struct matrices it = allocate(MARKED);
         char *blocks = random_bytes(it.a, seed);
         ggml_backend_tensor_set(it.a, blocks, 0, ggml_nbytes(it.a));
         restart_job(&job);
@@ -238,11 +249,12 @@ static void test_second_model(void)
 
 void test_weights(void)
 {
-    test_changes(true);
-    test_changes(false);
+    for (enum kind kind = MARKED; kind <= REMOTE; kind++) {
+        test_changes(kind);
+        test_views(kind);
+        test_table(kind);
+    }
     test_loading_once();
-    test_views();
-    test_table();
     test_precision_request();
     test_threads();
     test_second_model();
