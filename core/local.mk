@@ -18,6 +18,7 @@ core_libqmat_la_SOURCES = \
 	core/selection/known_fused.c core/selection/known_pack.c core/ops/pack.c \
 	core/list/experts.h core/list/operands.h core/list/record_experts.c core/ops/experts.c \
 	core/ops/lower_experts.c core/selection/known_experts.c core/selection/verify_fused.c \
+	core/selection/known_runs.c core/selection/known_runs.h \
 	core/list/list.c core/list/list.h core/list/slices.c \
 	core/loader/context.c core/loader/context.h core/loader/log.c core/loader/plugins.c \
 	core/loader/process.c \

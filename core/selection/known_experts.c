@@ -1,16 +1,15 @@
 /* The known answer of a plugin's fused experts, with one token and with several to each expert. */
 #include "core/common/error_bound.h"
-#include "core/common/parallel.h"
 #include "core/list/experts.h"
-#include "select.h"
+#include "known_runs.h"
 #include "verdict.h"
 
 #include <stdlib.h>
 
 enum {
-    M = 40,
-    N = 11,
-    K = 512, /* also the hidden size */
+    M = KNOWN_M,
+    N = KNOWN_N,
+    K = KNOWN_K, /* also the hidden size */
     EXPERTS = 3,
     USED = 2,
 };
@@ -28,12 +27,6 @@ struct problem {
     uint8_t blocks[sizeof(float) * EXPERTS * K * K];
     float w[EXPERT_MATRICES][EXPERTS * K * K];
     qmat_weights *weights[EXPERT_MATRICES];
-    struct run {
-        uint64_t n;
-        qmat_buffer *buffer;
-        qmat_list *list;
-        struct operands result;
-    } runs[2];
 };
 
 static enum qmat_status set_up(struct problem *problem)
@@ -57,30 +50,16 @@ static enum qmat_status set_up(struct problem *problem)
             host->ids[j][u] = (int32_t) ((j + 2 - u) % EXPERTS);
         }
     }
-    problem->runs[0].n = 1;
-    problem->runs[1].n = N;
     return QMAT_OK;
 }
 
-static enum qmat_precision precision_of(const struct problem *problem)
+static enum qmat_status record(const void *data, struct known_run *run)
 {
-    return MIN(QMAT_PRECISION_DEFAULT, problem->offer->impl.strictest);
-}
-
-#define TENSOR(member, TYPE, ...)                                                                \
-    QMAT_PARAMS(qmat_tensor, .buffer = run->buffer, .offset = offsetof(struct operands, member), \
-                .type = QMAT_TYPE_##TYPE, .dims = 2, .shape = {__VA_ARGS__})
-
-/* Sets the run's n to 0 if the plugin declines it. */
-static enum qmat_status compute(void *data, size_t index)
-{
-    struct problem *problem = data;
-    struct run *run = &problem->runs[index];
+    const struct problem *problem = data;
     const uint64_t n = run->n;
-    TRY(qmat_buffer_create(problem->device, sizeof problem->host, &run->buffer));
     const struct experts experts = {
         problem->device,
-        {.precision = precision_of(problem),
+        {.precision = known_precision(problem->offer),
          .x = TENSOR(x, F32, K, n),
          .ids = TENSOR(ids, I32, USED, n),
          .router_weights = TENSOR(router_weights, F32, USED, n),
@@ -92,16 +71,8 @@ static enum qmat_status compute(void *data, size_t index)
         .n = n,
         .is_known_answer = true,
     };
-    if (!qmat_experts_are_accepted(&experts)) {
-        run->n = 0;
-        return QMAT_OK;
-    }
-    TRY(qmat_buffer_write(run->buffer, 0, &problem->host, sizeof problem->host));
-    TRY(qmat_list_create(problem->device, &run->list));
-    TRY(qmat_record_experts(run->list, &experts));
-    TRY(qmat_list_submit(run->list));
-    TRY(qmat_list_wait(run->list, QMAT_FOREVER));
-    return qmat_buffer_read(run->buffer, 0, &run->result, sizeof run->result);
+    run->accepted = qmat_experts_are_accepted(&experts);
+    return run->accepted ? qmat_record_experts(run->list, &experts) : QMAT_OK;
 }
 
 static double dot(const float *w, size_t row, const float *x)
@@ -112,9 +83,10 @@ static double dot(const float *w, size_t row, const float *x)
     return sum;
 }
 
-static bool is_right(const struct problem *problem, const struct run *run, size_t j)
+static bool is_right(const void *data, const void *operands, size_t j)
 {
-    const struct operands *host = &problem->host;
+    const struct problem *problem = data;
+    const struct operands *host = &problem->host, *result = operands;
     double y[M] = {0};
     for (size_t u = 0; u < USED; u++) {
         const size_t expert = (size_t) host->ids[j][u];
@@ -130,12 +102,9 @@ static bool is_right(const struct problem *problem, const struct run *run, size_
                 host->router_weights[j][u] * dot(problem->w[EXPERT_DOWN], expert * M + i, hidden);
     }
     /* Three products, and a sum in which terms may cancel. */
-    const double bound = 5 * mul_mat_error_bound(problem->offer->impl.type, precision_of(problem));
-    if (qmat_is_near(run->result.y[j], y, M, bound, "gate, up, down and the weighted sum"))
-        return true;
-    qmat_fail(QMAT_OK, "the result was wrong: on %s at m=%d n=%" PRIu64 " k=%d, in token %zu, %s",
-              qmat_type_get(problem->offer->impl.type)->name, M, run->n, K, j, qmat_last_error());
-    return false;
+    const double bound =
+        5 * mul_mat_error_bound(problem->offer->impl.type, known_precision(problem->offer));
+    return qmat_is_near(result->y[j], y, M, bound, "gate, up, down and the weighted sum");
 }
 
 enum qmat_status qmat_run_known_experts(qmat_device *device, const struct offer *offer,
@@ -147,17 +116,12 @@ enum qmat_status qmat_run_known_experts(qmat_device *device, const struct offer 
         return NO_MEMORY();
     problem->device = device;
     problem->offer = offer;
+    const struct known_problem known = {device,  offer,  &problem->host, sizeof problem->host,
+                                        problem, record, is_right};
+    *right = false;
     enum qmat_status status = set_up(problem);
-    /* In parallel, since nearly all of the time goes into compiling kernels. */
     if (status == QMAT_OK)
-        status = parallel_for(COUNT(problem->runs), COUNT(problem->runs), compute, problem);
-    *right = status == QMAT_OK;
-    for (struct run *run = problem->runs; run < problem->runs + COUNT(problem->runs); run++) {
-        for (size_t j = 0; *right && j < run->n; j++)
-            *right = is_right(problem, run, j);
-        qmat_list_destroy(run->list);
-        qmat_buffer_destroy(run->buffer);
-    }
+        status = qmat_run_known_problem(&known, right);
     for (size_t i = 0; i < EXPERT_MATRICES; i++)
         qmat_weights_destroy(problem->weights[i]);
     free(problem);

@@ -1,16 +1,15 @@
 /* The known answer of a plugin's fused products. Its values let the reference do without libm. */
 #include "core/common/error_bound.h"
-#include "core/common/parallel.h"
 #include "core/list/fused.h"
-#include "select.h"
+#include "known_runs.h"
 #include "verdict.h"
 
 #include <stdlib.h>
 
 enum {
-    M = 40,
-    N = 11,
-    K = 512,
+    M = KNOWN_M,
+    N = KNOWN_N,
+    K = KNOWN_K,
     HEAD = 8,
     MATRICES = 2,
 };
@@ -36,12 +35,6 @@ struct problem {
     uint8_t blocks[sizeof(float) * M * K];
     float w[MATRICES][M * K]; /* the second is the gate */
     qmat_weights *weights[MATRICES];
-    struct run {
-        uint64_t n;
-        qmat_buffer *buffer;
-        qmat_list *list;
-        struct operands result;
-    } runs[2];
 };
 
 static enum qmat_status set_up(struct problem *problem)
@@ -68,30 +61,16 @@ static enum qmat_status set_up(struct problem *problem)
         host->positions[j] = 1;
         host->indices[j] = (int32_t) (N - 1 - j);
     }
-    problem->runs[0].n = 1;
-    problem->runs[1].n = N;
     return QMAT_OK;
 }
 
-static enum qmat_precision precision_of(const struct problem *problem)
+static enum qmat_status record(const void *data, struct known_run *run)
 {
-    return MIN(QMAT_PRECISION_DEFAULT, problem->offer->impl.strictest);
-}
-
-#define TENSOR(member, TYPE, ...)                                                                \
-    QMAT_PARAMS(qmat_tensor, .buffer = run->buffer, .offset = offsetof(struct operands, member), \
-                .type = QMAT_TYPE_##TYPE, .dims = 2, .shape = {__VA_ARGS__})
-
-/* Sets the run's n to 0 if the plugin declines it. */
-static enum qmat_status compute(void *data, size_t index)
-{
-    struct problem *problem = data;
-    struct run *run = &problem->runs[index];
+    const struct problem *problem = data;
     const uint64_t n = run->n;
-    TRY(qmat_buffer_create(problem->device, sizeof problem->host, &run->buffer));
     const struct fused fused = {
         .device = problem->device,
-        .precision = precision_of(problem),
+        .precision = known_precision(problem->offer),
         .n = n,
         .x = TENSOR(x, F32, K, n),
         .norm = QMAT_PARAMS(qmat_norm_params, .epsilon = EPSILON),
@@ -114,21 +93,14 @@ static enum qmat_status compute(void *data, size_t index)
         .partials = {{problem->offer, problem->offer}, {problem->offer}},
         .is_known_answer = true,
     };
-    if (!qmat_fused_is_accepted(&fused)) {
-        run->n = 0;
-        return QMAT_OK;
-    }
-    TRY(qmat_buffer_write(run->buffer, 0, &problem->host, sizeof problem->host));
-    TRY(qmat_list_create(problem->device, &run->list));
-    TRY(qmat_record_fused(run->list, &fused));
-    TRY(qmat_list_submit(run->list));
-    TRY(qmat_list_wait(run->list, QMAT_FOREVER));
-    return qmat_buffer_read(run->buffer, 0, &run->result, sizeof run->result);
+    run->accepted = qmat_fused_is_accepted(&fused);
+    return run->accepted ? qmat_record_fused(run->list, &fused) : QMAT_OK;
 }
 
-static bool is_right(const struct problem *problem, const struct run *run, size_t j)
+static bool is_right(const void *data, const void *operands, size_t j)
 {
-    const struct operands *host = &problem->host, *result = &run->result;
+    const struct problem *problem = data;
+    const struct operands *host = &problem->host, *result = operands;
     double gated[M], rotated[M];
     for (size_t i = 0; i < M; i++) {
         double sums[MATRICES] = {0};
@@ -145,15 +117,13 @@ static bool is_right(const struct problem *problem, const struct run *run, size_
         pair[1] = first * SIN_1 + pair[1] * COS_1;
     }
     /* A gate multiplies two products, and bf16 adds its rounding. */
-    const double bound = mul_mat_error_bound(problem->offer->impl.type, precision_of(problem));
+    const double bound =
+        mul_mat_error_bound(problem->offer->impl.type, known_precision(problem->offer));
     float cached[M];
-    if (qmat_decode(QMAT_TYPE_BF16, result->cache[host->indices[j]], M, cached) == QMAT_OK &&
-        qmat_is_near(result->gated[j], gated, M, 3 * bound, "norm, bias, gate and residual") &&
-        qmat_is_near(cached, rotated, M, bound + 4e-3, "norm, rope and a store by index in bf16"))
-        return true;
-    qmat_fail(QMAT_OK, "the result was wrong: on %s at m=%d n=%" PRIu64 " k=%d, in token %zu, %s",
-              qmat_type_get(problem->offer->impl.type)->name, M, run->n, K, j, qmat_last_error());
-    return false;
+    return qmat_decode(QMAT_TYPE_BF16, result->cache[host->indices[j]], M, cached) == QMAT_OK &&
+           qmat_is_near(result->gated[j], gated, M, 3 * bound, "norm, bias, gate and residual") &&
+           qmat_is_near(cached, rotated, M, bound + 4e-3,
+                        "norm, rope and a store by index in bf16");
 }
 
 enum qmat_status qmat_run_known_fused(qmat_device *device, const struct offer *offer,
@@ -165,17 +135,12 @@ enum qmat_status qmat_run_known_fused(qmat_device *device, const struct offer *o
     problem->device = device;
     problem->offer = offer;
     problem->holder = holder;
+    const struct known_problem known = {device,  offer,  &problem->host, sizeof problem->host,
+                                        problem, record, is_right};
+    *right = false;
     enum qmat_status status = set_up(problem);
-    /* In parallel, since nearly all of the time goes into compiling kernels. */
     if (status == QMAT_OK)
-        status = parallel_for(COUNT(problem->runs), COUNT(problem->runs), compute, problem);
-    *right = status == QMAT_OK;
-    for (struct run *run = problem->runs; run < problem->runs + COUNT(problem->runs); run++) {
-        for (size_t j = 0; *right && j < run->n; j++)
-            *right = is_right(problem, run, j);
-        qmat_list_destroy(run->list);
-        qmat_buffer_destroy(run->buffer);
-    }
+        status = qmat_run_known_problem(&known, right);
     for (size_t i = 0; i < MATRICES; i++)
         qmat_weights_destroy(problem->weights[i]);
     free(problem);
