@@ -33,12 +33,6 @@ struct matrices bench_matrices(const struct bench *bench, enum qmat_type type, u
     };
 }
 
-void must_succeed(enum qmat_status status)
-{
-    if (status)
-        errx(1, "%s", qmat_last_error());
-}
-
 void print_header(void)
 {
     puts("suite,op,plugin,precision,type,m,n,k,matrices,us,error,peer,peer_us,peer_error,"

@@ -58,8 +58,6 @@ bool bench_wants(const struct bench *bench, enum qmat_type type);
 struct matrices bench_matrices(const struct bench *bench, enum qmat_type type, uint64_t m,
                                uint64_t k, uint64_t count);
 
-void must_succeed(enum qmat_status status);
-
 void print_header(void);
 
 /* Prints the row if its result is `correct`, and otherwise counts and reports it. */

@@ -32,12 +32,6 @@ static const struct variant mat_vec_variants[] = {
     {"qmat mat-vec from an image", "adreno.mat_vec.weight_image=1"},
 };
 
-static void must(enum qmat_status status)
-{
-    if (status != QMAT_OK)
-        errx(EXIT_FAILURE, "%s", qmat_last_error());
-}
-
 static void report(const struct session *session, const struct problem *problem, const char *name,
                    struct measurement result)
 {
@@ -52,16 +46,16 @@ static void time_variants(const struct session *session, const struct problem *p
                           const struct reference *reference, const struct variant variants[2])
 {
     struct profiler *profiler;
-    must(profiler_create(session->device, problem->w, &(struct profiler_params){.op = &mul_mat_op},
-                         &profiler));
+    must_succeed(profiler_create(session->device, problem->w,
+                                 &(struct profiler_params){.op = &mul_mat_op}, &profiler));
     for (size_t i = 0; i < 2; i++) {
         struct measurement result;
-        must(qmat_device_set(session->device, variants[i].settings));
-        must(profiler_time(profiler, problem, reference, QMAT_PRECISION_DEFAULT, session->warmup,
-                           &result));
+        must_succeed(qmat_device_set(session->device, variants[i].settings));
+        must_succeed(profiler_time(profiler, problem, reference, QMAT_PRECISION_DEFAULT,
+                                   session->warmup, &result));
         report(session, problem, variants[i].name, result);
     }
-    must(qmat_device_set(session->device, NULL));
+    must_succeed(qmat_device_set(session->device, NULL));
     profiler_free(profiler);
 }
 
@@ -100,9 +94,9 @@ int main(int argc, char **argv)
              "takes M, N of 16 or more, K a multiple of 256, and seconds of warm-up; or nothing");
 
     qmat_context *context;
-    must(qmat_context_create(NULL, &context));
-    must(qmat_device_open(context, QMAT_PARAMS(qmat_device_params, .plugin = "opencl-adreno"),
-                          &session.device));
+    must_succeed(qmat_context_create(NULL, &context));
+    must_succeed(qmat_device_open(
+        context, QMAT_PARAMS(qmat_device_params, .plugin = "opencl-adreno"), &session.device));
     session.peers = peers_open(qmat_device_get_info(session.device), session.warmup);
 
     printf("device,kernel,type,m,n,k,us,error\n");

@@ -45,19 +45,13 @@ struct line {
     struct operands_of_lines *operands;
 };
 
-static void must(enum qmat_status status)
-{
-    if (status)
-        errx(1, "%s", qmat_last_error());
-}
-
 /* Returns false, and prints the line, if the plugin declined it. */
 static bool accepted(enum qmat_status status, const struct line *line)
 {
     if (status == QMAT_UNSUPPORTED)
         printf("- %s\n", line->text);
     else
-        must(status);
+        must_succeed(status);
     return !status;
 }
 
@@ -100,13 +94,13 @@ static void note_registers(void *registers, enum qmat_log_level level, const cha
 
 static bool check(qmat_device *device, const struct line *line)
 {
-    must(qmat_device_set(device, line->settings));
+    must_succeed(qmat_device_set(device, line->settings));
     struct matrices w = weights_generate(&mul_mat_op, &line->size, line->size.type);
     struct problem problem = mul_mat_op.make_problem(&w, &line->size);
     struct reference *reference = mul_mat_op.reference(&problem, CHECK_BUDGET);
     struct profiler *profiler = NULL;
-    must(profiler_create(device, &w, &(struct profiler_params){&mul_mat_op, .copies = 1},
-                         &profiler));
+    must_succeed(profiler_create(device, &w, &(struct profiler_params){&mul_mat_op, .copies = 1},
+                                 &profiler));
     struct measurement result;
     const bool ran = accepted(
         profiler_verify(profiler, &problem, reference, QMAT_PRECISION_DEFAULT, &result), line);
@@ -127,21 +121,22 @@ static struct operands_of_lines *upload(qmat_device *device, struct problem_size
     made->copy_count = howmany(COPIES_BYTES, matrices_bytes(&w));
     made->copies = (qmat_weights **) must_alloc(made->copy_count, sizeof(qmat_weights *));
     for (size_t i = 0; i < made->copy_count; i++)
-        must(qmat_weights_create(device,
-                                 QMAT_PARAMS(qmat_weights_params, .type = size.type, .dims = 2,
-                                             .shape = {size.k, size.m}, .blocks = w.blocks),
-                                 &made->copies[i]));
+        must_succeed(
+            qmat_weights_create(device,
+                                QMAT_PARAMS(qmat_weights_params, .type = size.type, .dims = 2,
+                                            .shape = {size.k, size.m}, .blocks = w.blocks),
+                                &made->copies[i]));
     free((void *) w.blocks);
 
     /* Tokens repeat, which saves generating them. */
     const uint64_t period = 61, token_bytes = size.k * sizeof(float);
     float *tokens = must_alloc(period, token_bytes);
     generate_activations(period * size.k, 1, tokens);
-    must(qmat_buffer_create(device, roundup(size.n, period) * token_bytes, &made->x));
+    must_succeed(qmat_buffer_create(device, roundup(size.n, period) * token_bytes, &made->x));
     for (uint64_t n = 0; n < size.n; n += period)
-        must(qmat_buffer_write(made->x, n * token_bytes, tokens, period * token_bytes));
+        must_succeed(qmat_buffer_write(made->x, n * token_bytes, tokens, period * token_bytes));
     free(tokens);
-    must(qmat_buffer_create(device, size.n * size.m * sizeof(float), &made->y));
+    must_succeed(qmat_buffer_create(device, size.n * size.m * sizeof(float), &made->y));
     return made;
 }
 
@@ -170,18 +165,18 @@ static enum qmat_status record(qmat_list *list, const struct line *line, size_t 
 static double run(qmat_list *list)
 {
     uint64_t ns = 0;
-    must(qmat_list_submit(list));
-    must(qmat_list_elapsed(list, &ns));
+    must_succeed(qmat_list_submit(list));
+    must_succeed(qmat_list_elapsed(list, &ns));
     return (double) ns / 1e3;
 }
 
 static double time_line(qmat_device *device, qmat_list *list, const struct line *line,
                         double warmup)
 {
-    must(qmat_device_set(device, line->settings));
-    must(record(list, line, 1));
+    must_succeed(qmat_device_set(device, line->settings));
+    must_succeed(record(list, line, 1));
     const size_t ops = MAX((size_t) ceil(BATCH_US / run(list)), line->size.n == 1 ? MIN_OPS : 1);
-    must(record(list, line, ops));
+    must_succeed(record(list, line, ops));
     for (const double end = seconds_now() + warmup; seconds_now() < end;)
         run(list);
     double times[BATCHES];
@@ -197,12 +192,12 @@ static void time_lines(qmat_device *device, const char *lock_path)
     if (lock < 0 || flock(lock, LOCK_SH))
         err(1, "cannot lock %s", lock_path);
     qmat_list *list = NULL;
-    must(qmat_list_create(device, &list));
+    must_succeed(qmat_list_create(device, &list));
     static struct line *lines;
     static struct operands_of_lines *operands;
     size_t count = 0;
     for (struct line line; read_line(&line);) {
-        must(qmat_device_set(device, line.settings));
+        must_succeed(qmat_device_set(device, line.settings));
         line.operands = operands = suit(operands, line.size) ? operands : upload(device, line.size);
         if (!accepted(record(list, &line, 1), &line)) {
             free(line.text);
@@ -225,9 +220,9 @@ int main(int argc, char **argv)
     static qmat_context *context;
     static qmat_device *device;
     static long registers;
-    must(qmat_context_create(
+    must_succeed(qmat_context_create(
         QMAT_PARAMS(qmat_context_params, .log = note_registers, .log_data = &registers), &context));
-    must(qmat_device_open(
+    must_succeed(qmat_device_open(
         context,
         QMAT_PARAMS(qmat_device_params, .settings = "core.known_answers=0,vulkan.statistics=1"),
         &device));

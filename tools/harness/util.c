@@ -8,6 +8,12 @@
 #include <string.h>
 #include <time.h>
 
+void must_succeed(enum qmat_status status)
+{
+    if (status != QMAT_OK)
+        errx(EXIT_FAILURE, "%s", qmat_last_error());
+}
+
 void *must_alloc(uint64_t count, size_t size)
 {
     void *memory = count <= SIZE_MAX ? calloc(MAX(count, 1), MAX(size, 1)) : NULL;

@@ -9,6 +9,9 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Ends the program with status 1 and qmat's message, unless `status` is QMAT_OK. */
+void must_succeed(enum qmat_status status);
+
 /* Zeroed memory for the caller to free(). Ends the program with status 1 if there is none. */
 void *must_alloc(uint64_t count, size_t size) __attribute__((returns_nonnull));
 
