@@ -37,6 +37,7 @@ class Backend:
     device: str  # as llama.cpp's --device takes it
     folder: Path | None = None  # of its programs, if they are not those on the PATH
     placement: tuple[str, ...] = ()  # further options, for every program
+    remote: bool = False  # behind ggml's RPC server
 
     def path_of(self, program: str) -> str:
         return str(self.folder / program) if self.folder else program
@@ -47,7 +48,32 @@ class Backend:
             variables.pop("GGML_BACKEND_PATH", None)
         return variables
 
+    @contextlib.contextmanager
+    def rpc_server(self) -> Iterator[str]:
+        """Yields its address on loopback."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            host, port = probe.getsockname()
+        command = [self.path_of("ggml-rpc-server"), "--host", host, "--port", str(port)]
+        command += ["-d", self.device]
+        with subprocess.Popen(command, env=self.environment(), stdout=subprocess.DEVNULL) as server:
+            try:
+                while server.poll() is None:
+                    with (
+                        contextlib.suppress(ConnectionRefusedError),
+                        socket.create_connection((host, port)),
+                    ):
+                        break
+                    time.sleep(0.1)
+                yield f"{host}:{port}"
+            finally:
+                server.terminate()
+
     def run(self, program: str, *options: object) -> str:
+        if self.remote:
+            # A server for each run: it takes one client at a time, and holds memory while idle.
+            with self.rpc_server() as address:
+                placement = ("--rpc", address, *self.placement)
+                return Backend(self.name, "RPC0", self.folder, placement).run(program, *options)
         command = [self.path_of(program), *self.placement, *map(str, options)]
         command += ["--device", self.device, "-ngl", "0" if self.device == "none" else "999"]
         done = subprocess.run(
@@ -73,28 +99,6 @@ def name_device(backend: Backend) -> None:
     if not listed or "no GPU" in listed[1]:
         sys.exit(f"{backend.name} has no device")
     say(f"{backend.name}: {listed[1]}")
-
-
-@contextlib.contextmanager
-def behind_rpc(backend: Backend) -> Iterator[Backend]:
-    """The same back end, through ggml's RPC server on loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        host, port = probe.getsockname()
-    command = [backend.path_of("ggml-rpc-server"), "--host", host, "--port", str(port)]
-    command += ["-d", backend.device]
-    with subprocess.Popen(command, env=backend.environment(), stdout=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with (
-                    contextlib.suppress(ConnectionRefusedError),
-                    socket.create_connection((host, port)),
-                ):
-                    break
-                time.sleep(0.1)
-            placement = ("--rpc", f"{host}:{port}", *backend.placement)
-            yield Backend(backend.name, "RPC0", backend.folder, placement)
-        finally:
-            server.terminate()
 
 
 def predict(backend: Backend, arguments: argparse.Namespace, batch: int) -> np.ndarray:
@@ -238,11 +242,8 @@ def main() -> None:
     for backend in backends:
         name_device(backend)
         backend.placement = ("-ot", "exps=CPU") if arguments.cpu_moe else ()
-    with contextlib.ExitStack() as servers:
-        if arguments.rpc:
-            backends = [servers.enter_context(behind_rpc(backend)) for backend in backends]
-            arguments.jobs = 1  # a server takes one client at a time
-        measure(backends, arguments)
+        backend.remote = arguments.rpc
+    measure(backends, arguments)
 
 
 if __name__ == "__main__":

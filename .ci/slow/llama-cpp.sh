@@ -39,10 +39,11 @@ own_activations() {
         --select '^blk.(4.attn_v|11.ffn_down)' --types q8_0 --small-batch-tokens 8
 }
 
+# benchmark_runs NAME-OF-THE-RUN [OPTION...]
 benchmark_runs() {
     python hosts/ggml/shaped_model.py --tiny "$copy/tiny.gguf" &&
         with_llama cpu python bench/llama_speed.py "$copy/tiny.gguf" --prompt 64 --generate 8 \
-            --repetitions 1 --sequences 2 | grep -Ec '^tiny,(tg8|batch2),qmat,[0-9]' | grep -x 2
+            --repetitions 1 --sequences 2 "${@:2}" | grep -c "^$1,\(tg8\|batch2\),qmat,[0-9]" | grep -x 2
 }
 
 stage() {
@@ -52,7 +53,8 @@ stage() {
     check "SmolLM2's perplexity" small_model_agrees
     check "the example engine's tokens" with_llama cpu python tests/ggml/engine.py \
         "$copy/models/smollm2-Q4_K_M.gguf" build/examples/engine
-    check "the benchmark runs" benchmark_runs
+    check "the benchmark runs" benchmark_runs tiny
+    check "and behind RPC" benchmark_runs tiny+rpc --rpc
     rm -rf "$copy/models"
     check "its activations on lavapipe" own_activations llvmpipe vulkan-generic-simt \
         mat_vec.arithmetic=2
