@@ -2,7 +2,8 @@ EXTRA_DIST += bench/ceiling_read.comp bench/ceiling_tensor.comp bench/chart.py b
 	bench/cuda/build bench/cuda/CMakeLists.txt bench/vulkan/build bench/vulkan/CMakeLists.txt \
 	bench/gpu bench/llama_report.py \
 	bench/llama bench/llama_speed.py bench/nodes bench/pack bench/report.py bench/results bench/results.py \
-	bench/plans/fit.py bench/plans/model.py bench/plans/sweep.py bench/run bench/smoke.sh
+	bench/plans/fit.py bench/plans/model.py bench/plans/sweep.py bench/run bench/smoke.sh \
+	bench/tune_report.py
 
 noinst_PROGRAMS += bench/plans/time_plans
 bench_plans_time_plans_SOURCES = bench/plans/time_plans.c

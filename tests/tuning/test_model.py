@@ -5,6 +5,8 @@ import json
 import re
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import clocked
@@ -104,6 +106,30 @@ def test_outliers_are_checked_but_not_timed():
     done = qmat("tune", "--op", "mul_mat", env={"CLOCKED_OUTLIERS": "1"})
     assert "clocked.outliers=2: the result is wrong" in done.stderr
     assert entries() == [tuned("mul_mat(m=64,k=512,batch=1) q4_0", GAMBLE)]
+
+
+def judge_tuning(layers, rates):
+    """By bench/tune_report.py. Both are pairs, of before and after."""
+    for when, text, rate in zip(("before", "after"), layers, rates, strict=True):
+        Path(f"layers-{when}.csv").write_text(text)
+        Path(f"rates-{when}.csv").write_text(f"model,test,backend,tokens_per_s\nm,tg8,qmat,{rate}")
+    command = [sys.executable, Path(__file__).parents[2] / "bench/tune_report.py", "."]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert bool(done.returncode) == bool(done.stderr)
+    return done.stderr
+
+
+def test_the_report_on_tuning_names_what_got_slower():
+    model()
+    untuned = qmat("bench", "--csv", "--warmup", 0).stdout
+    write(text_with(tuned("fused_mul_mat(m=512,k=160) q4_0", "clocked.gamble=1")))
+    worse = qmat("bench", "--csv", "--warmup", 0).stdout
+    qmat("tune")
+    better = qmat("bench", "--csv", "--warmup", 0).stdout
+    assert judge_tuning((untuned, better), (5, 6)) == ""
+    assert judge_tuning((untuned, better), (5, 5)) == "tg8 is no faster\n"
+    assert judge_tuning((untuned, worse), (5, 6)) == "ffn_down at n=1 is slower\n"
+    assert "need the same rows" in judge_tuning((untuned, ""), (5, 6))
 
 
 def test_bench_in_json_and_in_csv_agree():
