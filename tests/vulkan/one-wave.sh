@@ -10,14 +10,24 @@ outliers() {
     tier "$1" "$integers,$2" "mat_vec (int16)" q4_K --precision default --case long-outlier-rows --thorough
 }
 
+# was_one_wave WARPS: about the latest command.
+was_one_wave() {
+    ok "that was one wave" says "mat_vec fits one wave, with $1 warps"
+}
+
 outliers "outliers, in small workgroups" vulkan.compute_units=5
 outliers "outliers, with five warps along k" "$one_wave"
+was_one_wave "[0-9]+ x 5"
 ok "the wave reaches the kernel" changed mat_vec
 tier "hard values, and a codebook" "$integers,$one_wave" "mat_vec (int16)" iq4_xs --precision default
+was_one_wave ".*"
 fuses "norms and gates, with one warp along k" "$no_nodes" q8_0 gate-up,long-rows,norm-magnitudes,norm-outlier \
     "$integers,mat_vec.resident_warps=6,vulkan.compute_units=2"
+was_one_wave "[0-9]+ x 1"
 fuses "rope, and merged outputs that end in partial tiles" "$no_nodes" q8_0 whole-tiles,neox \
     "$integers,mat_vec.resident_warps=5,vulkan.compute_units=16"
+was_one_wave ".*"
 fused=fused_experts fuses "experts" "$no_nodes" q8_0 random,long-rows,odd-sizes \
     mat_vec.resident_warps=14,vulkan.compute_units=16
+was_one_wave ".*"
 done_testing

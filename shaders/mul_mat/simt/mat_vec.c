@@ -143,8 +143,11 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
     fitted.tile_m = PANEL_ROWS * warps_m;
     fitted.threads = WARP * warps_m * warps_k;
     fitted.max_threads = WARP * warps;
-    if (fits(job, &fitted))
-        *plan = fitted;
+    if (!fits(job, &fitted))
+        return;
+    *plan = fitted;
+    qmat_log(job->gpu->device, QMAT_LOG_DEBUG,
+             "mat_vec fits one wave, with %u x %u warps along m and k", warps_m, warps_k);
 }
 
 /* Settings refer to the plan in powers of 2, since any of their values fits there. */
