@@ -5,6 +5,7 @@ and fails if a case failed or crashed, if an op that the back end should take ra
 it declined a product that qmat has.
 """
 
+import csv
 import itertools
 import re
 import subprocess
@@ -131,7 +132,7 @@ def make_shards(chosen, order, jobs):
     return [sorted(shard, key=order.get) for shard in shards]
 
 
-def report(cases, results):
+def report(cases, results, path):
     """Prints a table, and returns the counts by op."""
     counts = defaultdict(Counter)
     for case in cases:
@@ -140,9 +141,13 @@ def report(cases, results):
     others = [n for op, n in counts.items() if op not in rows]
     rows[f"{len(others)} other ops"] = sum(others, Counter())
     rows["all"] = sum(counts.values(), Counter())
-    print(f"| op | {' | '.join(COLUMNS)} |\n|{' --- |' * (1 + len(COLUMNS))}")
-    for op, count in rows.items():
-        print(f"| {op} | {' | '.join(str(count[column]) for column in COLUMNS)} |")
+    table = [["op", *COLUMNS]]
+    table += [[op, *(str(count[column]) for column in COLUMNS)] for op, count in rows.items()]
+    for row in (table[0], ["---"] * len(table[0]), *table[1:]):
+        print(f"| {' | '.join(row)} |")
+    if path:
+        with open(path, "w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(table)
     return counts
 
 
@@ -156,6 +161,7 @@ def parse_arguments():
     parser.add_argument("--largest", type=int, default=sys.maxsize, help="a limit on dimensions")
     parser.add_argument("--seconds", type=float, default=1e9, help="leave out what takes longer")
     parser.add_argument("--declined", action="store_true", help="list them, for the ops it takes")
+    parser.add_argument("--csv", metavar="FILE", help="write the counts there too")
     return parser.parse_args()
 
 
@@ -189,7 +195,7 @@ def main():
         if column == "failed" or listed:
             print(f"{column}: {case} {details}")
     print(f"test-backend-ops on {device}")
-    counts = report(cases, results)
+    counts = report(cases, results, arguments.csv)
     failed = sum(count["failed"] for count in counts.values())
     idle = [
         op for op in wanted if (op in counts or not arguments.select) and not counts[op]["passed"]
