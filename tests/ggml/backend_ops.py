@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import programs
 
@@ -146,7 +147,7 @@ def report(cases, results, path):
     for row in (table[0], ["---"] * len(table[0]), *table[1:]):
         print(f"| {' | '.join(row)} |")
     if path:
-        with open(path, "w", newline="") as file:
+        with path.open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows(table)
     return counts
 
@@ -161,7 +162,7 @@ def parse_arguments():
     parser.add_argument("--largest", type=int, default=sys.maxsize, help="a limit on dimensions")
     parser.add_argument("--seconds", type=float, default=1e9, help="leave out what takes longer")
     parser.add_argument("--declined", action="store_true", help="list them, for the ops it takes")
-    parser.add_argument("--csv", metavar="FILE", help="write the counts there too")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the counts there too")
     return parser.parse_args()
 
 
