@@ -67,25 +67,28 @@ void allocate_model(struct model *model, ggml_backend_dev_t owner, bool as_weigh
         ggml_backend_buffer_set_usage(model->buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 }
 
-bool place_model(struct model *model, struct ggml_tensor *announced)
+static size_t room_of(const struct ggml_tensor *tensor, bool announced)
 {
     ggml_backend_buffer_type_t type = ggml_backend_dev_buffer_type(device);
-    struct ggml_context *context = model->context;
+    const size_t bytes =
+        announced ? ggml_backend_buft_get_alloc_size(type, tensor) : ggml_nbytes(tensor);
+    return GGML_PAD(bytes, ggml_backend_buft_get_alignment(type));
+}
+
+bool place_model(struct model *model, struct ggml_tensor *announced)
+{
+    struct ggml_tensor *first = ggml_get_first_tensor(model->context);
     size_t size = 0;
-    for (int placing = 0; placing < 2; placing++) {
-        if (placing && !(model->buffer = ggml_backend_buft_alloc_buffer(type, size)))
-            return false;
-        size = 0;
-        for (struct ggml_tensor *it = ggml_get_first_tensor(context); it;
-             it = ggml_get_next_tensor(context, it)) {
-            if (placing) {
-                it->buffer = model->buffer;
-                it->data = (char *) ggml_backend_buffer_get_base(model->buffer) + size;
-            }
-            size += GGML_PAD(it == announced ? ggml_backend_buft_get_alloc_size(type, it)
-                                             : ggml_nbytes(it),
-                             ggml_backend_buft_get_alignment(type));
-        }
+    for (struct ggml_tensor *it = first; it; it = ggml_get_next_tensor(model->context, it))
+        size += room_of(it, it == announced);
+    model->buffer = ggml_backend_buft_alloc_buffer(ggml_backend_dev_buffer_type(device), size);
+    if (!model->buffer)
+        return false;
+    char *next = ggml_backend_buffer_get_base(model->buffer);
+    for (struct ggml_tensor *it = first; it; it = ggml_get_next_tensor(model->context, it)) {
+        it->buffer = model->buffer;
+        it->data = next;
+        next += room_of(it, it == announced);
     }
     return !announced ||
            ggml_backend_buffer_init_tensor(model->buffer, announced) == GGML_STATUS_SUCCESS;
