@@ -21,4 +21,6 @@ hosts_ggml_libggml_qmat_la_CPPFLAGS = \
 hosts_ggml_libggml_qmat_la_LDFLAGS = -module -avoid-version -export-symbols-regex '^ggml_backend_init$$' \
 	$(call FIND_LIBRARIES_AT,../..)
 hosts_ggml_libggml_qmat_la_LIBADD = core/libqmat.la -lm
+# Dependency tracking does not see that configure was given another ggml.
+$(hosts_ggml_libggml_qmat_la_OBJECTS): Makefile
 endif
