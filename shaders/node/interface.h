@@ -19,7 +19,7 @@
     X(12, SUBGROUP)    /* its size, or 0 if subgroups may not be full */
 
 /* A kernel's own constants follow these. They hold lengths that a model never changes. */
-#define MAX_NODE_CONSTANTS 20
+#define MAX_NODE_CONSTANTS 21
 
 #define ABSENT 0xffff
 

@@ -12,7 +12,8 @@
     X(16, SECTION1)                                   \
     X(17, SECTION2)                                   \
     X(18, SECTION3)                                   \
-    X(19, WEIGHT_TYPE) /* of norm_rope; or ABSENT */
+    X(19, WEIGHT_TYPE)  /* of norm_rope; or ABSENT */ \
+    X(20, THREAD_SLOTS) /* likewise */
 
 struct Params {
     uint64_t factors;

@@ -15,6 +15,6 @@ enum {
 void rope_constants(struct launch *launch, const struct qmat_rope_params *rope);
 
 /* The heads that share one computation of an angle. */
-uint32_t rope_heads_per_thread(const struct qmat_node_op *op, uint64_t slots);
+uint32_t rope_heads_per_thread(const struct qmat_node_op *op, uint64_t slots, uint32_t most);
 
 #endif

@@ -10,10 +10,12 @@ static const uint32_t spirv[] = {
 static const struct shader shader = SHADER("norm_rope", spirv);
 
 _Static_assert(sizeof(struct NormRopeParams) <= QMAT_VK_MAX_ARGUMENT_BYTES, "too many arguments");
+_Static_assert(ROPE_CONSTANT_COUNT <= MAX_NODE_CONSTANTS, "too many constants");
 
-#define MIN_ROW_THREADS 32
-#define MIN_THREADS 128
-#define MAX_HEAD 512 /* a thread for each two channels */
+#define HEAD_THREADS 32
+#define GROUP_THREADS 128
+#define MAX_THREAD_SLOTS 8 /* in all of its heads */
+#define MAX_HEAD (2 * HEAD_THREADS * MAX_THREAD_SLOTS)
 
 enum {
     POSITIONS = 1,
@@ -22,15 +24,21 @@ enum {
     INDICES
 };
 
-static uint32_t row_threads(const struct qmat_node_op *op)
+static uint32_t thread_slots(const struct qmat_node_op *op)
 {
-    return MAX(power_of_2_above(howmany(op->dst->shape[0], 2)), MIN_ROW_THREADS);
+    return howmany(op->dst->shape[0], 2 * HEAD_THREADS);
+}
+
+/* A thread's heads are reduced one after another, so sharing pays later than in rope. */
+static uint32_t thread_heads(const struct qmat_node_op *op)
+{
+    return rope_heads_per_thread(op, 2 * thread_slots(op), MAX_THREAD_SLOTS / thread_slots(op));
 }
 
 enum qmat_status norm_rope_fits(const qmat_vk *vk, const struct qmat_node_op *op)
 {
     const struct qmat_operand *x = op->src[0], *y = op->dst;
-    if (y->shape[0] > MAX_HEAD || row_threads(op) > max_reduce_threads(qmat_vk_get_info(vk)))
+    if (y->shape[0] > MAX_HEAD || HEAD_THREADS > max_reduce_threads(qmat_vk_get_info(vk)))
         return FAIL(QMAT_UNSUPPORTED, "a head of %" PRIu64 " channels is too long", y->shape[0]);
     if ((x->stride[1] | x->stride[2] | y->stride[1] | y->stride[2] |
          op->src[POSITIONS]->stride[1]) > UINT32_MAX)
@@ -67,20 +75,20 @@ static struct NormRopeParams params_of(const struct qmat_node_op *op, uint32_t h
 
 enum qmat_status record_norm_rope(void *list, const struct qmat_node_op *op)
 {
-    /* A thread's heads are reduced one after another, so sharing pays later than in rope. */
-    const uint32_t heads = rope_heads_per_thread(op, row_threads(op) / 16);
+    const uint32_t heads = thread_heads(op);
     struct NormRopeParams params = params_of(op, heads);
     TRY(rope_frequencies(list, op->params, &params.frequencies));
     struct launch launch = launch_begin(list, NULL, op);
     uint32_t *constant = launch.constant;
     rope_constants(&launch, op->params);
-    constant[THREADS] = MIN(MAX(row_threads(op), MIN_THREADS), plan_subgroups(&launch));
-    constant[ROW_THREADS] = row_threads(op);
+    constant[THREADS] = MIN(GROUP_THREADS, plan_subgroups(&launch));
+    constant[ROW_THREADS] = HEAD_THREADS;
     constant[UNROLL] = heads;
+    constant[THREAD_SLOTS] = thread_slots(op);
     constant[WEIGHT_TYPE] = op->src[WEIGHT] ? (uint32_t) op->src[WEIGHT]->type : ABSENT;
     const struct dispatch pass = {
         &shader,
-        howmany((uint64_t) params.items * row_threads(op), constant[THREADS]),
+        howmany((uint64_t) params.items * HEAD_THREADS, constant[THREADS]),
         constant,
         launch.constant_count,
         constant[SUBGROUP],

@@ -1,7 +1,7 @@
 #version 460
-// norm_rope. An item is UNROLL heads of one token, and has a group of ROW_THREADS threads, one for
-// each slot. As in rope.comp, a thread computes its angle while its loads are in flight. Each head
-// then takes one reduction.
+// norm_rope. An item is UNROLL heads of one token, and has a group of ROW_THREADS threads, with
+// THREAD_SLOTS slots each. As in rope.comp, a thread computes its angles while its loads are in
+// flight. Each head then takes one reduction, which needs no barrier within a subgroup.
 //
 // No thread leaves early: surplus ones repeat the last slot or item, and store nothing.
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -16,6 +16,8 @@
 #include "rope/double_float.glsl"
 #include "rope/angles.glsl"
 #include "rope/slots.glsl"
+
+const uint SLOTS = AT_LEAST_1(THREAD_SLOTS);
 
 float squared_divisor(float squares, float scale)
 {
@@ -46,40 +48,56 @@ void main()
 {
     const uint item = min(row_index(), params.items - 1), token = item / params.token_items;
     const uint first_head = (item - token * params.token_items) * UNROLL;
-    const uint index = local_thread() % ROW_THREADS;
-    const Slot slot = slot_at(min(index, (params.row_length - 1) / 2));
-    const bvec2 is_own = lessThan(2 * index + uvec2(0, 1), uvec2(params.row_length));
-
-    const int position =
-        int(Words(params.positions).at[token + section_of(slot.pair) * params.section_stride]);
-    const vec2 frequency = load_frequency(params.frequencies, slot.pair);
-    float factor = 1;
-    if (SRC2_TYPE != ABSENT)
-        factor = uintBitsToFloat(Words(params.factors).at[slot.pair]);
     const uint64_t src = params.src + uint64_t(token) * params.src_token_stride;
-    uvec2 bits[UNROLL], weight_bits;
-    EACH(head, UNROLL)
-        bits[head] =
-            load_slot(SRC0_TYPE, src + uint64_t(first_head + head) * params.src_head_stride, slot);
-    if (WEIGHT_TYPE != ABSENT)
-        weight_bits = load_slot(WEIGHT_TYPE, params.weight, slot);
+    Slot slots[SLOTS];
+    bvec2 is_own[SLOTS];
+    int positions[SLOTS];
+    vec2 frequencies[SLOTS], rotations[SLOTS];
+    float factors[SLOTS];
+    uvec2 bits[UNROLL][SLOTS], weight_bits[SLOTS];
+    EACH(s, SLOTS) {
+        const uint index = s * ROW_THREADS + local_thread() % ROW_THREADS;
+        const Slot slot = slots[s] = slot_at(min(index, (params.row_length - 1) / 2));
+        is_own[s] = lessThan(2 * index + uvec2(0, 1), uvec2(params.row_length));
+        positions[s] =
+            int(Words(params.positions).at[token + section_of(slot.pair) * params.section_stride]);
+        frequencies[s] = load_frequency(params.frequencies, slot.pair);
+        factors[s] = 1;
+        if (SRC2_TYPE != ABSENT)
+            factors[s] = uintBitsToFloat(Words(params.factors).at[slot.pair]);
+        EACH(head, UNROLL)
+            bits[head][s] =
+                load_slot(SRC0_TYPE, src + uint64_t(first_head + head) * params.src_head_stride, slot);
+        if (WEIGHT_TYPE != ABSENT)
+            weight_bits[s] = load_slot(WEIGHT_TYPE, params.weight, slot);
+    }
     const uint row = row_of(token);
 
-    precise const vec2 rotation =
-        rotation_of(angle_step(frequency, factor), position) * params.magnitude;
+    EACH(s, SLOTS) {
+        precise const vec2 rotation =
+            rotation_of(angle_step(frequencies[s], factors[s]), positions[s]) * params.magnitude;
+        rotations[s] = rotation;
+    }
     const uint64_t dst = params.dst + uint64_t(row) * params.dst_token_stride;
+    const bool stores = row_index() < params.items && row < params.dst_rows;
     EACH(head, UNROLL) {
-        const vec2 x = mix(vec2(0), to_floats(SRC0_TYPE, bits[head]), is_own);
-        const vec2 factors =
-            norm_factors(reduce_row(scaled_squares(vec4(x, 0, 0)), false, head % REDUCTIONS));
-        precise vec2 y = x * factors.x * factors.y;
-        if (WEIGHT_TYPE != ABSENT)
-            y *= to_floats(WEIGHT_TYPE, weight_bits);
-        y = rotated(slot, y, rotation);
+        vec2 x[SLOTS];
+        precise vec3 squares = vec3(0);
+        EACH(s, SLOTS) {
+            x[s] = mix(vec2(0), to_floats(SRC0_TYPE, bits[head][s]), is_own[s]);
+            squares += scaled_squares(vec4(x[s], 0, 0));
+        }
+        const vec2 norm = norm_factors(reduce_row(squares, false, head % REDUCTIONS));
         const uint64_t to = dst + uint64_t(first_head + head) * params.dst_head_stride;
-        EACH(i, 2)
-            if (is_own[i] && row_index() < params.items && row < params.dst_rows)
-                store_bits(DST_TYPE, to + slot.channels[i] * element_bytes(DST_TYPE),
-                           from_float(DST_TYPE, y[i]));
+        EACH(s, SLOTS) {
+            precise vec2 y = x[s] * norm.x * norm.y;
+            if (WEIGHT_TYPE != ABSENT)
+                y *= to_floats(WEIGHT_TYPE, weight_bits[s]);
+            y = rotated(slots[s], y, rotations[s]);
+            EACH(i, 2)
+                if (is_own[s][i] && stores)
+                    store_bits(DST_TYPE, to + slots[s].channels[i] * element_bytes(DST_TYPE),
+                               from_float(DST_TYPE, y[i]));
+        }
     }
 }

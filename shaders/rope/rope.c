@@ -55,13 +55,13 @@ static struct Params params_of(const struct qmat_node_op *op)
     return params;
 }
 
-uint32_t rope_heads_per_thread(const struct qmat_node_op *op, uint64_t slots)
+uint32_t rope_heads_per_thread(const struct qmat_node_op *op, uint64_t slots, uint32_t most)
 {
     const uint64_t *shape = op->src[0]->shape;
     if (slots * shape[1] * shape[2] * shape[3] < FEW_PAIRS ||
         MAX(op->dst->stride[1], op->src[0]->stride[1]) > UINT32_MAX / MAX_HEADS)
         return 1;
-    uint32_t heads = MAX_HEADS;
+    uint32_t heads = MIN(most, MAX_HEADS);
     while (shape[1] % heads != 0)
         heads--;
     return heads;
@@ -83,7 +83,8 @@ enum qmat_status record_rope(void *list, const struct qmat_node_op *op)
     const struct qmat_rope_params *rope = op->params;
     TRY(rope_frequencies(list, rope, &params.frequencies));
     const enum qmat_rope_layout layout = rope->layout;
-    const uint32_t slots = howmany(params.row_length, 2), heads = rope_heads_per_thread(op, slots);
+    const uint32_t slots = howmany(params.row_length, 2);
+    const uint32_t heads = rope_heads_per_thread(op, slots, MAX_HEADS);
     /* In place, the channels that are only copied need no threads. */
     const uint32_t skipped = is_in_place(op) ? rope->offset : 0;
     struct launch launch = launch_begin(list, &kernel, op);
