@@ -281,6 +281,11 @@ struct qmat_experts_op {
     const struct qmat_operand *gate_biases, *up_biases, *down_biases, *residual;
     /* For a qmat_op of those weights; NULL in accepts_experts(). */
     struct qmat_steering *up_steering, *down_steering;
+    /* NULL, unless the implementation has `overlaps_router`. Otherwise it may be [experts, n], f32:
+     * the logits of a router that is still running. Its ids will be QMAT_NODE_TOP_K of these, so
+     * kernels can rank them and start at once. The op must then record a barrier before it uses
+     * ids, router_weights or y. NULL in accepts_experts(). */
+    const struct qmat_operand *logits;
 };
 
 #define QMAT_RANK_GENERIC 100 /* runs on any device of its runtime */
@@ -354,6 +359,7 @@ struct qmat_impl {
                                         const struct qmat_experts_op *op);
     enum qmat_status (*record_experts)(const struct qmat_impl *impl, void *list,
                                        const struct qmat_experts_op *op);
+    bool overlaps_router; /* record_experts() handles qmat_experts_op.logits */
 };
 
 /* A qmat_node that the core has validated. Its result is not empty. `params` has this core's size,

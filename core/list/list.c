@@ -75,6 +75,12 @@ void qmat_list_destroy(qmat_list *list)
     free(list);
 }
 
+static void forget_pending(qmat_list *list)
+{
+    list->pending_count = 0;
+    list->router.exists = false;
+}
+
 enum qmat_status qmat_list_reset(qmat_list *list)
 {
     REQUIRE(list, "the list is NULL");
@@ -83,7 +89,7 @@ enum qmat_status qmat_list_reset(qmat_list *list)
         TRY(qmat_list_wait(list, QMAT_FOREVER));
     const enum qmat_status status = list->device->runtime->list_reset(list->handle);
     list->state = status == QMAT_OK ? LIST_RECORDING : LIST_BROKEN;
-    list->pending_count = 0;
+    forget_pending(list);
     list->work = 0;
     list->timestamps = 0;
     list->latest_product = NULL;
@@ -103,18 +109,26 @@ enum qmat_status qmat_list_check_open(const qmat_list *list)
     return QMAT_OK;
 }
 
-void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count)
+bool qmat_list_join(qmat_list *list, const struct access *accesses, size_t count, size_t early)
 {
-    bool wait = list->pending_count + count > COUNT(list->pending);
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < list->pending_count && !wait; j++)
-            wait = accesses_conflict(&accesses[i], &list->pending[j]);
-    if (wait) {
-        list->device->runtime->barrier(list->handle);
-        list->pending_count = 0;
-    }
+    if (list->pending_count + count > COUNT(list->pending))
+        return false;
+    for (size_t i = 0; i < early; i++)
+        for (size_t j = 0; j < list->pending_count; j++)
+            if (accesses_conflict(&accesses[i], &list->pending[j]))
+                return false;
     for (size_t i = 0; i < count; i++)
         list->pending[list->pending_count++] = accesses[i];
+    return true;
+}
+
+void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count)
+{
+    if (qmat_list_join(list, accesses, count, count))
+        return;
+    list->device->runtime->barrier(list->handle);
+    forget_pending(list);
+    qmat_list_join(list, accesses, count, 0);
 }
 
 enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status status)
@@ -160,6 +174,9 @@ enum qmat_status qmat_list_record_node(qmat_list *list, const struct node_offer 
     enum qmat_status status = qmat_add_work(list, work);
     if (status == QMAT_OK)
         status = qmat_tuning_record_node(list->device, offer, list->handle, op);
+    if (status == QMAT_OK && op->opcode == QMAT_NODE_ROUTER && !op->src[1] &&
+        op->src[0]->type == QMAT_TYPE_F32)
+        list->router = (struct running_router){true, *op->src[0], *op->dst2};
     return qmat_list_after_recording(list, status);
 }
 

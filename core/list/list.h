@@ -11,6 +11,12 @@ enum list_state {
     LIST_BROKEN,
 };
 
+/* A router that chooses by its f32 logits alone. */
+struct running_router {
+    bool exists;
+    struct qmat_operand logits, ids;
+};
+
 struct qmat_list {
     qmat_device *device;
     void *handle;
@@ -18,7 +24,8 @@ struct qmat_list {
     /* Since the last barrier. When it is full, a barrier costs less than a longer search. */
     struct access pending[192];
     size_t pending_count;
-    double work; /* in the submission being recorded: see slices.c */
+    struct running_router router; /* the latest of those ops */
+    double work;                  /* in the submission being recorded: see slices.c */
     struct temporary *temporaries;
     const qmat_weights **unwritten; /* those that lacked rows when they were recorded */
     size_t unwritten_count;
@@ -49,6 +56,9 @@ enum qmat_status qmat_list_record_pack(qmat_list *list, const qmat_weights *weig
 /* Orders an op after those that it depends on. What records it then goes through the second. */
 void qmat_list_order(qmat_list *list, const struct access *accesses, size_t count);
 enum qmat_status qmat_list_after_recording(qmat_list *list, enum qmat_status status);
+/* In place of qmat_list_order(), for an op that records a barrier of its own, and makes only its
+ * first `early` accesses before that. Returns false, and does nothing, if those have to wait. */
+bool qmat_list_join(qmat_list *list, const struct access *accesses, size_t count, size_t early);
 /* For the weights of an op that has been recorded, or NULL. */
 enum qmat_status qmat_list_note_weights(qmat_list *list, const qmat_weights *weights);
 /* A buffer for values between ops, which the list keeps until it is reset. Ops that name the same

@@ -9,6 +9,7 @@
 struct slice {
     struct qmat_experts_op op;
     struct operands operands;
+    size_t early_accesses; /* those that may come before a running router has ended */
 };
 
 static void make_slice(struct slice *slice, const struct experts *experts, uint64_t first,
@@ -21,16 +22,17 @@ static void make_slice(struct slice *slice, const struct experts *experts, uint6
     *to =
         *QMAT_PARAMS(qmat_experts_op, .precision = from->precision, .activation = from->activation);
     to->x = add_tensor(it, from->x, 1);
-    to->ids = add_tensor(it, from->ids, 1);
-    to->router_weights = add_tensor(it, from->router_weights, 1);
     to->gate = add_weights(it, from->gate);
     to->up = add_weights(it, from->up);
     to->down = add_weights(it, from->down);
-    to->y = add_result(it, from->y, 1);
     to->gate_biases = add_tensor(it, from->gate_biases, NO_TOKENS);
     to->up_biases = add_tensor(it, from->up_biases, NO_TOKENS);
     to->down_biases = add_tensor(it, from->down_biases, NO_TOKENS);
     to->residual = add_tensor(it, from->residual, 1);
+    slice->early_accesses = it->access_count;
+    to->ids = add_tensor(it, from->ids, 1);
+    to->router_weights = add_tensor(it, from->router_weights, 1);
+    to->y = add_result(it, from->y, 1);
 }
 
 static double token_work(const struct qmat_experts *op)
@@ -97,6 +99,28 @@ static enum qmat_status record_tuned(qmat_list *list, const struct experts *expe
     return impl->record_experts(impl, list->handle, &op);
 }
 
+static bool is_same_matrix(const struct qmat_operand *a, const struct qmat_operand *b)
+{
+    return a->memory == b->memory && a->offset == b->offset &&
+           memcmp(a->shape, b->shape, sizeof a->shape) == 0 &&
+           (a->shape[1] == 1 || a->stride[1] == b->stride[1]);
+}
+
+/* Lets the op start beside its router, if that was recorded since the last barrier. */
+static bool join_router(qmat_list *list, const struct experts *experts, struct slice *slice)
+{
+    const struct running_router *router = &list->router;
+    struct qmat_experts_op *op = &slice->op;
+    if (!router->exists || !experts->op.up->offer->impl.overlaps_router ||
+        op->x->shape[1] != experts->n || router->logits.shape[0] != op->up->shape[2] ||
+        !is_same_matrix(&router->ids, op->ids) ||
+        !qmat_list_join(list, slice->operands.accesses, slice->operands.access_count,
+                        slice->early_accesses))
+        return false;
+    op->logits = &router->logits;
+    return true;
+}
+
 static enum qmat_status record_slices(qmat_list *list, const struct experts *experts)
 {
     const double work = token_work(&experts->op);
@@ -104,7 +128,7 @@ static enum qmat_status record_slices(qmat_list *list, const struct experts *exp
     for (uint64_t first = 0; first < experts->n; first += tokens) {
         struct slice slice;
         make_slice(&slice, experts, first, tokens);
-        if (first == 0)
+        if (first == 0 && !join_router(list, experts, &slice))
             qmat_list_order(list, slice.operands.accesses, slice.operands.access_count);
         TRY(qmat_add_work(list, qmat_batch_work(work, slice.op.x->shape[1])));
         TRY(qmat_part_status(record_tuned(list, experts, slice.op), first != 0));

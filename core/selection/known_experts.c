@@ -17,6 +17,7 @@ enum {
 /* What goes into the buffer. */
 struct operands {
     float x[N][K], router_weights[N][USED], y[N][M];
+    float logits[N][EXPERTS];
     int32_t ids[N][USED];
 };
 
@@ -48,6 +49,7 @@ static enum qmat_status set_up(struct problem *problem)
         for (size_t u = 0; u < USED; u++) {
             host->router_weights[j][u] = (float) random_byte(&seed) / 256 + 0.5F;
             host->ids[j][u] = (int32_t) ((j + 2 - u) % EXPERTS);
+            host->logits[j][host->ids[j][u]] = (float) (USED - u);
         }
     }
     return QMAT_OK;
@@ -71,6 +73,14 @@ static enum qmat_status record(const void *data, struct known_run *run)
         .n = n,
         .is_known_answer = true,
     };
+    /* As if a router were writing these ids again. */
+    struct running_router *router = &run->list->router;
+    struct access unused;
+    TRY(qmat_import_tensor("", problem->device, TENSOR(logits, F32, EXPERTS, n), 0, &router->logits,
+                           &unused));
+    TRY(qmat_import_tensor("", problem->device, experts.op.ids, TENSOR_ANY_TYPE, &router->ids,
+                           &unused));
+    router->exists = true;
     run->accepted = qmat_experts_are_accepted(&experts);
     return run->accepted ? qmat_record_experts(run->list, &experts) : QMAT_OK;
 }

@@ -111,6 +111,7 @@ struct Arguments {
     X(54, MERGED_OUTPUTS) /* beyond the first */                                            \
     X(55, ROPE_OUTPUTS)   /* a bit for each */                                              \
     X(56, TERMS)          /* the experts of a token, where the pass sums over them; or 0 */ \
-    X(57, QUAD_STORES)    /* see coopmat1/epilogue.glsl */
+    X(57, QUAD_STORES)    /* see coopmat1/epilogue.glsl */                                  \
+    X(58, RANKED_LOGITS)  /* see fused/rank.glsl */
 
 #endif

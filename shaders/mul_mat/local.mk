@@ -7,7 +7,7 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/fused/arguments.glsl shaders/mul_mat/fused/elements.glsl shaders/mul_mat/fused/interface.h \
 	shaders/mul_mat/fused/mat_vec.glsl shaders/mul_mat/fused/norm.glsl shaders/mul_mat/fused/pairs.glsl \
 	shaders/mul_mat/fused/norm_after.glsl shaders/mul_mat/fused/norm_before.glsl \
-	shaders/mul_mat/fused/paired_tile.glsl
+	shaders/mul_mat/fused/paired_tile.glsl shaders/mul_mat/fused/rank.glsl
 SHADER_FILES += $(MUL_MAT_GLSL) shaders/mul_mat/fused/epilogue.comp \
 	shaders/format/bit_map.h shaders/format/pack.comp \
 	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \
@@ -33,7 +33,7 @@ SPIRV += $(MUL_MAT_SPIRV)
 $(MUL_MAT_SPIRV): shaders/common/power_of_2.glsl shaders/common/prelude.glsl shaders/common/entry_point.glsl \
 	shaders/common/threads.glsl shaders/common/elements.glsl shaders/common/functions.glsl \
 	shaders/elementwise/activations.glsl shaders/rope/angles.glsl shaders/rope/double_float.glsl \
-	shaders/rope/interface.h shaders/common/unpack_halves.glsl $(MUL_MAT_GLSL)
+	shaders/rope/interface.h shaders/router/order.glsl shaders/common/unpack_halves.glsl $(MUL_MAT_GLSL)
 
 if HAVE_VULKAN
 shaders_libsimt_la_SOURCES += \

@@ -17,6 +17,7 @@ enum qmat_status kernels_offer_type(struct qmat_probe *probe, const struct qmat_
     offer.record_pack = record_tiled_pack;
     offer.accepts_fused = impl->record_fused ? kernels_accept_fused : NULL;
     offer.accepts_experts = impl->record_experts ? kernels_accept_experts : NULL;
+    offer.overlaps_router = true;
     if (format->family != QMAT_FAMILY_FLOAT)
         offer.ops &= ~(uint64_t) QMAT_OP_MUL_MAT_PLAIN;
     return qmat_offer(probe, &offer);

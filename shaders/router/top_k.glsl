@@ -3,6 +3,7 @@
 // A key's rank is the number of larger ones. To count among all of them would be quadratic, and k
 // rounds of argmax would be k dependent reductions. But the k-th largest of the threads' maxima is
 // a lower bound on the k-th largest key, and few keys reach it. Only those are counted.
+#include "router/order.glsl"
 
 const uint KEYS = 4 * UNROLL;
 
@@ -12,12 +13,7 @@ shared uint candidate_count;
 
 // Orders as top_k does: by score, with NaN last, and then by index. No two keys are equal, and none
 // is 0, which is left for the places past the row's end.
-uvec2 key_of(float score, uint index)
-{
-    const uint bits = floatBitsToUint(score), magnitude = bits & 0x7fffffffu;
-    const uint ordered = bits == magnitude ? 0x80000000u + magnitude : 0x80000000u - magnitude;
-    return uvec2(magnitude > 0x7f800000u ? 0 : ordered, ~index);
-}
+uvec2 key_of(float score, uint index) { return uvec2(ordered_bits(score), ~index); }
 
 // Not as one uint64_t: lavapipe crashes on comparing those in subgroups of 16.
 bool exceeds(uvec2 a, uvec2 b) { return a.x == b.x ? a.y > b.y : a.x > b.x; }

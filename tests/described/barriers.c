@@ -433,6 +433,43 @@ static void test_fused_layer(void)
     close_device();
 }
 
+/* Behind a product, which brings the list's first arguments. */
+static void router(uint64_t n, const struct qmat_tensor *bias)
+{
+    fused(QMAT_PARAMS(qmat_fused_mul_mat, .x = TENSOR(0, QMAT_TYPE_F32, K, 1, 1), NORM,
+                      .outputs = {QMAT_PARAMS(qmat_fused_output, .weights = matrix,
+                                              .y = TENSOR(5, QMAT_TYPE_F32, K, 1, 1))}));
+    MUST(qmat_list_node(list, QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ROUTER,
+                                          .src = {TENSOR(5, QMAT_TYPE_F32, EXPERTS, n, 1), bias},
+                                          .dst = TENSOR(7, QMAT_TYPE_F32, EXPERTS, n, 1),
+                                          .dst2 = TENSOR(6, QMAT_TYPE_I32, EXPERTS, n, 1),
+                                          .params = QMAT_PARAMS(qmat_router_params,
+                                                                .gating = QMAT_GATING_SOFTMAX))));
+}
+
+#define ROUTER ARGUMENTS MAT_VEC BARRIER "router\n"
+
+static void test_experts_beside_router(void)
+{
+    open_device("H100 with driver 590", NVIDIA, NO_KNOWN_ANSWERS, NULL);
+    router(1, NULL), fused_experts(1);
+    expect("gate and up rank the logits, and only down waits for the router",
+           SUBMISSION(ROUTER MAT_VEC BARRIER MAT_VEC));
+    router(1, TENSOR(8, QMAT_TYPE_F32, EXPERTS, 1, 1)), fused_experts(1);
+    expect("a bias changes the ranks", SUBMISSION(ROUTER BARRIER MAT_VEC BARRIER MAT_VEC));
+    router(1, NULL), mat_vec(2, 1), fused_experts(1);
+    expect("experts still wait for their input",
+           SUBMISSION(ROUTER MAT_VEC BARRIER MAT_VEC BARRIER MAT_VEC));
+    router(1, NULL), mat_vec(5, 1), fused_experts(1);
+    expect("logits that were overwritten are not ranked",
+           SUBMISSION(ROUTER BARRIER MAT_VEC MAT_VEC BARRIER MAT_VEC));
+    router(BATCH, NULL), fused_experts(BATCH);
+    expect("grouping the tokens waits for the router",
+           SUBMISSION(ROUTER BARRIER PASS(route, A) BARRIER PASS(to_halves, A) BARRIER PASS(
+               mma, A) BARRIER PASS(to_halves, A) BARRIER PASS(mma, A) BARRIER PASS(epilogue, A)));
+    close_device();
+}
+
 static void test_router(void)
 {
     static const float zeros[128][K];
@@ -564,6 +601,7 @@ int main(void)
     test_tensor_cores();
     test_fused_layer();
     test_router();
+    test_experts_beside_router();
     test_counters();
     test_host_device();
     qmat_context_destroy(context);

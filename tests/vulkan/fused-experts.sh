@@ -16,6 +16,9 @@ fuses "hard values, in integers" "mat_vec (int16),$no_nodes" q4_0 magnitudes,lon
 fuses "at precision exact" "no simt (f32)" q4_0 eight-of-many,all-experts "" --precision exact
 fuses "where subgroups need not be full" "$no_nodes" q8_0 odd-strides vulkan.subgroup_size_control=0
 
+fuses "beside their router" "router,$no_nodes" q8_0 'routed*' vulkan.compute_units=200
+ok "they ranked its logits" says "gate and up run beside their router"
+
 use_coopmat1
 fuses "on tensor cores" mma,to_halves q8_0 random,ids-out-of-range,crowded,magnitudes
 fuses "in narrow and wide tiles" "mma,$no_nodes" q8_0 crowded,ids-out-of-range mma.own_n=16,mma.tile_n=16

@@ -44,6 +44,22 @@ static enum qmat_status begin_product(struct fused_product *product,
     return QMAT_OK;
 }
 
+/* Each workgroup repeats the ranking, which is cheaper than a stage only in a single wave. That
+ * includes the router's workgroups, one for each token: what needs their SMs would wait for them.
+ */
+static void rank_if_faster(struct fused_product *up, const struct qmat_operand *logits)
+{
+    struct job *job = &up->job;
+    if (!logits || up->convert.shader || !ranked_logits(job) ||
+        up->multiply.workgroups + job->args.batch3 > job->compute_units ||
+        logits->stride[1] > UINT32_MAX)
+        return;
+    up->multiply.constant[RANKED_LOGITS] = ranked_logits(job);
+    job->args.ids = qmat_vk_address(logits);
+    job->args.repeat3 = row_stride(logits);
+    qmat_log(job->gpu->device, QMAT_LOG_DEBUG, "gate and up run beside their router");
+}
+
 static enum qmat_status plan_layer(struct layer *layer, void *list, planner_fn *planner,
                                    const void *data)
 {
@@ -64,6 +80,7 @@ static enum qmat_status plan_layer(struct layer *layer, void *list, planner_fn *
                      .bias = op->down_biases, .residual = op->residual);
     TRY(begin_product(&layer->up, op, &layer->up_output, &layer->x, list));
     TRY(planner(&layer->up.job, data));
+    rank_if_faster(&layer->up, op->logits);
     TRY(begin_product(&layer->down, op, &layer->down_output, &layer->hidden, list));
     return planner(&layer->down.job, data);
 }
@@ -174,6 +191,7 @@ enum qmat_status kernels_record_experts(void *list, const struct qmat_experts_op
     TRY(qmat_vk_scratch(list, layer.scratch_bytes, &scratch));
     TRY(upload_arguments(&layer, list, scratch + layer.hidden_at));
     make_schedule(&layer, scratch, &schedule);
+    schedule.waits[0] = op->logits && !layer.up.multiply.constant[RANKED_LOGITS];
     for (size_t i = 0; i < schedule.count; i++) {
         if (schedule.waits[i])
             qmat_vk_barrier(list);

@@ -11,6 +11,8 @@ static const struct shader epilogue_shader = SHADER("epilogue", epilogue_spirv);
 #define EPILOGUE_THREADS 128
 /* Under this many pairs the GPU is mostly idle, and a thread takes a single one. */
 #define FEW_PAIRS 65536
+/* Ranking is quadratic. */
+#define MAX_RANKED_LOGITS 128
 
 uint32_t row_stride(const struct qmat_operand *operand)
 {
@@ -54,6 +56,13 @@ static uint32_t pair_run(const struct qmat_fused_output_op *output, uint32_t til
     return (uint32_t) (lengths & -lengths);
 }
 
+uint32_t ranked_logits(const struct job *job)
+{
+    const bool can_rank = job->batch == BATCH_EXPERTS && job->fused->output->gate &&
+                          job->args.experts <= MAX_RANKED_LOGITS;
+    return can_rank ? roundup(job->args.experts, 16) : 0;
+}
+
 uint64_t fused_mat_vec_bytes(const struct job *job, const struct plan *plan)
 {
     if (!job->fused)
@@ -62,8 +71,9 @@ uint64_t fused_mat_vec_bytes(const struct job *job, const struct plan *plan)
     const uint64_t tile_m = plan->tile_m ? plan->tile_m : plan->threads / 32 * plan->warp_tile_m;
     const uint64_t norm_sums = job->fused->whole->norm ? plan->threads / 4 * sizeof(float) : 0;
     const uint64_t router_weights = job->terms ? plan->threads / 32 * sizeof(float) : 0;
+    const uint64_t logits = ranked_logits(job) ? (ranked_logits(job) + 1) * sizeof(float) : 0;
     return plan->tile_n * (tile_m / 2 * 4 * sizeof(float) + sizeof(uint64_t) + norm_sums) +
-           router_weights;
+           router_weights + logits;
 }
 
 static struct pass epilogue_pass(const struct fused_product *product, uint32_t splits)

@@ -43,6 +43,8 @@ static inline uint64_t take_scratch(uint64_t *used, uint64_t bytes)
 uint32_t planned_rows(const struct qmat_fused_output_op *output);
 /* In elements. */
 uint32_t row_stride(const struct qmat_operand *operand);
+/* RANKED_LOGITS, if the product is one that could rank them; or 0. */
+uint32_t ranked_logits(const struct job *job);
 /* All but `frequencies`. */
 struct FusedArguments arguments_of(const struct fused_product *product);
 

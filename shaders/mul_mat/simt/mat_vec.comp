@@ -49,6 +49,7 @@ shared float reduction[WARPS_K][TILE_N][TILE_M];
 
 #include "mul_mat/fused/norm_after.glsl"
 #include "mul_mat/fused/mat_vec.glsl"
+#include "mul_mat/fused/rank.glsl"
 
 uint warp, lane;
 uint64_t x[TILE_N];
@@ -251,15 +252,19 @@ void main()
     const uint first_token = (tile - column * batch_tiles) * TILE_N;
     if (!FETCHES_EARLY && !wait_for_inputs())
         return;
-    uint64_t matrix = matrix_address(batch);
-    select_output(first_row, matrix);
     EACH(n, TILE_N) x[n] = x_address(batch, min(first_token + n, args.n - 1));
-    EACH(p, PANELS) {
-        const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
-        rows[p] = tile_rows_at(matrix, warp_row, p * PANEL_ROWS + lane / 4 * 2);
-    }
     if (!FETCHES_EARLY)
         fetch_x(step_of(0));
+    if (RANKED_LOGITS != 0)
+        rank_logits(thread, batch);
+    uint64_t matrix = matrix_address(batch);
+    select_output(first_row, matrix);
+    EACH(p, PANELS) {
+        const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
+        // Panels of one band share an address.
+        const uint apart = BAND_ROWS % WARP_TILE_M == 0 ? 0 : p * PANEL_ROWS;
+        rows[p] = tile_rows_at(matrix, warp_row + apart, p * PANEL_ROWS - apart + lane / 4 * 2);
+    }
     fetch_weights(step_of(0));
     load_codebook();
     if (FETCHES_EARLY) {

@@ -95,6 +95,13 @@ static const struct test_case cases[] = {
     {"magnitudes", SIMPLE_BLOCKS, EXPERTS(.n = {2, 33}, .alter = extreme_tokens)},
     {"halves", SIMPLE_BLOCKS, EXPERTS(.x_type = QMAT_TYPE_F16, .y_type = QMAT_TYPE_F16)},
 
+    /* A plugin may start beside the router. The second has every rank, and so NaN's too. */
+    {"routed", SIMPLE_BLOCKS,
+     SIZED(.k = 64, .hidden = 32, .experts = 128, .used = 8, .n = {1, 2, 33}, .routed = true)},
+    {"routed-to-all", SIMPLE_BLOCKS,
+     SIZED(.k = 64, .hidden = 32, .experts = 21, .used = 21, .n = {1, 3}, GPT_OSS, .routed = true,
+           .at = {.offset = 1, .row_gap = 3})},
+
     /* Where the result lies */
     {"over-residual", SIMPLE_BLOCKS,
      EXPERTS(.residual = true, .where = RESULT_OVER_RESIDUAL, .unfused = true)},

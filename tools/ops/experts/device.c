@@ -68,6 +68,15 @@ static enum qmat_status record(const struct experts_device *it, size_t copy, uin
         views[EXPERTS_RESIDUAL] = views[EXPERTS_Y];
     if (spec->where == RESULT_OVER_X)
         views[EXPERTS_Y].buffer = views[EXPERTS_X].buffer;
+    if (spec->routed) {
+        const enum qmat_status status = qmat_list_node(
+            it->list,
+            QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ROUTER, .src = {at[EXPERTS_LOGITS]},
+                        .dst = at[EXPERTS_GATING], .dst2 = at[EXPERTS_IDS],
+                        .params = QMAT_PARAMS(qmat_router_params, .gating = QMAT_GATING_SOFTMAX)));
+        if (status)
+            return status;
+    }
     struct qmat_activation_params activation = spec->activation;
     activation.size = sizeof activation;
     activation.function = activation.function ? activation.function : QMAT_ACTIVATION_SILU;
@@ -87,8 +96,9 @@ static enum qmat_status reset(void *data)
     const struct experts_device *it = data;
     const struct fused_tensor *tensors = it->problem->tensors;
     const struct guarded_tensor *y = &it->tensors[EXPERTS_Y];
-    const enum qmat_status status =
-        guarded_write(&it->tensors[EXPERTS_X], tensors[EXPERTS_X].bytes);
+    enum qmat_status status = guarded_write(&it->tensors[EXPERTS_X], tensors[EXPERTS_X].bytes);
+    if (!status && it->problem->spec->routed)
+        status = guarded_write(&it->tensors[EXPERTS_IDS], NULL);
     if (status)
         return status;
     return it->problem->spec->where == RESULT_OVER_RESIDUAL

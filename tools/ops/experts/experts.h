@@ -16,6 +16,7 @@ struct experts_case {
     struct qmat_activation_params activation; /* 0 for SiLU */
     bool gate_other_type, down_other_type;    /* they are not of the type under test */
     bool biases, residual;
+    bool routed; /* a router node, just before the op, writes its ids */
     enum qmat_type x_type, y_type, bias_type;
     enum {
         RESULT_APART,
@@ -40,6 +41,8 @@ enum {
 
     /* The tensors: the biases of those three, and then what has a row for each token. */
     EXPERTS_X = EXPERTS_MATRICES,
+    EXPERTS_LOGITS,
+    EXPERTS_GATING, /* the router's weights, which the op does not use */
     EXPERTS_IDS,
     EXPERTS_ROUTER_WEIGHTS,
     EXPERTS_RESIDUAL,

@@ -14,6 +14,35 @@
 
 #define NODES_BOUND 3e-5 /* of the GLU and the sum together */
 
+static bool ranks_before(const double *logits, uint64_t a, uint64_t b)
+{
+    if (logits[a] == logits[b] || (isnan(logits[a]) && isnan(logits[b])))
+        return a < b;
+    return isnan(logits[b]) || logits[a] > logits[b];
+}
+
+/* Draws logits that often tie, and takes the ids from them. */
+static void route(struct experts_problem *problem, uint64_t *random)
+{
+    static const double choices[] = {NAN, -INFINITY, -3, -0.5, -0.0, 0, 1e-30, 2, 2.5, 7};
+    const uint64_t experts = problem->spec->experts, used = problem->spec->used, n = problem->n;
+    struct fused_tensor *tensors = problem->tensors;
+    tensors[EXPERTS_LOGITS] = fused_tensor_random(QMAT_TYPE_F32, experts, n, 0, 0, random);
+    tensors[EXPERTS_GATING] = fused_tensor_random(QMAT_TYPE_F32, used, n, 0, 0, random);
+    for (uint64_t token = 0; token < n; token++) {
+        double *logits = &tensors[EXPERTS_LOGITS].values[token * experts];
+        for (uint64_t i = 0; i < experts; i++)
+            logits[i] = choices[random_next(random) % COUNT_OF(choices)];
+        for (uint64_t i = 0; i < experts; i++) {
+            uint64_t rank = 0;
+            for (uint64_t other = 0; other < experts; other++)
+                rank += ranks_before(logits, other, i);
+            if (rank < used)
+                tensors[EXPERTS_IDS].values[token * used + rank] = (double) i;
+        }
+    }
+}
+
 static void make_operands(struct experts_problem *problem, enum qmat_type type)
 {
     const struct experts_case *spec = problem->spec;
@@ -45,6 +74,8 @@ static void make_operands(struct experts_problem *problem, enum qmat_type type)
     for (uint64_t i = 0; i < spec->used * n; i++)
         tensors[EXPERTS_IDS].values[i] = ids[i];
     free(ids);
+    if (spec->routed)
+        route(problem, &random);
 }
 
 /* One expert's product, with its bias. Returns the 2-norm without that. */
