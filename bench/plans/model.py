@@ -13,6 +13,8 @@ TYPES = {"q4_K": 74, "q6_K": 105, "q8_0": 136, "iq4_xs": 69, "iq2_s": 41, "f16":
 LAYOUTS = [(4, 1, 1), (8, 1, 1), (2, 2, 1), (2, 1, 2), (4, 1, 2), (1, 1, 4), (2, 1, 4), (1, 1, 8)]
 LAYOUTS += [(2, 1, 8), (1, 1, 16), (2, 1, 16)]
 SPLITS = [1, 2, 3, 4, 8]
+MAX_COUNTER_TOKENS = 16
+MAX_WARPS_ALONG = 16
 
 
 class Problem(NamedTuple):
@@ -128,7 +130,24 @@ def most_warps(own_m: int, own_n: int, row_bytes: int) -> int:
     return 32 if needed <= 64 else 16 if needed <= 128 else 8
 
 
-def candidates(problem: Problem, tiles: list[tuple[int, int]]) -> Iterator[Plan]:
+def one_wave(problem: Problem, own_m: int, own_n: int) -> Iterator[Plan]:
+    """Gives each SM one workgroup, with as many warps as it holds."""
+    warps_m = -(-problem.m // (own_m * SMS))
+    most = most_warps(own_m, own_n, TYPES[problem.type])
+    fits = problem.n <= own_n < problem.n + 8 and warps_m <= min(most, MAX_WARPS_ALONG)
+    if fits and problem.m > 16 * SMS and TYPES[problem.type] < 256:
+        warps_k = min(most // warps_m, MAX_WARPS_ALONG, -(-problem.k // STEP_WEIGHTS))
+        yield Plan(own_m, own_n, warps_m, 1, 1 << warps_k.bit_length() - 1)
+
+
+def candidates(problem: Problem, tiles: list[tuple[int, int]]) -> list[Plan]:
+    whole = [plan for tile in tiles for plan in one_wave(problem, *tile)]
+    if whole and problem.n <= MAX_COUNTER_TOKENS:
+        return whole
+    return list(dict.fromkeys([*whole, *in_layouts(problem, tiles)]))
+
+
+def in_layouts(problem: Problem, tiles: list[tuple[int, int]]) -> Iterator[Plan]:
     steps = -(-problem.k // STEP_WEIGHTS)
     for own_m, own_n in tiles:
         columns = -(-problem.n // own_n)

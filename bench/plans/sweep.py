@@ -27,6 +27,7 @@ from model import (
     candidates,
     columns_of,
     most_warps,
+    one_wave,
     predict,
     step_ns,
 )
@@ -151,7 +152,7 @@ def find_tiles(lock: Path) -> dict[tuple[str, int, int], Tile]:
 
 def plausible_plans(problem: Problem, count: int) -> list[Plan]:
     """The best by a rough model, and some of the next."""
-    plans = list(candidates(problem, tiles_of(problem.type)))
+    plans = candidates(problem, tiles_of(problem.type))
     rows = columns_of([(problem, plan) for plan in plans])
     step = step_ns(rows["own_m"], rows["own_n"])
     resident = np.array([most_warps(*plan[:2], TYPES[problem.type]) for plan in plans])
@@ -174,11 +175,11 @@ def plan_cases(kind: str, tiles: dict[tuple[str, int, int], Tile], sample: float
     uses = Counter(plan for chosen in plans.values() for plan in chosen)
     cases: list[Case] = []
     for problem, chosen in plans.items():
+        kept = [plan for plan in chosen if uses[plan] > 3 or plan == chosen[0]]
+        kept += [plan for tile in tiles_of(kind) for plan in one_wave(problem, *tile)]
         cases.append((problem, None, (0, 0)))
         cases += [
-            (problem, plan, tiles[kind, plan.own_m, plan.own_n][:2])
-            for plan in chosen
-            if uses[plan] > 3 or plan == chosen[0]
+            (problem, plan, tiles[kind, plan.own_m, plan.own_n][:2]) for plan in dict.fromkeys(kept)
         ]
     return cases
 

@@ -1,6 +1,8 @@
 /* Estimates the time of each plan of the tensor-core kernel, and takes the least. */
 #include "costs.h"
 
+#include "shaders/common/dispatch.h"
+
 #include <math.h>
 
 /* Shared memory reserved for the scales and angles of a tile's rows and tokens. */
@@ -11,6 +13,7 @@ static const struct layout {
     uint32_t m, n, k;
 } layouts[] = {{4, 1, 1}, {8, 1, 1}, {2, 2, 1}, {2, 1, 2},  {4, 1, 2}, {1, 1, 4},
                {2, 1, 4}, {1, 1, 8}, {2, 1, 8}, {1, 1, 16}, {2, 1, 16}};
+#define MAX_WARPS_ALONG 16 /* m or k */
 static const uint32_t split_counts[] = {1, 2, 3, 4, 8};
 
 struct candidate {
@@ -21,6 +24,7 @@ struct candidate {
 
 struct search {
     const struct job *job;
+    const struct mma *mma;
     uint32_t row_bytes; /* of one step */
     struct candidate best;
     double best_ns;
@@ -120,17 +124,47 @@ static bool suits(const struct job *job, const struct warp_tile *tile, struct la
                             howmany(job->tokens, tile->tokens) % warps.n == 0);
 }
 
-static void try_tile(struct search *search, const struct mma *mma, const struct warp_tile *tile)
+static void try_candidate(struct search *search, const struct candidate *it)
+{
+    const double ns = estimate_ns(search, it);
+    if (ns < search->best_ns) {
+        search->best = *it;
+        search->best_ns = ns;
+    }
+}
+
+static uint32_t max_warps_of(const struct search *search, const struct warp_tile *tile)
+{
+    return MIN(max_unspilled_warps(search, tile),
+               max_reduction_warps(search->job, search->mma, tile->rows));
+}
+
+/* One workgroup for each SM, with an equal share of the rows and as many warps as the SM holds. */
+static void try_one_wave(struct search *search, const struct warp_tile *tile)
 {
     const struct job *job = search->job;
+    const uint64_t warps_m = howmany(job->stage_rows, (uint64_t) tile->rows * job_wave_units(job));
+    const uint32_t max_warps = max_warps_of(search, tile);
+    if (tile->tokens != roundup(job->tokens, search->mma->n) || job->matrices > 1 ||
+        job->stage_rows <= (uint64_t) PANEL_ROWS * job->compute_units ||
+        warps_m > MIN(max_warps, MAX_WARPS_ALONG) || stores_floats(job->tiling.format))
+        return;
+    const uint32_t warps_k =
+        power_of_2_below(MIN(MIN(max_warps / warps_m, MAX_WARPS_ALONG), job->steps));
+    try_candidate(search, &(struct candidate){tile, {(uint32_t) warps_m, 1, warps_k}, 1});
+}
+
+static void try_layouts(struct search *search, const struct warp_tile *tile)
+{
+    const struct job *job = search->job;
+    const struct mma *mma = search->mma;
     const uint32_t columns = howmany(job->tokens, tile->tokens);
     const uint64_t warp_tiles = job->matrices * howmany(job->stage_rows, tile->rows) * columns;
     const bool has_spare_mma = (uint64_t) (tile->tokens - mma->n) * columns >= job->tokens;
     const double least_ns = (double) warp_tiles * job->steps * tile->step_ns / job->compute_units;
     if (tile->tokens % mma->n != 0 || has_spare_mma || least_ns > search->best_ns)
         return;
-    const uint32_t max_warps =
-        MIN(max_unspilled_warps(search, tile), max_reduction_warps(job, mma, tile->rows));
+    const uint32_t max_warps = max_warps_of(search, tile);
     for (const struct layout *warps = layouts; warps < layouts + COUNT(layouts); warps++) {
         if (count_warps(*warps) > max_warps || !suits(job, tile, *warps))
             continue;
@@ -140,11 +174,7 @@ static void try_tile(struct search *search, const struct mma *mma, const struct 
             if (it.splits * warps->k > job->steps ||
                 warp_tiles * warps->k * (it.splits - 1) > 16 * (uint64_t) job->compute_units)
                 break;
-            const double ns = estimate_ns(search, &it);
-            if (ns < search->best_ns) {
-                search->best = it;
-                search->best_ns = ns;
-            }
+            try_candidate(search, &it);
         }
     }
 }
@@ -154,14 +184,20 @@ struct plan cheapest_plan(const struct job *job, const struct mma *mma)
     const struct tiling *tiling = &job->tiling;
     const struct warp_tile *tiles = warp_tiles[class_of(tiling)];
     struct search search = {.job = job,
+                            .mma = mma,
                             .row_bytes = 2 * tiling->record_bytes +
                                          2 * tiling->block_entry_bytes / tiling->block_units,
                             .best = {tiles, layouts[0], 1},
                             .best_ns = INFINITY};
+    for (size_t i = 0; i < MAX_WARP_TILES && tiles[i].rows; i++)
+        try_one_wave(&search, &tiles[i]);
+    /* With counters, workgroups start while the stage before is running. The time of those that
+     * share an SM then varies by half, in ways that the model does not predict. */
+    const bool takes_one_wave = search.best_ns < INFINITY && job->tokens <= MAX_COUNTER_TOKENS;
     /* Large tiles first: at large n their time rules out the small ones. */
-    for (size_t i = MAX_WARP_TILES; i-- > 0;)
+    for (size_t i = MAX_WARP_TILES; i-- > 0 && !takes_one_wave;)
         if (tiles[i].rows)
-            try_tile(&search, mma, &tiles[i]);
+            try_layouts(&search, &tiles[i]);
 
     const struct warp_tile *tile = search.best.tile;
     const struct layout warps = search.best.warps;

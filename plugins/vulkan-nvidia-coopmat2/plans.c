@@ -42,12 +42,15 @@ static struct plan choose_mat_vec(const struct job *job)
      * kernel is compute-bound, as long as there are enough rows to fill the GPU. */
     const bool enough_rows = job->matrices * job->stage_rows >= 24 * (uint64_t) job->compute_units;
     if (family_of(job) == QMAT_FAMILY_FLOAT) {
-        preferred.threads = 256; /* their records fill the registers */
+        /* Their records fill the registers. With a warp for each step there is no second record,
+         * and a router has all its weights loaded by the time that its input is ready. */
+        preferred.threads = is_thin(job) && job->steps <= 512 / WARP ? 512 : 256;
         preferred.tile_n = is_thin(job) ? 1 : 0;
     } else if (enough_rows && (job->args.n == 2 || job->tiling.row_words <= 2)) {
         preferred.warp_tile_m = 32;
     } else if (job->args.n == 1) {
         preferred.resident_warps = 32; /* at 64 registers */
+        preferred.wave_panels = job->tiling.record_bytes <= 40 ? 3 : 1;
     }
     /* One table look-up per two weights is bound by bank conflicts, unless each lane has its own
      * copy of the codebook. */

@@ -137,6 +137,13 @@ uint32_t job_arithmetic(const struct job *job, uint32_t preferred)
     return preferred != ARITHMETIC_F32 && job->gpu->fp16 && fast ? ARITHMETIC_F16 : ARITHMETIC_F32;
 }
 
+uint32_t job_wave_units(const struct job *job)
+{
+    /* Each output of a fused product may end with a partial tile. */
+    const uint32_t spare = job->stage_rows > job->args.m ? MIN(job->compute_units - 1, 2) : 0;
+    return job->compute_units - spare;
+}
+
 uint32_t bounded_splits(const struct job *job, uint32_t splits, uint32_t max_k)
 {
     return MIN(MAX(splits, power_of_2_above(howmany(job->args.k, max_k))), job->steps);

@@ -30,6 +30,9 @@ struct job {
     struct fused_product *fused; /* NULL, unless the op is an output of a fused product */
 };
 
+/* The SMs among which to divide `stage_rows`, so that none gets a second workgroup. */
+uint32_t job_wave_units(const struct job *job);
+
 /* A kernel's variant and tile sizes; each shader's header has the details. Settings such as
  * "mma.tile_m" override them, and plan_override() says which setting goes with which member. The
  * members of a union are one value, under the name that it has in each kernel. */
@@ -61,6 +64,7 @@ struct plan {
     uint32_t barriers;        /* mat_vec: use workgroup barriers even if a subgroup holds a warp */
     uint32_t max_threads;     /* mat_vec: the most that a sum over experts may take */
     uint32_t resident_warps;  /* mat_vec: that an SM holds, to fit one wave; or 0 */
+    uint32_t wave_panels;     /* mat_vec: the most panels of a warp tile in that wave; 0 means 1 */
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 

@@ -44,6 +44,8 @@ const struct qmat_setting *const kernel_settings[] = {
     SETTING("mat_vec.resident_warps", 0, 32,
             "warps of an SM, to give each SM one workgroup; 0 for small workgroups",
             TRYING(0, 16, 32)),
+    SETTING("mat_vec.wave_panels", 1, 4,
+            "most rows of a warp tile in that one workgroup, in units of 16"),
     SUBGROUP_OF("mat_vec"),
     COPIES("mat_vec"),
 
@@ -123,6 +125,7 @@ void plan_override(const struct job *job, const char *kernel, struct plan *plan)
         {"warp_m", &plan->warp_threads_m, true},
         {"splits", &plan->splits, true},
         {"resident_warps", &plan->resident_warps, true},
+        {"wave_panels", &plan->wave_panels, true},
         {"barriers", &plan->barriers, true},
     };
     for (size_t i = 0; i < COUNT(members); i++) {

@@ -29,7 +29,7 @@ def fitted_tiles(kind):
 def cheapest(problem):
     """Several plans may cost the same."""
     tiles = fitted_tiles(problem.type)
-    plans = list(model.candidates(problem, list(tiles)))
+    plans = model.candidates(problem, list(tiles))
     resident, step = np.array([tiles[plan[:2]] for plan in plans]).T
     rows = model.columns_of([(problem, plan) for plan in plans])
     times = model.predict(MACHINE, rows, step, resident)
@@ -51,7 +51,7 @@ def recorded(kind, n):
 
 
 for kind in model.TYPES:
-    for n in (3, 16, 33, 64, 200, 512, 700):
+    for n in (3, 16, 29, 33, 64, 200, 512, 700):
         found = set(recorded(kind, n))
         expected = [cheapest(model.Problem(kind, m, k, n)) for m, k in LAYERS]
         if not all(found & plans for plans in expected) or found - set().union(*expected):

@@ -21,4 +21,6 @@ fuses "a gate and rope in the tensor-core kernel" "mma,no epilogue,$no_nodes" q8
     gate-up,biases,neox,indices-out-of-range,whole-tiles
 fuses "the same, with taller tiles" "mma,no epilogue,$no_nodes" q4_K gate-up \
     mma.tile_m=64,mma.own_m=32,mma.tile_n=16
+fuses "and with three warps along m, as in one wave" "mma,no epilogue,$no_nodes" q8_0 gate-up,whole-tiles \
+    mma.tile_m=48,mma.own_m=16,mma.threads=48
 done_testing

@@ -27,6 +27,16 @@ was_one_wave "[0-9]+ x 1"
 fuses "rope, and merged outputs that end in partial tiles" "$no_nodes" q8_0 whole-tiles,neox \
     "$integers,mat_vec.resident_warps=5,vulkan.compute_units=16"
 was_one_wave ".*"
+tall=mat_vec.wave_panels=3,mat_vec.resident_warps=8
+fuses "warp tiles of three panels, where those of one do not fit" "$no_nodes" q8_0 gate-up \
+    "$integers,$tall,vulkan.compute_units=1"
+ok "that was one wave of them" says "one wave, with 4 x 1 warps .* of 48 rows"
+fuses "the same as whole workgroup tiles, across bands" "$no_nodes" q8_0 neox,residual \
+    "$integers,$tall,vulkan.compute_units=20"
+ok "that was one wave of them" says "one wave, with 1 x 2 warps .* of 48 rows"
+tier "and in a plain product" "$integers,$tall,vulkan.compute_units=3" "mat_vec (int16)" iq4_xs \
+    --precision default --case random
+ok "that was one wave of them" says "one wave, .* of 48 rows"
 fused=fused_experts fuses "experts" "$no_nodes" q8_0 random,long-rows,odd-sizes \
     mat_vec.resident_warps=14,vulkan.compute_units=16
 was_one_wave ".*"

@@ -113,12 +113,17 @@ struct plan plan_mat_vec(const struct job *job, const struct plan *preferred)
 /* The rows of a workgroup, in panels, if each SM gets at most one workgroup. */
 static uint64_t panels_per_unit(const struct job *job, uint64_t products)
 {
-    const uint64_t panels = howmany(job->stage_rows, PANEL_ROWS);
-    /* Each output of a fused product may end with a partial tile. */
-    const uint32_t spare = job->stage_rows > job->args.m ? MIN(job->compute_units - 1, 2) : 0;
-    if (products > job->compute_units - spare)
-        return UINT32_MAX;
-    return howmany(panels, (job->compute_units - spare) / products);
+    const uint64_t units = job_wave_units(job) / products;
+    return units ? howmany(howmany(job->stage_rows, PANEL_ROWS), units) : UINT32_MAX;
+}
+
+/* A warp tile of several panels converts its activations once for all of them, but takes twice the
+ * registers. That pays if it covers the workgroup's rows, or if the wave does not fit without it.
+ */
+static bool takes_tall_tiles(const struct job *job, const struct plan *plan, uint64_t panels)
+{
+    return !job->terms && panels > 1 && plan->wave_panels > 1 &&
+           (panels <= plan->wave_panels || panels > plan->resident_warps);
 }
 
 /* Makes the stage one wave, if it can be. The fullest SM then sets the time, and gets all the warps
@@ -133,21 +138,25 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
         job->terms ? job->terms * howmany(howmany(job->stage_rows, PANEL_ROWS) * job->args.batch3,
                                           job->compute_units)
                    : panels_per_unit(job, products);
-    const uint32_t warps = MIN(plan->resident_warps, job->gpu->max_threads / WARP);
-    if (panels > warps)
+    const bool tall = takes_tall_tiles(job, plan, panels);
+    const uint32_t warps = MIN(plan->resident_warps / (1 + tall), job->gpu->max_threads / WARP);
+    const uint64_t warp_tiles = tall ? howmany(panels, plan->wave_panels) : panels;
+    if (warp_tiles > warps)
         return;
-    const uint32_t warps_m = job->terms ? 1 : (uint32_t) panels;
-    const uint32_t warps_k = howmany(job->steps, howmany(job->steps, warps / (uint32_t) panels));
+    const uint32_t warps_m = job->terms ? 1 : (uint32_t) warp_tiles;
+    const uint32_t warps_k =
+        howmany(job->steps, howmany(job->steps, warps / (uint32_t) warp_tiles));
     struct plan fitted = *plan;
-    fitted.warp_tile_m = PANEL_ROWS;
-    fitted.tile_m = PANEL_ROWS * warps_m;
+    fitted.warp_tile_m = PANEL_ROWS * (uint32_t) howmany(panels, warp_tiles);
+    fitted.tile_m = fitted.warp_tile_m * warps_m;
     fitted.threads = WARP * warps_m * warps_k;
     fitted.max_threads = WARP * warps;
     if (!fits(job, &fitted))
         return;
     *plan = fitted;
     qmat_log(job->gpu->device, QMAT_LOG_DEBUG,
-             "mat_vec fits one wave, with %u x %u warps along m and k", warps_m, warps_k);
+             "mat_vec fits one wave, with %u x %u warps along m and k, of %u rows each", warps_m,
+             warps_k, fitted.warp_tile_m);
 }
 
 /* Settings refer to the plan in powers of 2, since any of their values fits there. */
@@ -189,7 +198,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
         job->op->precision != QMAT_PRECISION_EXACT)
         fit_one_wave(job, &plan);
     const uint32_t own_m = plan.warp_tile_m; /* for the messages */
-    PLAN_NEEDS(own_m % PANEL_ROWS == 0 && BAND_ROWS % own_m == 0);
+    PLAN_NEEDS(own_m % PANEL_ROWS == 0);
     PLAN_NEEDS(plan.tile_m % own_m == 0 && plan.tile_n <= 8);
     PLAN_NEEDS(plan.threads % (WARP * plan.tile_m / own_m) == 0);
     uint32_t warps_k = plan.threads / WARP / (plan.tile_m / own_m);
