@@ -33,6 +33,9 @@ struct Arguments {
 #define ARITHMETIC_F16 1
 #define ARITHMETIC_INT16 2 /* mat-vec only */
 
+/* The warp schedulers of an SM. */
+#define SCHEDULERS 4
+
 /* With LONG_ROWS, a warp of the mat-vec kernel adds up this many steps at a time. */
 #define LONG_SUM_STEPS 64
 
@@ -112,6 +115,7 @@ struct Arguments {
     X(55, ROPE_OUTPUTS)   /* a bit for each */                                              \
     X(56, TERMS)          /* the experts of a token, where the pass sums over them; or 0 */ \
     X(57, QUAD_STORES)    /* see coopmat1/epilogue.glsl */                                  \
-    X(58, RANKED_LOGITS)  /* see fused/rank.glsl */
+    X(58, RANKED_LOGITS)  /* see fused/rank.glsl */                                         \
+    X(59, TAIL_TILES)     /* see simt/warp_grid.glsl */
 
 #endif

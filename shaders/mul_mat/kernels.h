@@ -65,6 +65,7 @@ struct plan {
     uint32_t max_threads;     /* mat_vec: the most that a sum over experts may take */
     uint32_t resident_warps;  /* mat_vec: that an SM holds, to fit one wave; or 0 */
     uint32_t wave_panels;     /* mat_vec: the most panels of a warp tile in that wave; 0 means 1 */
+    uint32_t tail_tiles;      /* mat_vec: warp tiles that are sliced over the schedulers */
     uint32_t codebook_copies; /* at most: fewer are used where shared memory is short */
 };
 

@@ -7,7 +7,7 @@ MUL_MAT_GLSL = \
 	shaders/mul_mat/fused/arguments.glsl shaders/mul_mat/fused/elements.glsl shaders/mul_mat/fused/interface.h \
 	shaders/mul_mat/fused/mat_vec.glsl shaders/mul_mat/fused/norm.glsl shaders/mul_mat/fused/pairs.glsl \
 	shaders/mul_mat/fused/norm_after.glsl shaders/mul_mat/fused/norm_before.glsl \
-	shaders/mul_mat/fused/paired_tile.glsl shaders/mul_mat/fused/rank.glsl
+	shaders/mul_mat/fused/paired_tile.glsl shaders/mul_mat/fused/rank.glsl shaders/mul_mat/simt/warp_grid.glsl
 SHADER_FILES += $(MUL_MAT_GLSL) shaders/mul_mat/fused/epilogue.comp \
 	shaders/format/bit_map.h shaders/format/pack.comp \
 	shaders/mul_mat/common/split_k_reduce.comp shaders/mul_mat/common/route.comp shaders/mul_mat/common/to_halves.comp \

@@ -23,7 +23,7 @@ void begin_epilogue(uint first_token, uint first_row)
         router_weights[gl_LocalInvocationID.x] = router_weight(first_token, gl_LocalInvocationID.x);
 }
 
-// Once `reduction` holds the sums of all warps.
+// Once all warps have stored their sums.
 void finish_epilogue(uint first_row)
 {
     EACH_PAIR(i) {
@@ -34,7 +34,7 @@ void finish_epilogue(uint first_row)
             precise vec2 of_term = vec2(0);
             EACH(part, TERM_WARPS) {
                 const uint t = part * TERM_COUNT + term;
-                of_term += vec2(reduction[t][n][first], reduction[t][n][first + RUN]);
+                of_term += vec2(load_sum(t, n, first), load_sum(t, n, first + RUN));
             }
             sums = add_term(sums, TERMS == 0 ? 1 : router_weights[term], of_term);
         }

@@ -126,6 +126,25 @@ static bool takes_tall_tiles(const struct job *job, const struct plan *plan, uin
            (panels <= plan->wave_panels || panels > plan->resident_warps);
 }
 
+/* Slices the last warp tiles further, where they would give some schedulers a warp more than the
+ * others: see warp_grid.glsl. That is not worth any copies of the codebook. */
+static struct plan with_tail(const struct job *job, struct plan plan, uint32_t warps_m,
+                             uint32_t warps_k)
+{
+    if (warps_k > SCHEDULERS / 2 || warps_m < SCHEDULERS || job->steps < SCHEDULERS)
+        return plan;
+    struct plan sliced = plan;
+    sliced.tail_tiles = warps_m % (SCHEDULERS / warps_k);
+    sliced.threads += WARP * sliced.tail_tiles * (SCHEDULERS - warps_k);
+    const uint64_t bytes = shared_bytes(job, &sliced) + SHARED_SLACK +
+                           plan.codebook_copies * codebook_bytes(&job->tiling);
+    if (!sliced.tail_tiles || sliced.threads > plan.max_threads || bytes > job->gpu->shared_bytes)
+        return plan;
+    qmat_log(job->gpu->device, QMAT_LOG_DEBUG, "mat_vec slices its last %u warp tiles",
+             sliced.tail_tiles);
+    return sliced;
+}
+
 /* Makes the stage one wave, if it can be. The fullest SM then sets the time, and gets all the warps
  * that it holds, whether or not their number is a power of 2. They are one workgroup, so that they
  * share a codebook, and so that the compiler keeps within their registers. A sum over experts has
@@ -144,8 +163,9 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
     if (warp_tiles > warps)
         return;
     const uint32_t warps_m = job->terms ? 1 : (uint32_t) warp_tiles;
-    const uint32_t warps_k =
-        howmany(job->steps, howmany(job->steps, warps / (uint32_t) warp_tiles));
+    const uint32_t room = warps / (uint32_t) warp_tiles;
+    const uint32_t most = room > SCHEDULERS ? room - room % SCHEDULERS : room;
+    const uint32_t warps_k = howmany(job->steps, howmany(job->steps, most));
     struct plan fitted = *plan;
     fitted.warp_tile_m = PANEL_ROWS * (uint32_t) howmany(panels, warp_tiles);
     fitted.tile_m = fitted.warp_tile_m * warps_m;
@@ -153,7 +173,7 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
     fitted.max_threads = WARP * warps;
     if (!fits(job, &fitted))
         return;
-    *plan = fitted;
+    *plan = job->terms ? fitted : with_tail(job, fitted, warps_m, warps_k);
     qmat_log(job->gpu->device, QMAT_LOG_DEBUG,
              "mat_vec fits one wave, with %u x %u warps along m and k, of %u rows each", warps_m,
              warps_k, fitted.warp_tile_m);
@@ -200,8 +220,9 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     const uint32_t own_m = plan.warp_tile_m; /* for the messages */
     PLAN_NEEDS(own_m % PANEL_ROWS == 0);
     PLAN_NEEDS(plan.tile_m % own_m == 0 && plan.tile_n <= 8);
-    PLAN_NEEDS(plan.threads % (WARP * plan.tile_m / own_m) == 0);
-    uint32_t warps_k = plan.threads / WARP / (plan.tile_m / own_m);
+    PLAN_NEEDS(plan.tail_tiles || plan.threads % (WARP * plan.tile_m / own_m) == 0);
+    uint32_t warps_k = (plan.threads / WARP - SCHEDULERS * plan.tail_tiles) /
+                       (plan.tile_m / own_m - plan.tail_tiles);
     const uint32_t terms = gather_terms(job, &plan, &warps_k);
     const uint32_t warp_steps = howmany(job->steps, warps_k);
     plan.w_prefetch = warp_steps > 1;
@@ -210,6 +231,7 @@ enum qmat_status record_mat_vec(struct job *job, struct plan plan)
     TRY(main_pass(job, &plan, shared_bytes(job, &plan), &pass));
     pass.pairs_rows = true;
     pass.constant[TERMS] = terms;
+    pass.constant[TAIL_TILES] = plan.tail_tiles;
     if (!plan.subgroup)
         pass.constant[SUBGROUP] = choose_subgroup(job, &plan);
     /* A step adds two terms to a sum. */

@@ -7,8 +7,8 @@
 // activations, four per thread, and exchanges them through shared memory. Loads are prefetched one
 // step ahead; W_PREFETCH is 0 when no warp has a second step.
 //
-// WARPS_K warps work on the same rows and interleave the steps of k. The epilogue adds their sums
-// in shared memory, in a fixed order.
+// Several warps may work on the same rows and interleave the steps of k: see warp_grid.glsl. The
+// epilogue adds their sums in shared memory, in a fixed order.
 //
 // The warps along m convert the same activations. Doing that once for all of them saves a third of
 // the instructions, but needs workgroup barriers, and was up to 5% slower on an H100.
@@ -32,9 +32,7 @@ const bool FETCHES_EARLY = STARTS_EARLY && BATCH != BATCH_EXPERTS && STORED < ST
 #define WARP_TILE_M SUBTILE_M
 const uint PANELS = AT_LEAST_1(WARP_TILE_M / PANEL_ROWS);
 const uint WARPS = AT_LEAST_1(THREADS / 32);
-const uint WARPS_M = AT_LEAST_1(TILE_M / WARP_TILE_M);
-const uint WARPS_K = AT_LEAST_1(WARPS / WARPS_M);
-const uint TERM_WARPS = AT_LEAST_1(WARPS_K / TERM_COUNT); // along the k of one matrix
+#include "mul_mat/simt/warp_grid.glsl"
 const uint REG_RECORDS = (W_PREFETCH + 1) * PANELS; // the current records, then the next
 #include "mul_mat/simt/weight_words.glsl"
 
@@ -45,20 +43,17 @@ const uint BUFFERS = SCALE_CACHE != 0 ? SCALE_CACHE : WARP_IN_SUBGROUP ? 1 : 2;
 const uint UNIT_VECS = UNIT_WORDS / 4 + 1; // the last holds factors, and avoids bank conflicts
 shared uvec4 activations[BUFFERS][WARPS][TILE_N][4][UNIT_VECS];
 shared vec4 scale_cache[AT_LEAST_1(SCALE_CACHE * WARPS * PANELS * 8)];
-shared float reduction[WARPS_K][TILE_N][TILE_M];
 
 #include "mul_mat/fused/norm_after.glsl"
 #include "mul_mat/fused/mat_vec.glsl"
 #include "mul_mat/fused/rank.glsl"
 
-uint warp, lane;
+uint lane;
 uint64_t x[TILE_N];
 Rows rows[PANELS];
 uvec4 quads[TILE_N], norm_weight;
 float acc[PANELS][2][TILE_N];
 float long_sums[PANELS][2][TILE_N];
-
-uint step_of(uint iter) { return warp / WARPS_M / TERM_COUNT + iter * TERM_WARPS; }
 
 void sync_warp()
 {
@@ -100,7 +95,7 @@ uint cache_index(uint buf, uint panel)
 // groups, so it is enough to clear the scale.
 EncodedQuad encode_masked_quad(uint n, uint quad)
 {
-    const bool counts = warp % WARPS_M == 0, inside = quad < args.k / 4;
+    const bool counts = warp_m() == 0, inside = quad < args.k / 4;
     if (!HAS_FACTORS)
         return encode_quad(take_quad(n, read_quad(quads[n], quad), norm_weight, counts));
     EncodedQuad encoded =
@@ -174,7 +169,7 @@ bool multiply_step(uint step, uint buf)
         sync_warp();
     const bool has_outlier = stage_step(step, buf);
     if (W_PREFETCH != 0)
-        fetch(step + TERM_WARPS);
+        fetch(step + step_stride());
     sync_warp();
     EACH(group_id, 2) multiply_group(buf, group_id);
     return has_outlier;
@@ -190,12 +185,13 @@ void flush_long_sums()
     }
 }
 
-// Starts with the first step fetched, and ends with every warp's sums in `reduction`.
+// Starts with the first step fetched, and ends with every warp's sums stored.
 void multiply(uint thread)
 {
     EACH(p, PANELS) EACH(row, 2) EACH(n, TILE_N) acc[p][row][n] = long_sums[p][row][n] = 0;
-    // Every warp runs the same number of iterations, since sync_warp() may be a workgroup barrier.
-    const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), TERM_WARPS);
+    // Where sync_warp() is a workgroup barrier, every warp must run the same number of iterations.
+    const uint stride = WARP_IN_SUBGROUP ? step_stride() : TERM_WARPS;
+    const uint iters = W_PREFETCH == 0 ? 1 : CEIL_DIV(step_count(), stride);
     uint outlier_mask = 0;
     [[dont_unroll]] for (uint iter = 0; iter < iters; iter++) {
         EACH(p, W_PREFETCH * PANELS) copy_record(p, PANELS + p);
@@ -211,8 +207,7 @@ void multiply(uint thread)
         sum += subgroupShuffleXor(sum, 1);
         sum += subgroupShuffleXor(sum, 2);
         if (lane % 4 == 0)
-            reduction[warp / WARPS_M][n]
-                     [warp % WARPS_M * WARP_TILE_M + p * PANEL_ROWS + lane / 2 + row] = sum;
+            store_sum(n, p * PANEL_ROWS + lane / 2 + row, sum);
     }
     if (NORM != NORM_NONE)
         EACH(n, TILE_N) publish_squares(thread, n, norm_squares[n]);
@@ -229,7 +224,7 @@ void epilogue(uint batch, uint first_token, uint first_row)
         const uint row = first_row + i % TILE_M;
         const uint token = first_token + i / TILE_M;
         precise float sum = 0;
-        EACH(t, WARPS_K) sum += reduction[t][i / TILE_M][i % TILE_M];
+        EACH(t, WARPS_K) sum += load_sum(t, i / TILE_M, i % TILE_M);
         if (row < args.m && token < args.n)
             OutFloats(y_address(batch, token)).at[row] = is_invalid_expert(batch) ? 0 : sum;
     }
@@ -248,7 +243,7 @@ void main()
 
     const uint batch_tiles = CEIL_DIV(args.n, TILE_N);
     const uint column = BATCH == BATCH_NONE ? 0 : tile / batch_tiles;
-    const uint batch = column * TERM_COUNT + warp / WARPS_M % TERM_COUNT;
+    const uint batch = column * TERM_COUNT + warp_k() % TERM_COUNT;
     const uint first_token = (tile - column * batch_tiles) * TILE_N;
     if (!FETCHES_EARLY && !wait_for_inputs())
         return;
@@ -260,7 +255,7 @@ void main()
     uint64_t matrix = matrix_address(batch);
     select_output(first_row, matrix);
     EACH(p, PANELS) {
-        const uint warp_row = first_row + warp % WARPS_M * WARP_TILE_M;
+        const uint warp_row = first_row + warp_m() * WARP_TILE_M;
         // Panels of one band share an address.
         const uint apart = BAND_ROWS % WARP_TILE_M == 0 ? 0 : p * PANEL_ROWS;
         rows[p] = tile_rows_at(matrix, warp_row + apart, p * PANEL_ROWS - apart + lane / 4 * 2);
