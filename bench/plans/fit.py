@@ -103,10 +103,11 @@ def judge(sweep: Sweep, predicted: np.ndarray) -> None:
     for name, held_out in ("fitted", False), ("held out", True):
         chosen, planned = [], []
         for problem, at in sweep.indices.items():
-            if (problem[1:3] in HELD_OUT) == held_out:
+            allowed = set(candidates(problem, tiles_of(problem.type)))
+            timed = [i for i in at if sweep.pairs[i][1] in allowed]
+            if timed and (problem[1:3] in HELD_OUT) == held_out:
                 best = min(sweep.us[at].min(), sweep.planner[problem])
-                allowed = set(candidates(problem, tiles_of(problem.type)))
-                choice = min((i for i in at if sweep.pairs[i][1] in allowed), key=predicted.item)
+                choice = min(timed, key=predicted.item)
                 chosen.append(sweep.us[choice] / best)
                 planned.append(sweep.planner[problem] / best)
         cells = [f"{geometric_mean(it):.3f} | {max(it):.2f}" for it in (chosen, planned)]

@@ -34,6 +34,14 @@ static uint32_t mat_vec_limit(const struct job *job)
     return (uint32_t) MIN(MAX(1 + extra, least), MAX_MAT_VEC_TOKENS);
 }
 
+/* Tall warp tiles pay where look-ups are the limit, or where each of their 16 warps has one step.
+ * Elsewhere they cost a whole model in q4_K 4%, though its products alone were faster. */
+static bool suits_tall_tiles(const struct job *job)
+{
+    return job->tiling.record_bytes <= 40 &&
+           (family_of(job) == QMAT_FAMILY_LOOKUP || job->steps <= 16);
+}
+
 static struct plan choose_mat_vec(const struct job *job)
 {
     struct plan preferred = {
@@ -50,7 +58,7 @@ static struct plan choose_mat_vec(const struct job *job)
         preferred.warp_tile_m = 32;
     } else if (job->args.n == 1) {
         preferred.resident_warps = 32; /* at 64 registers */
-        preferred.wave_panels = job->tiling.record_bytes <= 40 ? 3 : 1;
+        preferred.wave_panels = suits_tall_tiles(job) ? 3 : 1;
     }
     /* One table look-up per two weights is bound by bank conflicts, unless each lane has its own
      * copy of the codebook. */

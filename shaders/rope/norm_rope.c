@@ -15,7 +15,7 @@ _Static_assert(ROPE_CONSTANT_COUNT <= MAX_NODE_CONSTANTS, "too many constants");
 #define HEAD_THREADS 32
 #define GROUP_THREADS 128
 #define MAX_THREAD_SLOTS 8 /* in all of its heads */
-#define MAX_HEAD (2 * HEAD_THREADS * MAX_THREAD_SLOTS)
+#define MAX_HEAD (UINT64_C(2) * HEAD_THREADS * MAX_THREAD_SLOTS)
 
 enum {
     POSITIONS = 1,
@@ -26,13 +26,14 @@ enum {
 
 static uint32_t thread_slots(const struct qmat_node_op *op)
 {
-    return howmany(op->dst->shape[0], 2 * HEAD_THREADS);
+    return howmany(op->dst->shape[0], UINT64_C(2) * HEAD_THREADS);
 }
 
 /* A thread's heads are reduced one after another, so sharing pays later than in rope. */
 static uint32_t thread_heads(const struct qmat_node_op *op)
 {
-    return rope_heads_per_thread(op, 2 * thread_slots(op), MAX_THREAD_SLOTS / thread_slots(op));
+    return rope_heads_per_thread(op, UINT64_C(2) * thread_slots(op),
+                                 MAX_THREAD_SLOTS / thread_slots(op));
 }
 
 enum qmat_status norm_rope_fits(const qmat_vk *vk, const struct qmat_node_op *op)

@@ -4,7 +4,7 @@
 source "${top_srcdir:?}/tests/vulkan/lavapipe.sh"
 plugin=vulkan-generic-simt
 integers=mat_vec.limit=64,mat_vec.tile_n=1,mat_vec.arithmetic=2
-one_wave=mat_vec.resident_warps=6,vulkan.compute_units=5
+one_wave=mat_vec.resident_warps=10,vulkan.compute_units=5
 
 outliers() {
     tier "$1" "$integers,$2" "mat_vec (int16)" q4_K --precision default --case long-outlier-rows --thorough
@@ -16,8 +16,8 @@ was_one_wave() {
 }
 
 outliers "outliers, in small workgroups" vulkan.compute_units=5
-outliers "outliers, with three warps along k" "$one_wave"
-was_one_wave "[0-9]+ x 3"
+outliers "outliers, with five warps along k" "$one_wave"
+was_one_wave "[0-9]+ x 5"
 ok "the wave reaches the kernel" changed mat_vec
 tier "hard values, and a codebook" "$integers,$one_wave" "mat_vec (int16)" iq4_xs --precision default
 was_one_wave ".*"
@@ -27,11 +27,11 @@ was_one_wave "[0-9]+ x 1"
 fuses "rope, and merged outputs that end in partial tiles" "$no_nodes" q8_0 whole-tiles,neox \
     "$integers,mat_vec.resident_warps=5,vulkan.compute_units=16"
 was_one_wave ".*"
-fuses "a tail that is sliced over four warps" "$no_nodes" q8_0 long-rows \
-    "$integers,mat_vec.resident_warps=20,vulkan.compute_units=2"
+fuses "a tail that is sliced over four warps" "$no_nodes" iq4_nl long-rows \
+    "$integers,mat_vec.resident_warps=20,vulkan.compute_units=2" --thorough
 ok "that had a tail" says "slices its last 3 warp tiles"
 tier "a tail behind two warps along k, with hard values" "$integers,mat_vec.resident_warps=16,vulkan.compute_units=1" \
-    "mat_vec (int16)" q4_K --precision default
+    "mat_vec (int16)" iq4_xs --precision default
 ok "that had a tail" says "slices its last"
 tall=mat_vec.wave_panels=3,mat_vec.resident_warps=8
 fuses "warp tiles of three panels, where those of one do not fit" "$no_nodes" q8_0 gate-up \

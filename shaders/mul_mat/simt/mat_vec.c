@@ -164,7 +164,9 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
         return;
     const uint32_t warps_m = job->terms ? 1 : (uint32_t) warp_tiles;
     const uint32_t room = warps / (uint32_t) warp_tiles;
-    const uint32_t most = room > SCHEDULERS ? room - room % SCHEDULERS : room;
+    /* Look-ups are bound by the schedulers, and the other formats by memory. */
+    const bool balances = job->tiling.format->family == QMAT_FAMILY_LOOKUP;
+    const uint32_t most = balances && room > SCHEDULERS ? room - room % SCHEDULERS : room;
     const uint32_t warps_k = howmany(job->steps, howmany(job->steps, most));
     struct plan fitted = *plan;
     fitted.warp_tile_m = PANEL_ROWS * (uint32_t) howmany(panels, warp_tiles);
@@ -173,7 +175,7 @@ static void fit_one_wave(const struct job *job, struct plan *plan)
     fitted.max_threads = WARP * warps;
     if (!fits(job, &fitted))
         return;
-    *plan = job->terms ? fitted : with_tail(job, fitted, warps_m, warps_k);
+    *plan = balances && !job->terms ? with_tail(job, fitted, warps_m, warps_k) : fitted;
     qmat_log(job->gpu->device, QMAT_LOG_DEBUG,
              "mat_vec fits one wave, with %u x %u warps along m and k, of %u rows each", warps_m,
              warps_k, fitted.warp_tile_m);
