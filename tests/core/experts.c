@@ -126,11 +126,25 @@ static void test_division(void)
     end();
 }
 
+static void test_after_router(void)
+{
+    begin(FAKES("drops-experts", "nodes"), "core.known_answers=0");
+    MUST(qmat_list_node(
+        list,
+        QMAT_PARAMS(qmat_node, .opcode = QMAT_NODE_ROUTER, .src = {AT(4, F32, EXPERTS, N)},
+                    .dst = AT(2, F32, USED, N), .dst2 = AT(1, I32, USED, N),
+                    .params = QMAT_PARAMS(qmat_router_params, .gating = QMAT_GATING_SOFTMAX))));
+    tap_ok(try_op(true, OP(0)) == QMAT_OK && fake_state.records == 0,
+           "a plugin without overlaps_router gets the op after its router");
+    end();
+}
+
 int main(void)
 {
     void *blocks = matrices_generate(&host, 1);
     test_refusals();
     test_division();
+    test_after_router();
     free(blocks);
     return tap_done();
 }

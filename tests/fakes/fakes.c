@@ -134,8 +134,8 @@ struct offering {
 static enum qmat_status drop_experts(const struct qmat_impl *impl, void *handle_or_list,
                                      const struct qmat_experts_op *op)
 {
-    (void) impl, (void) handle_or_list, (void) op;
-    return QMAT_OK;
+    (void) impl, (void) handle_or_list;
+    return op->logits ? qmat_fail(QMAT_FAILED, "the router is still running") : QMAT_OK;
 }
 
 static enum qmat_status offer(struct qmat_probe *probe, const struct offering *offering)
