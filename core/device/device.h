@@ -137,6 +137,15 @@ static inline bool accesses_conflict(const struct access *a, const struct access
            b->begin < a->end;
 }
 
+/* Whether both name the same elements. The stride of a dimension of length 1 means nothing. */
+static inline bool is_same_tensor(const struct qmat_operand *a, const struct qmat_operand *b)
+{
+    for (size_t i = 0; i < QMAT_MAX_DIMS; i++)
+        if (a->shape[i] != b->shape[i] || (a->shape[i] != 1 && a->stride[i] != b->stride[i]))
+            return false;
+    return a->memory == b->memory && a->offset == b->offset && a->type == b->type;
+}
+
 /* What a tensor may have beyond a float or i32 type, adjacent elements and a buffer. */
 enum tensor_option {
     TENSOR_ANY_TYPE = 1,

@@ -99,13 +99,6 @@ static enum qmat_status record_tuned(qmat_list *list, const struct experts *expe
     return impl->record_experts(impl, list->handle, &op);
 }
 
-static bool is_same_matrix(const struct qmat_operand *a, const struct qmat_operand *b)
-{
-    return a->memory == b->memory && a->offset == b->offset &&
-           memcmp(a->shape, b->shape, sizeof a->shape) == 0 &&
-           (a->shape[1] == 1 || a->stride[1] == b->stride[1]);
-}
-
 /* Lets the op start beside its router, if that was recorded since the last barrier. */
 static bool join_router(qmat_list *list, const struct experts *experts, struct slice *slice)
 {
@@ -113,7 +106,7 @@ static bool join_router(qmat_list *list, const struct experts *experts, struct s
     struct qmat_experts_op *op = &slice->op;
     if (!router->exists || !experts->op.up->offer->impl.overlaps_router ||
         op->x->shape[1] != experts->n || router->logits.shape[0] != op->up->shape[2] ||
-        !is_same_matrix(&router->ids, op->ids) ||
+        !is_same_tensor(&router->ids, op->ids) ||
         !qmat_list_join(list, slice->operands.accesses, slice->operands.access_count,
                         slice->early_accesses))
         return false;

@@ -45,12 +45,6 @@ struct source {
     uint64_t length, rows;
 };
 
-static bool is_result(const struct qmat_operand *source, const struct qmat_operand *y)
-{
-    return source->offset == y->offset && source->type == y->type &&
-           (y->shape[1] == 1 || source->stride[1] == y->stride[1]);
-}
-
 static enum qmat_status check_source(struct call *call, const struct source *source)
 {
     if (!source->tensor && source->rule & OPTIONAL)
@@ -69,7 +63,7 @@ static enum qmat_status check_source(struct call *call, const struct source *sou
     if (strcmp(source->name, "x") == 0)
         call->experts.is_over_x = overlaps;
     else
-        REQUIRE(!overlaps || (source->rule & IN_PLACE && is_result(&operand, &call->y)),
+        REQUIRE(!overlaps || (source->rule & IN_PLACE && is_same_tensor(&operand, &call->y)),
                 "y overlaps %s", source->name);
     return QMAT_OK;
 }

@@ -49,13 +49,6 @@ static enum qmat_status import_operand(const qmat_device *device, const char *na
     return QMAT_OK;
 }
 
-static bool is_same_tensor(const struct qmat_operand *a, const struct qmat_operand *b)
-{
-    return a->offset == b->offset && a->type == b->type &&
-           memcmp(a->shape, b->shape, sizeof a->shape) == 0 &&
-           memcmp(a->stride, b->stride, sizeof a->stride) == 0;
-}
-
 static enum qmat_status import_results(const qmat_device *device, const struct qmat_node *node,
                                        unsigned allowed, struct call *call)
 {

@@ -7,6 +7,8 @@
 
 #include "problem.h"
 
+#include <math.h>
+
 /* Budgets for an op's `reference`, in multiply-adds. The default takes about a tenth of a second.
  */
 #define REFERENCE_WHOLE UINT64_MAX
@@ -52,5 +54,13 @@ struct deviation reference_compare(const struct reference *reference, const floa
 
 /* In words, for the caller to free(). */
 char *deviation_text(const struct deviation *deviation);
+
+/* The order of top_k: by score, with NaN last, and then by index. */
+static inline bool ranks_before(double a, uint64_t a_index, double b, uint64_t b_index)
+{
+    if (isnan(a) || isnan(b))
+        return isnan(b) && (!isnan(a) || a_index < b_index);
+    return a > b || (a == b && a_index < b_index);
+}
 
 #endif

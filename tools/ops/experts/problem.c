@@ -14,13 +14,6 @@
 
 #define NODES_BOUND 3e-5 /* of the GLU and the sum together */
 
-static bool ranks_before(const double *logits, uint64_t a, uint64_t b)
-{
-    if (logits[a] == logits[b] || (isnan(logits[a]) && isnan(logits[b])))
-        return a < b;
-    return isnan(logits[b]) || logits[a] > logits[b];
-}
-
 /* Draws logits that often tie, and takes the ids from them. */
 static void route(struct experts_problem *problem, uint64_t *random)
 {
@@ -36,7 +29,7 @@ static void route(struct experts_problem *problem, uint64_t *random)
         for (uint64_t i = 0; i < experts; i++) {
             uint64_t rank = 0;
             for (uint64_t other = 0; other < experts; other++)
-                rank += ranks_before(logits, other, i);
+                rank += ranks_before(logits[other], other, logits[i], i);
             if (rank < used)
                 tensors[EXPERTS_IDS].values[token * used + rank] = (double) i;
         }

@@ -48,9 +48,7 @@ struct expert {
 
 static bool precedes(const struct expert *a, const struct expert *b)
 {
-    if (isnan(a->score) || isnan(b->score))
-        return isnan(b->score) && (!isnan(a->score) || a->id < b->id);
-    return a->score > b->score || (a->score == b->score && a->id < b->id);
+    return ranks_before(a->score, a->id, b->score, b->id);
 }
 
 static int compare_experts(const void *a, const void *b)
