@@ -28,14 +28,6 @@ static uint32_t resident_warps(const struct job *job, const struct plan *plan)
     return accumulators <= 32 && accumulators + record_regs <= 58 ? 16 : 8;
 }
 
-/* Whether the narrowest tile fills the GPU at 32 rows and with no slicing of k. It then has fewer
- * prologues, and half the loads of activations. */
-static bool has_many_rows(const struct job *job, const struct expert_tile *tile)
-{
-    return tile == expert_tiles && job->tiling.format->family == QMAT_FAMILY_LINEAR &&
-           job->matrices * job->stage_rows / 32 >= 16 * (uint64_t) job->compute_units;
-}
-
 static struct plan choose_warp_tile(const struct job *job, const struct mma *mma)
 {
     const uint32_t widest = expert_tiles[COUNT(expert_tiles) - 1].mean;
@@ -45,8 +37,7 @@ static struct plan choose_warp_tile(const struct job *job, const struct mma *mma
         tile++;
     /* Few tokens are memory-bound, and many small warps keep the most loads in flight. The records
      * of f32 fill the registers. */
-    const bool is_small =
-        mean <= (job->tiling.record_bytes <= 40 ? 16 : 8) && !has_many_rows(job, tile);
+    const bool is_small = mean <= (job->tiling.record_bytes <= 40 ? 16 : 8);
     return (struct plan){.warp_tile_m = is_small || job->op->w->type == QMAT_TYPE_F32 ? 16 : 32,
                          .warp_tile_n = roundup(tile->tokens, mma->n),
                          .narrow_n = tile->narrow_n,
