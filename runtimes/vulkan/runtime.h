@@ -59,6 +59,8 @@ struct commands {
     bool running;
 };
 
+#define TRANSFER_THREADS 4
+
 struct stage {
     struct commands commands;
     struct memory *memory; /* NULL until the first transfer */
@@ -94,7 +96,8 @@ struct qmat_vk {
     uint64_t heap_used[VK_MAX_MEMORY_HEAPS];
     pthread_mutex_t memory_lock;
 
-    struct stage stages[2]; /* the host fills one while the device empties the other */
+    /* A thread fills one while the device empties the other. */
+    struct stage stages[TRANSFER_THREADS][2];
     pthread_mutex_t transfer_lock;
 
     qmat_vk_list *spare_lists[SPARE_LISTS]; /* see list.c; under memory_lock */

@@ -92,11 +92,13 @@ static bool test_buffers(void)
     return intact;
 }
 
-/* The two staging buffers have 4 MiB each. */
+/* Staging buffers have 4 MiB each, and every 8 MiB bring another thread, up to four. */
 static bool test_transfers(void)
 {
-    const uint64_t sizes[] = {1, 4 * MIB - 1, 4 * MIB, 4 * MIB + 1, 8 * MIB, 13 * MIB + 5};
-    struct filled whole = filled_create(14 * MIB + 3, 0);
+    const uint64_t sizes[] = {1,           4 * MIB - 1,  4 * MIB,
+                              4 * MIB + 1, 8 * MIB,      13 * MIB + 5,
+                              16 * MIB,    24 * MIB + 1, 41 * MIB + 7};
+    struct filled whole = filled_create(42 * MIB + 3, 0);
     bool right = true;
     for (uint32_t i = 0; i < COUNT_OF(sizes); i++) {
         const uint64_t offset = 1 + 4098 * (uint64_t) i;
