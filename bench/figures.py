@@ -8,9 +8,6 @@ from statistics import geometric_mean
 
 from results import COMMON, FLOATS, QUANTIZED, Row, select
 
-# Geometric means of ggml 0.21.0's CUDA back end on an H100 80GB HBM3, from a run of its own.
-CUDA_US = ((1, QUANTIZED, 20.9), (16, COMMON, 50.4), (512, QUANTIZED, 355.2))
-
 TYPES_NAME = {COMMON: "common types", QUANTIZED: "20 quantized types", FLOATS: "f32, f16, bf16"}
 ALL_TYPES = len(QUANTIZED + FLOATS)
 TIME_COLUMNS = ("qmat, µs", "ggml, µs", "speed-up")
@@ -43,12 +40,9 @@ def highest(value: Callable[[Row], float], unit: str) -> Callable[[list[Row]], l
     return lambda rows: [f"{number(max(map(value, rows)))}{unit} ({max(rows, key=value).label})"]
 
 
-def times(us: float, peer_us: float) -> list[str]:
-    return [number(us), number(peer_us), f"{peer_us / us:.2f}×"]
-
-
 def mean_times(rows: list[Row]) -> list[str]:
-    return times(geometric_mean(r.us for r in rows), geometric_mean(r.peer_us for r in rows))
+    us, peer_us = geometric_mean(r.us for r in rows), geometric_mean(r.peer_us for r in rows)
+    return [number(us), number(peer_us), f"{peer_us / us:.2f}×"]
 
 
 def largest_step(rows: list[Row]) -> list[str]:
@@ -87,21 +81,6 @@ def against_vulkan(rows: list[Row]) -> Table:
         cases.append(speedup(f"n={n}, mul_mat_id, q4_K", select(layers, op="mul_mat_id", n=n), 1))
     cases.append(worst_row(types + layers, 129))
     return Table("Against ggml Vulkan, at precision default", TIME_COLUMNS, cases)
-
-
-def against_cuda(rows: list[Row]) -> Table:
-    types = select(rows, suite="types", precision="default")
-
-    def case(n: int, group: tuple[str, ...], cuda_us: float) -> Case:
-        return Case(
-            f"n={n}, {TYPES_NAME[group]}",
-            select(types, group, n=n),
-            len(group),
-            lambda rows: times(geometric_mean(row.us for row in rows), cuda_us),
-        )
-
-    title = "Against ggml 0.21 CUDA, from a separate run"
-    return Table(title, TIME_COLUMNS, [case(*figure) for figure in CUDA_US])
 
 
 def without_tensor_cores(rows: list[Row]) -> Table:
@@ -177,4 +156,4 @@ def host_costs(rows: list[Row]) -> Table:
     return Table("Costs on the host, and memory", ("measured",), cases)
 
 
-TABLES = (against_vulkan, against_cuda, large_layers, without_tensor_cores, ceilings, host_costs)
+TABLES = (against_vulkan, large_layers, without_tensor_cores, ceilings, host_costs)
